@@ -30,6 +30,17 @@ class Metric(StrEnum):
     THROTTLING = "throttling"  # Throttled CPU periods per thousand.
     REQUESTS = "requests"  # Requests per thousand seconds, for the whole workload.
     LATENCY = "latency"  # Microseconds, for the whole workload.
+    # What a runtime says of itself, summed over a replica's processes.
+    HEAP_USED = "heap_used"  # Live objects and garbage.
+    HEAP_OLD = "heap_old"  # The part of that in the old generation.
+    HEAP_LIVE = "heap_live"  # What the latest collection of the old generation left.
+    HEAP_COMMITTED = "heap_committed"  # Taken from the kernel and not given back.
+    HEAP_MAX = "heap_max"  # What it may grow to.
+    NON_HEAP = "non_heap"  # Committed for classes, compiled code and the runtime's own tables.
+    BUFFERS = "buffers"  # Off-heap memory that objects hold: direct buffers, Node's external.
+    THREADS = "threads"  # A count. In Go, of goroutines.
+    ALLOCATOR_USED = "allocator_used"  # Handed out by malloc and not freed.
+    ALLOCATOR_HELD = "allocator_held"  # Taken from the kernel by malloc and not given back.
 
     @property
     def label(self) -> str:
@@ -42,6 +53,31 @@ MEASURES = (Metric.WORKING_SET, Metric.RSS, Metric.PSS, Metric.MEMORY, Metric.CA
 CAP_MEASURES = (Metric.WORKING_SET, Metric.MEMORY, Metric.PSS, Metric.RSS)
 # Page cache comes and goes, so leaks and verdicts prefer a measure without it.
 GROWTH_MEASURES = (Metric.PSS, Metric.RSS, Metric.WORKING_SET, Metric.MEMORY)
+RUNTIME_METRICS = (
+    Metric.HEAP_USED,
+    Metric.HEAP_OLD,
+    Metric.HEAP_LIVE,
+    Metric.HEAP_COMMITTED,
+    Metric.HEAP_MAX,
+    Metric.NON_HEAP,
+    Metric.BUFFERS,
+    Metric.THREADS,
+    Metric.ALLOCATOR_USED,
+    Metric.ALLOCATOR_HELD,
+)
+
+
+class Runtime(StrEnum):
+    JVM = "jvm"
+    GO = "go"
+    NODE = "node"
+    DOTNET = "dotnet"
+    PYTHON = "python"
+    RUBY = "ruby"
+
+    @property
+    def label(self) -> str:
+        return {"jvm": "JVM", "node": "Node.js", "dotnet": ".NET"}.get(self, self.capitalize())
 
 
 class Stat(StrEnum):
@@ -170,6 +206,7 @@ class Profile:
     autoscaler_bytes: int | None = None
     containers: tuple[str, ...] | None = None  # Those measured together, with no known split.
     allocator: str | None = None  # The one really loaded, which only the agent can see.
+    runtime: Runtime | None = None  # As its own metrics or the agent show it.
     role: ContainerRole | None = None
     shares_pod: bool | None = None  # With other containers.
     subscription: str | None = None  # On Azure.

@@ -18,6 +18,16 @@ class FindingKind(StrEnum):
     SAWTOOTH = "sawtooth"
 
 
+class Cause(StrEnum):
+    """What holds the memory of a leak (the first three) or of a retention (heap, and the rest)."""
+
+    HEAP = "heap"
+    THREADS = "threads"
+    NATIVE = "native"
+    ALLOCATOR = "allocator"
+    CACHE = "cache"
+
+
 class Severity(StrEnum):
     URGENT = "urgent"
     WARNING = "warning"
@@ -38,3 +48,4 @@ class Finding:
     next_step: str
     # Plain numbers, and under "line" the [time, bytes] points that the chart draws.
     evidence: dict[str, Any] = field(default_factory=dict)
+    cause: Cause | None = None  # Of a leak or a retention, where the runtime's metrics show it.

@@ -14,6 +14,7 @@ from lowtide.analysis.eras import seconds_to_limit
 from lowtide.analysis.finding import Finding, FindingKind
 from lowtide.analysis.growth import Growth
 from lowtide.analysis.model.measures import shown_measure, without_impossible
+from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.analysis.scales import MOST_OF_A_DAY
 from lowtide.types import History, Series
 from lowtide.units import DAY, HOUR, format_bytes, format_duration, format_rate, iso
@@ -35,6 +36,7 @@ def summarize(history: History, detection: Detection, advice: Advice | None) -> 
         "namespace": history.key.namespace or None,
         "kind": history.key.kind or None,
         "container": history.key.container or None,
+        "runtime": (runtime := runtime_of(history)) and runtime.value,
         "measure": measure and measure.value,
         "replicas": len(levels),
         "samples": sum(len(one.times) for one in levels),
@@ -84,6 +86,7 @@ def _growth(growth: Growth, detection: Detection) -> dict[str, Any]:
 def _finding(finding: Finding) -> dict[str, Any]:
     return {
         "kind": finding.kind.value,
+        "cause": finding.cause and finding.cause.value,
         "start": iso(finding.start),
         "end": iso(finding.end),
         "replica": finding.replica,

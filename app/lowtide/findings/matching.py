@@ -34,7 +34,8 @@ def store_findings(workload: Workload, found: list[detected.Finding], since: int
         if pk in unmatched and index not in matches:
             matches[index] = unmatched.pop(pk)
     for index, new in enumerate(found):
-        fields = asdict(new) | {"replica": new.replica or "", "withdrawn": False}
+        fields = asdict(new) | {"replica": new.replica or "", "cause": new.cause or ""}
+        fields["withdrawn"] = False
         fields["open"] = fields.pop("ongoing")
         if (row := matches.get(index)) is None:
             rows.create(organization_id=workload.organization_id, workload=workload, **fields)

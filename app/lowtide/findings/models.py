@@ -23,6 +23,7 @@ class Response(models.TextChoices):
 class Finding(Owned):
     workload = models.ForeignKey(Workload, models.CASCADE, related_name="findings")
     kind = models.CharField(max_length=20)
+    cause = models.CharField(max_length=20, blank=True, db_default="")
     replica = models.CharField(max_length=255, blank=True)
     start = models.BigIntegerField()
     end = models.BigIntegerField()

@@ -24,6 +24,7 @@ class Setting(StrEnum):
     REQUEST = "request"
     LIMIT = "limit"
     CPU = "cpu"
+    HEAP = "heap"  # The largest heap, which `Advice.heap_flags` set.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,26 @@ class Change:
     setting: Setting
     before: int | None
     after: int
+
+
+@dataclass(frozen=True, slots=True)
+class HeapFlag:
+    """One edit to a runtime's settings: a flag among others, or the whole value of a variable."""
+
+    variable: str | None  # That holds it today, or "command line". None where that is unknown.
+    before: str | None  # Such as "-Xmx6g", or for GOMEMLIMIT "4GiB". None if it was not seen.
+    after: str
+    is_whole_value: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AllocatorGap:
+    """Memory that malloc holds and the program does not use: what another allocator could free."""
+
+    replica_bytes: int
+    total_bytes: int  # Across replicas.
+    measured: bool  # By the allocator's own statistics, and not estimated from the shape of RSS.
+    sentence: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +78,10 @@ class Advice:
     recommended_limit_bytes: int | None = None
     recommended_request_bytes: int | None = None
     recommended_cpu_millicores: int | None = None  # Only where it is paired with memory.
+    current_heap_bytes: int | None = None  # The largest heap.
+    recommended_heap_bytes: int | None = None
+    heap_flags: tuple[HeapFlag, ...] = ()  # To be applied with the changes, or neither is.
+    allocator_gap: AllocatorGap | None = None
 
     # Three amounts across replicas, which are never to be added together.
     reclaimable_bytes: int | None = None
