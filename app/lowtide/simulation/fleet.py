@@ -1,12 +1,13 @@
 """The demo fleet: the five cases among ordinary workloads."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from lowtide.simulation import shapes
+from lowtide.simulation import processes, shapes
 from lowtide.simulation.cases import CASES
 from lowtide.simulation.recorder import JEMALLOC, DemoWorkload, Note, Size
 from lowtide.simulation.service import Change, Place, Service, record_service
-from lowtide.types import Platform
+from lowtide.types import Platform, Runtime
 
 EU = Place("aks-prod-eu", Platform.KUBERNETES, "production")
 US = Place("aks-prod-us", Platform.KUBERNETES, "production")
@@ -25,8 +26,16 @@ def _app(limit_mib: int) -> Size:
     return Size(limit_mib, limit_mib, limit_mib * 500 // 1024)
 
 
-def _jemalloc(days_ago: int) -> Change:
-    return Change(days_ago, "allocator", "jemalloc", shape=shapes.with_jemalloc, settings=JEMALLOC)
+def _on_glibc(service: Service, runtime: Runtime, jemalloc_days_ago: int | None = None) -> Service:
+    service = replace(service, runtime=runtime, process=processes.glibc)
+    if jemalloc_days_ago is None:
+        return service
+    change = Change(jemalloc_days_ago, "allocator", "jemalloc", None, processes.jemalloc, JEMALLOC)
+    return replace(service, change=change)
+
+
+def _on_jvm(service: Service, jvm: processes.Jvm, flags: str) -> Service:
+    return replace(service, runtime=Runtime.JVM, process=jvm, settings={"JAVA_OPTS": flags})
 
 
 _CUT = Change(13, "config", "Memory cut from 3 GiB to 1 GiB", size=_pod(1024))
@@ -44,8 +53,11 @@ SERVICES = (
     # With far more than they use.
     Service("checkout", EU, "checkout", _pod(4096), 1150, shapes.daily, replicas=3, sidecar=True),
     Service("catalog", EU, "storefront", _pod(3072), 880, shapes.slow_warm_up, replicas=3),
-    Service("recommendations", US, "data", _pod(8192), 2900, shapes.slow_warm_up, deploy_days=7),
-    Service("inventory", US, "storefront", _pod(2048, 1536), 420, shapes.collected),
+    _on_jvm(
+        Service("recommendations", US, "data", _pod(8192), 700, deploy_days=7),
+        processes.Jvm(1024, 6144, young_mib=400, promoted_mib_per_hour=480),
+        "-Xms1g -Xmx6g",
+    ),
     Service("checkout", STAGING, "checkout", _pod(4096), 610, replicas=1, deploy_days=1),
     Service("customer-portal", APPS, "storefront", _app(4096), 920, shapes.daily, replicas=3),
     Service("notifications", APPS, "messaging", _app(2048), 340, shapes.queue_worker),
@@ -63,13 +75,18 @@ SERVICES = (
     # In trouble.
     Service("order-events", EU, "checkout", _pod(2048), 600, shapes.slow_leak, deploy_days=11),
     Service("thumbnailer", US, "media", _pod(768), 410, shapes.queue_worker, oom_kills=3),
+    _on_jvm(
+        Service("inventory", US, "storefront", _pod(3072), 420, deploy_days=11),
+        processes.Jvm(2048, 2048, 200, 140, leaked_mib_per_day=75, pretouched=True),
+        "-Xms2g -Xmx2g -XX:+AlwaysPreTouch",
+    ),
     # Changed for the better.
     Service("user-profile", EU, "identity", _pod(3072), 690, shapes.daily, change=_CUT),
     # A jemalloc rollout, with one service still to go.
-    Service("search-api", EU, "search", _pod(2048), 1400, shapes.fragmenting, change=_jemalloc(12)),
-    Service("billing", US, "payments", _pod(1536), 980, shapes.fragmenting, change=_jemalloc(7)),
-    Service("reporting", EU, "data", _pod(3072), 2000, shapes.fragmenting, change=_jemalloc(1)),
-    Service("document-parser", US, "search", _pod(2048), 1500, shapes.fragmenting),
+    _on_glibc(Service("search-api", EU, "search", _pod(2048), 800), Runtime.PYTHON, 12),
+    _on_glibc(Service("billing", US, "payments", _pod(1536), 560), Runtime.RUBY, 7),
+    _on_glibc(Service("reporting", EU, "data", _pod(3072), 1150), Runtime.PYTHON, 1),
+    _on_glibc(Service("document-parser", US, "search", _pod(2048), 860), Runtime.PYTHON),
 )
 
 

@@ -28,9 +28,7 @@ from lowtide.units import DAY, HOUR, MIB, MINUTE
 STEP = 5 * MINUTE
 JEMALLOC = {"LD_PRELOAD": "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"}
 # Values are given in MiB, cores, requests a second and seconds, and stored in each metric's unit.
-_SCALES = {Metric.CPU: 1e6, Metric.REQUESTS: 1e3, Metric.LATENCY: 1e6} | dict.fromkeys(
-    MEASURES, MIB
-)
+_SCALES = {Metric.CPU: 1e6, Metric.REQUESTS: 1e3, Metric.LATENCY: 1e6}
 _NAME_LETTERS = list("bcdfghjklmnpqrstvwxz2456789")  # Those that Kubernetes draws from.
 
 
@@ -146,8 +144,8 @@ class Recorder:
         return self._slice("", int(self.times[0]) - 1, int(self.times[-1]))
 
     def record(self, run: Run, metric: Metric, values: Floats, stat: Stat = Stat.POINT) -> None:
-        if len(run.times):
-            self._parts[run.replica, metric, stat].append((run.times, values))
+        if (read := ~np.isnan(values)).any():
+            self._parts[run.replica, metric, stat].append((run.times[read], values[read]))
 
     def event(self, at: int, kind: EventKind, replica: str, detail: str) -> None:
         self._history.events.append(Event(at, kind, replica, detail))
@@ -155,7 +153,7 @@ class Recorder:
     def finish(self) -> History:
         for (replica, metric, stat), parts in self._parts.items():
             times, values = (np.concatenate(column) for column in zip(*parts, strict=True))
-            values = (values * _SCALES[metric]).astype(np.int64)
+            values = (values * _SCALES.get(metric, MIB)).astype(np.int64)
             if metric in MEASURES:
                 values -= values % 4096  # The kernel counts pages.
             self._history.series.append(Series(replica, metric, times, values, stat))

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lowtide.simulation import shapes
+from lowtide.simulation.processes import Process
 from lowtide.simulation.recorder import DemoWorkload, Note, Recorder, Run, Size, midnight
-from lowtide.types import EventKind, History, Metric, Platform, Profile, Stat, WorkloadKey
+from lowtide.types import EventKind, History, Metric, Platform, Profile, Runtime, Stat, WorkloadKey
 from lowtide.units import DAY, HOUR, MINUTE
 
 SUBSCRIPTION = "00000000-0000-0000-0000-000000000000"
@@ -28,7 +29,7 @@ class Change(NamedTuple):
     kind: Literal["allocator", "config"]
     title: str
     size: Size | None = None
-    shape: shapes.Shape | None = None
+    process: Process | None = None
     settings: Mapping[str, str] | None = None
 
 
@@ -52,6 +53,8 @@ class Service:
     sidecar: bool = False
     oom_kills: int = 0
     change: Change | None = None
+    runtime: Runtime | None = None
+    process: Process | None = None  # In place of the shape. The level is then its live data.
 
 
 def record_service(service: Service, end: int, seed: int) -> Iterator[DemoWorkload]:
@@ -61,6 +64,7 @@ def record_service(service: Service, end: int, seed: int) -> Iterator[DemoWorklo
     if place.platform is Platform.KUBERNETES:
         key = WorkloadKey(place.scope, service.team, service.kind, service.name, "app")
     profile = Profile(place.platform, service.team, place.environment, service.autoscaler_percent)
+    profile = replace(profile, runtime=service.runtime)
     if key.kind == "ContainerApp":
         profile = replace(profile, subscription=SUBSCRIPTION, consumption_only=False)
     recorder = Recorder(key, profile, midnight(end, service.days), end, seed)
@@ -73,7 +77,7 @@ def record_service(service: Service, end: int, seed: int) -> Iterator[DemoWorklo
             service = replace(
                 service,
                 size=change.size or service.size,
-                shape=change.shape or service.shape,
+                process=change.process or service.process,
                 settings=change.settings,
             )
         recorder.deploy(at, service.size, service.settings)
@@ -130,7 +134,11 @@ def _kill_times(service: Service, recorder: Recorder) -> list[int]:
 
 
 def _record_life(service: Service, recorder: Recorder, run: Run, level_mib: float) -> None:
-    memory, limit = level_mib * service.shape(run), service.size.limit_mib
+    inside = service.process(run, level_mib) if service.process else {}
+    memory = inside.pop(Metric.RSS) if inside else level_mib * service.shape(run)
+    for metric, values in inside.items():
+        recorder.record(run, metric, values)
+    limit = service.size.limit_mib
     if len(memory) and run.times[-1] + MINUTE in _kill_times(service, recorder):
         memory[-1] = 0.93 * limit
     if service.place.platform is not Platform.KUBERNETES:  # Azure reports no RSS.

@@ -46,15 +46,3 @@ def batch(run: Run) -> Floats:
 
 def slow_leak(run: Run) -> Floats:
     return steady(run) + 0.16 * (run.hours + 1.2 * run.wander(8)) / 24
-
-
-def fragmenting(run: Run) -> Floats:
-    """glibc keeps what each burst took, ever less often as its arenas fill."""
-    before_the_data = 8 * run.rise(16)[:1]
-    kept = before_the_data + np.cumsum(run.bursts(14) ** 2 * np.exp(-run.hours / 16))
-    return daily(run) * 0.62 + 0.38 * (run.rise(14) + np.tanh(kept / 4)) / 2
-
-
-def with_jemalloc(run: Run) -> Floats:
-    """The same service as `fragmenting`, giving its bursts back."""
-    return daily(run) * 0.62 + 0.06 * run.rise(2) + 0.05 * run.bursts(14)
