@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import transaction
@@ -31,6 +31,7 @@ class _Known(NamedTuple):
     digest: str
     first_seen: int | None
     last_seen: int | None
+    runtime: str | None
 
 
 def source_named(organization: Organization, kind: SourceKind, name: str) -> Source:
@@ -76,6 +77,9 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
     # In one order, or two pushes that name the same workloads would deadlock.
     for history in sorted(histories, key=lambda one: known[one.key].workload_id):
         alias = known[history.key]
+        runtime = history.profile.runtime
+        if runtime and runtime != alias.runtime and not (backfill and alias.runtime):
+            _add_to_profile(source, alias, {"runtime": runtime})
         if backfill:
             due_at = now + max(10, fleet_size // 5)
             if not alias.digest:
@@ -101,7 +105,7 @@ def _resolve(source: Source, histories: Sequence[History]) -> dict[WorkloadKey, 
     if len(histories) < 500:
         aliases = aliases.filter(name__in={history.key.name for history in histories})
     columns = ("pk", "workload", "digest", "workload__first_seen", "workload__last_seen")
-    rows = aliases.values_list(*WorkloadKey._fields, *columns)
+    rows = aliases.values_list(*WorkloadKey._fields, *columns, "workload__profile__runtime")
     known = {WorkloadKey(*row[:5]): _Known(*row[5:]) for row in rows}
     new = {history.key: history for history in histories if history.key not in known}
     if new:
@@ -162,7 +166,7 @@ def _digest(history: History, previous: str) -> str:
         sorted(history.events),
         sorted(repr(replace(release, at=0)) for release in history.releases),
         sorted({repr((span.limit_bytes, span.request_bytes)) for span in history.spans}),
-        [history.profile],
+        [replace(history.profile, runtime=None)],  # Only some of a poll's batches have it.
     )
     return "".join(
         hashlib.blake2b(repr(said).encode(), digest_size=4).hexdigest()
@@ -173,17 +177,20 @@ def _digest(history: History, previous: str) -> str:
 
 
 def _describe(source: Source, alias: _Known, digest: str, profile: Profile) -> None:
-    said = {name: value for name, value in asdict(profile).items() if value is not None}
+    fields = asdict(replace(profile, runtime=None))
+    said = {name: value for name, value in fields.items() if value is not None}
     own = {"blind_spots": said.pop("blind_spots")} if "blind_spots" in said else {}
     Alias.of(source.organization_id).filter(pk=alias.alias_id).update(digest=digest, **own)
     if said:
-        row = Workload.of(source.organization_id).filter(pk=alias.workload_id)
-        labels = {
-            name: said.pop(name)[:MAX_NAME_LENGTH]
-            for name in ("team", "environment")
-            if name in said
-        }
-        row.update(profile=row.values_list("profile", flat=True).get() | said, **labels)
+        _add_to_profile(source, alias, said)
+
+
+def _add_to_profile(source: Source, alias: _Known, said: dict[str, Any]) -> None:
+    row = Workload.of(source.organization_id).filter(pk=alias.workload_id)
+    labels = {
+        name: said.pop(name)[:MAX_NAME_LENGTH] for name in ("team", "environment") if name in said
+    }
+    row.update(profile=row.values_list("profile", flat=True).get() | said, **labels)
 
 
 def _note_newest(source: Source, histories: Sequence[History]) -> None:

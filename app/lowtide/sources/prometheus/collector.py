@@ -1,6 +1,7 @@
 """Finds whatever memory metrics a server holds, and reads them shard by shard."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from lowtide.sources.base import Batch, Collector, SourceError
 from lowtide.sources.prometheus import machines, pods, traffic
@@ -8,9 +9,11 @@ from lowtide.sources.prometheus.api import Api, QueryError, TooMuchError
 from lowtide.sources.prometheus.connection import connect
 from lowtide.sources.prometheus.options import PrometheusOptions
 from lowtide.sources.prometheus.own_queries import OwnQueries
+from lowtide.sources.prometheus.processes import Processes
 from lowtide.sources.prometheus.recipients import Recipients, whole
 from lowtide.sources.prometheus.replicas import Replica, build_histories
 from lowtide.sources.prometheus.rows import Row, group
+from lowtide.sources.prometheus.runtimes import Runtimes
 from lowtide.sources.prometheus.shards import Selector, Shard, plan, survey
 from lowtide.types import History, Metric, Profile, Series, WorkloadKey
 from lowtide.units import DAY, HOUR, MINUTE
@@ -64,6 +67,7 @@ class _Reading:
         self._start, self._end = start, end
         self._own = OwnQueries(api, options, scope)
         self._recipients = Recipients()
+        self._measured = Processes(any_job=bool(options.memory_query))
         self._profiles: dict[WorkloadKey, Profile] = {}
         self._covered: dict[str, set[tuple[str, str]]] = {}  # Each cluster's pods in cAdvisor.
         self.failure: QueryError | None = None
@@ -85,6 +89,26 @@ class _Reading:
                 what = "Traffic" if metric is Metric.REQUESTS else "Latency"
                 self._api.warnings.append(f"{what} could not be read. {error}")
                 yield []
+        if self._profiles and self._measured.last_seen:
+            yield from self._runtimes()
+
+    def _build(self, replicas: Iterable[Replica], start: int, end: int) -> list[History]:
+        return build_histories(self._measured.note(self._recipients.note(replicas)), start, end)
+
+    def _runtimes(self) -> Iterator[list[History]]:
+        api, label = self._api.apart(traffic.TIMEOUT), self._options.cluster_label
+        runtimes = Runtimes(api, label, self._default_scope, self._measured)
+        try:
+            for histories in runtimes.read(self._start, self._end):
+                yield [
+                    replace(one, profile=replace(profile, runtime=one.profile.runtime))
+                    for one in histories
+                    if (profile := self._profiles.get(one.key))
+                ]
+        except SourceError as error:
+            self._api.warnings.append(f"Runtime metrics could not be read. {error}")
+        self._api.warnings += runtimes.warnings
+        yield []
 
     def _load(self, metric: Metric) -> Iterator[dict[WorkloadKey, Series]]:
         if metric is Metric.LATENCY or self._options.traffic_query:
@@ -98,7 +122,7 @@ class _Reading:
     def _own_memory(self) -> Iterator[list[History]]:
         for start in range(self._start, self._end + 1, OWN_QUERY_SLICE):
             end = min(self._end, start + OWN_QUERY_SLICE - 1)
-            yield build_histories(self._recipients.note(self._own.replicas(start, end)), start, end)
+            yield self._build(self._own.replicas(start, end), start, end)
 
     def _discovered(self) -> Iterator[list[History]]:
         in_pods = self._survey(pods.SELECTORS, "pod")
@@ -128,7 +152,7 @@ class _Reading:
 
     def _read(self, shard: Shard, reader: Reader) -> Iterator[list[History]]:
         try:
-            yield build_histories(self._recipients.note(reader(shard)), shard.start, shard.end)
+            yield self._build(reader(shard), shard.start, shard.end)
         except TooMuchError:
             if not (halves := shard.halves()):
                 raise

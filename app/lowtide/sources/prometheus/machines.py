@@ -31,6 +31,16 @@ def pod_of(row: Row) -> tuple[str, str]:
     return row.label("namespace", "kubernetes_namespace"), row.label("pod", "kubernetes_pod_name")
 
 
+def process_of(row: Row) -> tuple[str, str, str]:
+    """The namespace, workload and replica of a process that reports on itself."""
+    namespace, pod = pod_of(row)
+    parts = pod or row.label("instance"), row.label(*_WORKER_LABELS)
+    job = row.label("job") or "process"
+    if pod and job.startswith("kubernetes-"):  # One such job scrapes every annotated pod.
+        job = guess_owner(pod).name
+    return namespace, job, "/".join(filter(None, parts))
+
+
 def profile_of(row: Row, options: PrometheusOptions, platform: Platform | None = None) -> Profile:
     team = row.label(*label_names(options.team_labels))
     environment = row.label(*label_names(options.environment_labels))
@@ -41,15 +51,6 @@ def read_processes(
     shard: Shard, scope: str, options: PrometheusOptions, covered: set[tuple[str, str]]
 ) -> Iterator[Replica]:
     """A workload for each job. Pods in `covered` are left to cAdvisor."""
-
-    def place(row: Row) -> tuple[str, str, str]:
-        namespace, pod = pod_of(row)
-        parts = pod or row.label("instance"), row.label(*_WORKER_LABELS)
-        job = row.label("job") or "process"
-        if pod and job.startswith("kubernetes-"):  # One such job scrapes every annotated pod.
-            job = guess_owner(pod).name
-        return namespace, job, "/".join(filter(None, parts))
-
     by = "namespace, kubernetes_namespace, pod, kubernetes_pod_name, job, instance"
     cpu = f"1e6 * {shard.rate('process_cpu_seconds_total')}"
     usage = {
@@ -57,8 +58,8 @@ def read_processes(
         Metric.CPU: shard.minutes(f"max by ({by}, {', '.join(_WORKER_LABELS)}) ({cpu})"),
     }
     # As scraped, since a process can restart several times in a minute.
-    starts = group(shard.samples("process_start_time_seconds"), place)
-    for (namespace, job, name), rows in group_usage(usage, place).items():
+    starts = group(shard.samples("process_start_time_seconds"), process_of)
+    for (namespace, job, name), rows in group_usage(usage, process_of).items():
         if Metric.RSS in rows:
             key = WorkloadKey(scope, namespace, "Process", job)
             profile = profile_of(rows[Metric.RSS][0], options)
