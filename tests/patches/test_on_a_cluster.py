@@ -8,6 +8,7 @@ import uuid
 import pytest
 import yaml
 
+from lowtide.analysis.advice.model import HeapFlag
 from lowtide.patches.commands import snippets
 from lowtide.patches.export import kustomize_export
 from lowtide.patches.target import KINDS
@@ -21,6 +22,7 @@ from tests.support.patches import (
     resources,
     sizes_of,
     template_of,
+    with_heap,
     written,
 )
 from tests.support.programs import program, wait_for
@@ -127,6 +129,19 @@ def test_kubectl_patch(site):
         codes = [kubectl(site.folder, *shlex.split(text)[1:]).returncode for text in commands]
         assert codes.count(0) == 1  # Of a Rollout's two, the other refuses.
     site.check(targets)
+
+
+def test_one_patch_sets_the_heap_and_the_sizes(site):
+    document = manifest(namespace=site.namespace)
+    env = [{"name": "KEY", "value": "a"}, {"name": "GOMEMLIMIT", "value": "3GiB"}]
+    template_of(document)["spec"]["containers"][0]["env"] = env
+    site.cluster.create(document)
+    flag = HeapFlag("GOMEMLIMIT", "3GiB", "512MiB", is_whole_value=True)
+    command = snippets(with_heap(cut(namespace=site.namespace), flag))[0].text
+    assert kubectl(site.folder, *shlex.split(command)[1:]).returncode == 0
+    app = template_of(site.live()["cart"])["spec"]["containers"][0]
+    assert app["env"] == [env[0], env[1] | {"value": "512MiB"}]
+    assert app["resources"] == resources("1Gi", "1Gi")
 
 
 def test_the_export(site):

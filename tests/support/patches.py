@@ -2,6 +2,7 @@
 
 import subprocess
 import textwrap
+from dataclasses import replace
 
 import yaml
 
@@ -9,7 +10,7 @@ from lowtide.analysis.advice.model import Action, Advice, Change, Setting
 from lowtide.patches.checkout.writing import write_advice
 from lowtide.patches.target import KINDS, Target
 from lowtide.types import Platform, WorkloadKey
-from lowtide.units import GIB
+from lowtide.units import GIB, MIB
 from tests.support.programs import program
 
 
@@ -28,6 +29,18 @@ def cut(name="cart", request=(4, 1), limit=(4, 1), *, role=None, environment="",
     )
     place = WorkloadKey("aks-1", "shop", "Deployment", name, "app")._replace(**key)
     return Target(place, advice, role, environment)
+
+
+def with_heap(target, *flags):
+    """Its heap falls from 3 GiB to 512 MiB too."""
+    advice = replace(
+        target.advice,
+        changes=(*target.advice.changes, Change(Setting.HEAP, 3 * GIB, 512 * MIB)),
+        current_heap_bytes=3 * GIB,
+        recommended_heap_bytes=512 * MIB,
+        heap_flags=flags,
+    )
+    return replace(target, advice=advice)
 
 
 def resources(request="4Gi", limit="4Gi"):

@@ -29,7 +29,7 @@ class _Item(NamedTuple):
     "folder",
     metavar="DIR",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Edit the memory values in this checkout, and print a pull request's description.",
+    help="Edit the sizes and heap flags in this checkout, and print a pull request's description.",
 )
 @click.option("--dry-run", is_flag=True, help="With --write, print it but change no file.")
 @click.option("--team", help="Only this team's workloads.")
@@ -63,7 +63,7 @@ def command(
     chosen = [
         x
         for x in fleet
-        if x.target.changes and team in (None, x.team) and scope in (None, x.target.key.scope)
+        if x.target.has_changes and team in (None, x.team) and scope in (None, x.target.key.scope)
     ]
     targets = [x.target for x in chosen if x.is_exported and x.status in statuses]
     left_out = [x.status for x in chosen if x.status not in statuses]

@@ -9,7 +9,9 @@ from lowtide.patches.target import KINDS, Target
 
 def merge_patch(target: Target) -> dict[str, Any]:
     """A strategic merge patch, which finds its container by name."""
-    container = {"name": target.key.container, "resources": target.resources}
+    container: dict[str, Any] = {"name": target.key.container, "resources": target.resources}
+    if variables := target.variables:
+        container["env"] = [{"name": name, "value": value} for name, value in variables.items()]
     patch: dict[str, Any] = {"spec": {target.list_name: [container]}}
     if target.injector:
         patch = {"metadata": {"annotations": target.annotations}}

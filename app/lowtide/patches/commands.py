@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lowtide.analysis.advice.model import Setting
 from lowtide.patches.bodies import as_yaml, merge_patch
 from lowtide.patches.target import Target
+from lowtide.patches.wording import flag_edit
 from lowtide.types import KUBERNETES_KINDS, Platform
 from lowtide.units import GIB
 
@@ -19,12 +20,16 @@ class Snippet(NamedTuple):
 
 def snippets(target: Target) -> list[Snippet]:
     """Ways to apply the advice; none if it changes nothing."""
-    if not target.changes:
+    if not target.has_changes:
         return []
     # Only its owner knows how to split a size between an app's containers.
     is_app = target.advice.platform in (Platform.CONSUMPTION, Platform.DEDICATED)
-    if is_app and len(target.containers) < 2:
+    if is_app and len(target.containers) < 2 and not target.needs_flags_by_hand:
         return [Snippet("az", "az containerapp update", _az_command(target))]
+    if target.advice.heap_flags:
+        # A Rollout's variables can only be reached by position, and each chart has its own key.
+        can_run = target.is_patchable and target.key.kind != "Rollout"
+        return [*(_kubectl_commands(target) if can_run else []), _together(target)]
     found = _kubectl_commands(target) if target.is_patchable else []
     if target.key.kind in KUBERNETES_KINDS or target.advice.platform is Platform.KUBERNETES:
         if not target.injector:
@@ -32,6 +37,13 @@ def snippets(target: Target) -> list[Snippet]:
         elif not found:
             found.append(Snippet("hand", "An injected sidecar", f"Set {target.by_hand}"))
     return found
+
+
+def _together(target: Target) -> Snippet:
+    steps = [f"set {size}" for size in target.sizes_in_words]
+    steps += map(flag_edit, target.advice.heap_flags)
+    text = "\n".join(f"- {step[0].upper()}{step[1:]}" for step in steps)
+    return Snippet("hand", "By hand, all in one deploy", text)
 
 
 def _kubectl_commands(target: Target) -> list[Snippet]:
@@ -79,8 +91,11 @@ def _az_command(target: Target) -> str:
         "name": target.key.name,
         "resource-group": target.key.scope,
         "subscription": target.subscription,
-        "cpu": millicores and f"{millicores / 1000:g}",
-        "memory": f"{after[Setting.LIMIT] / GIB}Gi",
     }
+    if limit := after.get(Setting.LIMIT):
+        values["cpu"] = f"{millicores / 1000:g}" if millicores else None
+        values["memory"] = f"{limit / GIB}Gi"
     flags = [f"--{flag}={value}" for flag, value in values.items() if value]
+    if variables := target.variables:
+        flags += ["--set-env-vars", *(f"{name}={value}" for name, value in variables.items())]
     return shlex.join(["az", "containerapp", "update", *flags])

@@ -19,8 +19,8 @@ metadata: {{name: {_VALUES}}}
 patch: "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {_VALUES}}}, $patch: delete}}"
 """
 _HINT = (
-    "# A kustomization's own patches win over its components. If it sets memory itself, add this\n"
-    "# component one level up, or use `lowtide advice --write`.\n"
+    "# A kustomization's own patches win over its components. If it sets memory or the heap\n"
+    "# itself, add this component one level up, or use `lowtide advice --write`.\n"
 )
 
 
@@ -29,13 +29,13 @@ def kustomize_export(targets: Iterable[Target], fleet: Iterable[WorkloadKey]) ->
     names = _Names(fleet)
     clusters: dict[str, list[Target]] = defaultdict(list)
     lines = []
-    for target in sorted((one for one in targets if one.changes), key=lambda one: one.key):
+    for target in sorted((one for one in targets if one.has_changes), key=lambda one: one.key):
         if target.is_patchable:
             clusters[target.key.scope].append(target)
         else:
-            lines.append(f"# Set by hand: {_quoted(target)} to {target.by_hand}\n")
+            lines.append(f"# Set by hand: {_quoted(target)} to {_one_line(target)}\n")
     for scope, own in clusters.items():
-        changes = "".join(f"# {_quoted(one)}: {one.by_hand}\n" for one in own)
+        changes = "".join(f"# {_quoted(one)}: {_one_line(one)}\n" for one in own)
         header = f"---\n# Cluster {json.dumps(scope)}\n{_HINT}{changes}"
         lines += [header, as_yaml(_component(own, names))]
     return "".join(lines)
@@ -43,6 +43,11 @@ def kustomize_export(targets: Iterable[Target], fleet: Iterable[WorkloadKey]) ->
 
 def _quoted(target: Target) -> str:
     return json.dumps("/".join(filter(None, target.key)))
+
+
+def _one_line(target: Target) -> str:
+    """A variable's value comes from a cluster, and must not end the comment."""
+    return " ".join(target.by_hand.split())
 
 
 class _Names:
@@ -125,9 +130,15 @@ def _fields(target: Target, names: _Names) -> list[tuple[str, str, list[dict[str
         return [{"select": one, "fieldPaths": [f"{container}.{path}"], **more} for one in selectors]
 
     sizes = {section: size["memory"] for section, size in target.resources.items()}
-    return [(f"container-{name}", name, places("name"))] + [
+    fields = [(f"container-{name}", name, places("name"))]
+    fields += [
         (size, size, places(f"resources.{section}.memory", options={"create": True}))
         for section, size in sizes.items()
+    ]
+    # Never created, so that the build fails where the heap is set in some other way.
+    return fields + [
+        (f"heap-{value}", value, places(f"env.[name=^{_escaped(variable)}$].value"))
+        for variable, value in target.variables.items()
     ]
 
 

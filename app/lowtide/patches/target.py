@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from lowtide.analysis.advice.model import Advice, Change, Setting
+from lowtide.patches.wording import flag_edit
+from lowtide.sources.container_spec import COMMAND_LINE
 from lowtide.sources.sidecars import INJECTORS, Injector
 from lowtide.types import ContainerRole, WorkloadKey
 from lowtide.units import format_quantity
@@ -36,6 +38,22 @@ class Target:
         return [change for change in self.advice.changes if change.setting in SECTIONS]
 
     @property
+    def has_changes(self) -> bool:
+        return bool(self.changes or self.advice.heap_flags)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those whose whole value is the heap's size."""
+        whole = (flag for flag in self.advice.heap_flags if flag.is_whole_value)
+        return {x.variable: x.after for x in whole if x.variable and x.variable != COMMAND_LINE}
+
+    @property
+    def needs_flags_by_hand(self) -> bool:
+        """The other words beside a flag may be secrets and are not kept, so no patch can set it."""
+        flags = self.advice.heap_flags
+        return len(flags) > len(self.variables) or bool(flags and self.injector)
+
+    @property
     def resources(self) -> dict[str, dict[str, str]]:
         return {SECTIONS[x.setting]: {"memory": format_quantity(x.after)} for x in self.changes}
 
@@ -60,7 +78,8 @@ class Target:
     def is_patchable(self) -> bool:
         if self.injector and (self.injector.caution or not self.annotations):
             return False
-        return self.key.kind in KINDS and bool(self.key.container and self.changes)
+        is_known = self.key.kind in KINDS and bool(self.key.container)
+        return is_known and self.has_changes and not self.needs_flags_by_hand
 
     @property
     def marker(self) -> str:
@@ -69,13 +88,19 @@ class Target:
     @property
     def by_hand(self) -> str:
         """The values that change, for where no patch can be made."""
+        flags = "".join(f"; {flag_edit(flag)}" for flag in self.advice.heap_flags)
         if self.injector and self.annotations:
             values = ", ".join(f"{name}: {size}" for name, size in self.annotations.items())
-            return f"the pod annotation {values}. {self.injector.caution}".strip()
-        values = ", ".join(
+            return f"the pod annotation {values}{flags}. {self.injector.caution}".strip()
+        values = ", ".join(self.sizes_in_words) or "the same sizes"
+        return f"{values}, in its injector's settings{flags}" if self.injector else values + flags
+
+    @property
+    def sizes_in_words(self) -> list[str]:
+        return [
             f"cpu {x.after / 1000:g}"
             if x.setting is Setting.CPU
             else f"memory {x.setting} {format_quantity(x.after)}"
             for x in self.advice.changes
-        )
-        return f"{values}, in its injector's settings" if self.injector else values
+            if x.setting is not Setting.HEAP
+        ]

@@ -8,6 +8,7 @@ from lowtide.analysis.advice.model import Action
 from lowtide.markup import escape_markdown
 from lowtide.patches.checkout.writing import Outcome
 from lowtide.patches.target import Target
+from lowtide.patches.wording import instruction
 from lowtide.units import format_bytes, plural
 
 MOST_CHARACTERS = 15_000  # Of each of four sections. GitHub takes 65,536 in all.
@@ -16,9 +17,9 @@ MOST_CHARACTERS = 15_000  # Of each of four sections. GitHub takes 65,536 in all
 def describe(outcome: Outcome, left_out: Sequence[str]) -> str:
     """`left_out` has the status of each cut or raise that was not tried."""
     written = [target for target, _ in outcome.written]
-    elsewhere = [f"- {_link(one)}: {one.advice.summary}" for one in outcome.absent]
+    elsewhere = [f"- {_link(one)}: {_instruction(one)}" for one in outcome.absent]
     skipped = [
-        f"- {_link(one)}: {one.advice.summary} Not changed, since {escape_markdown(why)}."
+        f"- {_link(one)}: {_instruction(one)} Not changed, since {escape_markdown(why)}."
         for one, why in outcome.skipped
     ]
     skipped += [f"- {escape_markdown(problem)}" for problem in outcome.problems]
@@ -37,7 +38,7 @@ def describe(outcome: Outcome, left_out: Sequence[str]) -> str:
 
 
 def describe_unwritten(targets: Sequence[Target], left_out: Sequence[str]) -> str:
-    lines = [f"- {_link(one)}: {one.advice.summary}" for one in targets]
+    lines = [f"- {_link(one)}: {_instruction(one)}" for one in targets]
     return "\n".join([*(lines or ["There is nothing to change."]), *_counts(left_out)])
 
 
@@ -77,9 +78,13 @@ def _evidence(target: Target, paths: list[Path]) -> str:
         f"{advice.coverage_percent:.0f}% of the time, under the {advice.policy} policy."
     )
     files = ", ".join(escape_markdown(str(path)) for path in paths)
-    return "\n".join([f"### {_link(target)}", "", f"{advice.summary} In {files}.", ""]) + "".join(
-        f"\n- {line}" for line in lines
-    )
+    return "\n".join(
+        [f"### {_link(target)}", "", f"{_instruction(target)} In {files}.", ""]
+    ) + "".join(f"\n- {line}" for line in lines)
+
+
+def _instruction(target: Target) -> str:
+    return instruction(target.advice, escape_markdown)
 
 
 def _section(title: str, items: Sequence[str], between: str = "\n") -> Iterator[str]:

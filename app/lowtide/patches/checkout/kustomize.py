@@ -19,6 +19,7 @@ from lowtide.units import InputError
 
 MAX_STEPS = 1_000_000  # Kustomizations that each include the next twice would double without end.
 MAX_LAYERS = 50
+_SETS_HEAP = re.compile(r"\b(args|command)\b|[./]env[./]\d|_OPT|JVM|JAVA|GOMEMLIMIT|GCHeap")
 
 
 class Builds:
@@ -98,12 +99,14 @@ class Builds:
         for entry in (*own["patchesStrategicMerge"], *own["patches"], *own["patchesJson6902"]):
             manifests = self._patched(manifests, folder, entry, has_unseen)
         self._steps += len(manifests)
-        if any(
-            "memory" in self._source(folder, x)
-            for x in (*own["replacements"], *own["transformers"])
-        ):
-            doubt = f"a replacement or transformer in {own.file.path} may set its memory"
-            return [replace(one, doubt=doubt) for one in manifests]
+        source = "".join(
+            self._source(folder, x) for x in (*own["replacements"], *own["transformers"])
+        )
+        doubt = f"a replacement or transformer in {own.file.path} may set its"
+        if "memory" in source:
+            return [replace(one, doubt=f"{doubt} memory") for one in manifests]
+        if _SETS_HEAP.search(source):
+            return [replace(one, heap_doubt=f"{doubt} heap") for one in manifests]
         return manifests
 
     def _use(self, folder: Path, entry: Node) -> Path:
@@ -134,11 +137,17 @@ class Builds:
     ) -> list[Manifest]:
         target, documents = entry["target"], self._documents(folder, entry)
         has_selector = target["labelSelector"] or target["annotationSelector"]
-        if (has_selector or not documents) and "memory" in self._source(folder, entry):
+        unread = self._source(folder, entry) if has_selector or not documents else ""
+        if "memory" in unread:
             doubt = (
                 f"a patch in {entry.file.path} may set its memory, in a way that is not followed"
             )
             return [replace(x, doubt=doubt) if _selects(target, x) else x for x in manifests]
+        if _SETS_HEAP.search(unread):
+            doubt = f"a patch in {entry.file.path} may set its heap, in a way that is not followed"
+            manifests = [
+                replace(x, heap_doubt=doubt) if _selects(target, x) else x for x in manifests
+            ]
         for document in documents:
             chosen = [x for x in manifests if _selects(target or document, x) and not has_selector]
             if not chosen and has_unseen and (remote := read_manifest(document)):

@@ -1,14 +1,17 @@
 """A workload's manifest, with the place in the checkout that each of its sizes comes from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from lowtide.patches.checkout.nodes import Node
 from lowtide.patches.target import KINDS, SECTIONS
+from lowtide.sources.container_spec import COMMAND_LINE
 
 LISTS = ("containers", "initContainers")
+_STARTED_WITH = ("env", "command", "args")
+Value = tuple[str, Node]  # With its variable's name, or with COMMAND_LINE.
 
 
 class Container(NamedTuple):
@@ -16,6 +19,21 @@ class Container(NamedTuple):
     name: str
     sizes: Mapping[str, Node]  # By section: requests or limits.
     block: Node  # The last `resources` that gave it a size.
+    started_with: Mapping[str, Sequence[Value]] = {}  # The items of its env, command and args.
+
+    @property
+    def values(self) -> list[Value]:
+        env, command, args = (self.started_with.get(name, ()) for name in _STARTED_WITH)
+        return [*dict(env).items(), *command, *args]  # Of two variables of a name, the later wins.
+
+    def merged(self, entry: Node) -> "Container":
+        """Variables are merged by name, the patch's first. A command is replaced."""
+        given = {x: _values(x, entry[x]) for x in _STARTED_WITH if entry[x].raw is not None}
+        if entry["env"] and all(one["$patch"].text != "replace" for one in entry["env"]):
+            named = {one["name"].text for one in entry["env"]}
+            given["env"] += [x for x in self.started_with.get("env", ()) if x[0] not in named]
+        changed = self._replace(started_with={**self.started_with, **given})
+        return changed.with_resources(entry["resources"])
 
     def with_resources(self, block: Node) -> "Container":
         given = {section: block.at(section, "memory") for section in SECTIONS.values()}
@@ -33,6 +51,7 @@ class Manifest:
     annotations: Mapping[str, Node] = field(default_factory=dict)  # Of its pod template.
     reference: str = ""  # The Deployment whose template a Rollout uses.
     doubt: str = ""  # Why it is not certain where its sizes come from.
+    heap_doubt: str = ""  # The same, of its variables and commands.
 
     @property
     def name(self) -> str:
@@ -52,7 +71,7 @@ class Manifest:
                 name, block = entry["name"].text, entry["resources"]
                 container = rest.pop((list_name, name), Container(list_name, name, {}, block))
                 if entry["$patch"].text != "delete":
-                    named.append(container.with_resources(block))
+                    named.append(container.merged(entry))
         annotations = {**self.annotations, **dict(template.at("metadata", "annotations").entries())}
         return replace(self, containers=(*named, *rest.values()), annotations=annotations)
 
@@ -78,17 +97,16 @@ class Manifest:
                 return replace(self, annotations=dict(value.entries()))
             case ["spec", list_name, "-"] if list_name in LISTS:
                 added = Container(list_name, value["name"].text, {}, value["resources"])
-                return replace(
-                    self, containers=(*self.containers, added.with_resources(added.block))
-                )
+                return replace(self, containers=(*self.containers, added.merged(value)))
             case ["spec", list_name, index, "resources", *path] if list_name in LISTS:
-                own = [one for one in self.containers if one.list_name == list_name]
-                if index.isdecimal() and int(index) < len(own) and verb not in ("copy", "move"):
-                    old = own[int(index)]
-                    new = _with_value(old, path, value)
-                    return replace(
-                        self, containers=tuple(new if x is old else x for x in self.containers)
-                    )
+                if (old := self._at(list_name, index)) and verb not in ("copy", "move"):
+                    return self._with(old, _with_value(old, path, value))
+            case ["spec", list_name, index, name, *path] if name in _STARTED_WITH:
+                old = self._at(list_name, index)
+                if old and (new := _with_item(old, name, path, operation)):
+                    return self._with(old, new)
+                doubt = f"a JSON patch in {operation.file.path} changes its {name}"
+                return replace(self, heap_doubt=f"{doubt}, in a way that is not followed")
             case ["spec", _, _, _, *_] | ["metadata", *_]:
                 return self
             case ["spec", name, *_] if name not in LISTS:
@@ -96,6 +114,13 @@ class Manifest:
         return replace(
             self, doubt=f"a JSON patch in {operation.file.path} rearranges its containers"
         )
+
+    def _at(self, list_name: str, index: str) -> Container | None:
+        own = [one for one in self.containers if one.list_name == list_name]
+        return own[int(index)] if index.isdecimal() and int(index) < len(own) else None
+
+    def _with(self, old: Container, new: Container) -> "Manifest":
+        return replace(self, containers=tuple(new if x is old else x for x in self.containers))
 
 
 def read_manifest(document: Node) -> Manifest | None:
@@ -105,6 +130,30 @@ def read_manifest(document: Node) -> Manifest | None:
     reference = document.at("spec", "workloadRef", "name").text
     route = (document.file.path,)
     return Manifest(kind, (name,), (namespace,), route, reference=reference).merged(document)
+
+
+def _values(name: str, items: Iterable[Node]) -> list[Value]:
+    if name != "env":
+        return [(COMMAND_LINE, word) for word in items]
+    return [(one["name"].text, one["value"]) for one in items if not one["$patch"]]
+
+
+def _with_item(old: Container, name: str, path: list[str], operation: Node) -> Container | None:
+    """After an operation on its env, command or args. None if that is not followed."""
+    items, value = list(old.started_with.get(name, ())), operation["value"]
+    at = int(path[0]) if path and path[0].isdecimal() else len(items)
+    match operation["op"].text, path:
+        case "add" | "replace" | "remove", []:
+            items = _values(name, value)
+        case "add", [_]:
+            items[at:at] = _values(name, [value])
+        case "replace" | "remove" as verb, [_] if at < len(items):
+            items[at : at + 1] = _values(name, [value] * (verb == "replace"))
+        case "add" | "replace", [_, "value"] if at < len(items):
+            items[at] = items[at][0], value
+        case _:
+            return None
+    return old._replace(started_with={**old.started_with, name: items})
 
 
 def _with_value(container: Container, path: list[str], value: Node) -> Container:

@@ -35,6 +35,7 @@ class Node:
     anchors: Mapping[int, int] = field(default_factory=dict)  # Aliases of each, by its position.
     aliases: int = 0  # Of it, and of what holds it.
     key: yaml.Node | None = None
+    parent: "Node | None" = None
 
     def __bool__(self) -> bool:
         return self.raw is not None and not self.raw.tag.endswith(":null")
@@ -116,7 +117,7 @@ class Node:
 
     def _child(self, raw: yaml.Node | None, key: yaml.Node | None = None) -> "Node":
         aliases = self.aliases + (self.anchors.get(raw.start_mark.index, 0) if raw else 0)
-        return Node(self.file, raw, self.offset, self.anchors, aliases, key)
+        return Node(self.file, raw, self.offset, self.anchors, aliases, key, self)
 
 
 def parse(file: File, start: int = 0, end: int | None = None) -> list[Node]:

@@ -3,14 +3,16 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from lowtide.analysis.advice.model import Action, Setting
+from lowtide.analysis.advice.model import Action, HeapFlag, Setting
 from lowtide.patches.checkout.files import Checkout
+from lowtide.patches.checkout.flags import flags_in, values_beside
+from lowtide.patches.checkout.heaps import plan_heap
 from lowtide.patches.checkout.kustomize import Builds
-from lowtide.patches.checkout.manifests import Manifest
+from lowtide.patches.checkout.manifests import Manifest, Value
 from lowtide.patches.checkout.matching import Matcher, UncertainError, route_name
 from lowtide.patches.checkout.nodes import Edit, File, Node, edited
 from lowtide.patches.target import SECTIONS, Target
@@ -32,6 +34,8 @@ class _Found(NamedTuple):
     sizes: Mapping[str, Node]  # By section.
     block: Node | None  # The `resources` to which a missing size may be added.
     manifest: Manifest | None = None
+    values: Sequence[Value] = ()  # Its variables and command.
+    heap_doubt: str = ""
 
 
 def write_advice(
@@ -48,12 +52,13 @@ def write_advice(
     by_file: dict[File, list[Edit]] = defaultdict(list)
     for target in targets:
         try:
-            edits = planner.edits(target)
+            edits, flags = planner.edits(target)
         except UncertainError as error:
             outcome.skipped.append((target, str(error)))
             continue
         if edits:
-            outcome.written.append((target, sorted({edit.file.path for edit in edits})))
+            as_made = replace(target, advice=replace(target.advice, heap_flags=flags))
+            outcome.written.append((as_made, sorted({edit.file.path for edit in edits})))
         else:
             (outcome.absent if edits is None else outcome.already).append(target)
         for edit in edits or ():
@@ -85,10 +90,10 @@ class _Planner:
             if node
         }
 
-    def edits(self, target: Target) -> list[Edit] | None:
-        """None if it is not in the checkout. Raises UncertainError."""
+    def edits(self, target: Target) -> tuple[list[Edit] | None, tuple[HeapFlag, ...]]:
+        """None if it is not in the checkout; and the flags as edited. Raises UncertainError."""
         if not (found := self._marked(target) or self._declared(target)):
-            return None
+            return None, ()
         held = {section: _bytes(node) for section, node in found.sizes.items() if node}
         _check_against_running(target, held, is_whole=found.manifest is not None)
         changed: dict[tuple[Path, int], tuple[Node, list[str]]] = {}
@@ -111,10 +116,19 @@ class _Planner:
             edits.append(node.set(values[0]))
         if missing:
             edits += self._additions(target, found, missing)
+        if target.advice.heap_flags and found.heap_doubt:
+            raise UncertainError(found.heap_doubt)
+        heap = plan_heap(target.advice, list(flags_in(found.values)))
+        for flag, name, amount in heap:
+            if flag.node.aliases:
+                path = flag.node.file.path
+                raise UncertainError(f"a YAML alias in {path} uses its heap elsewhere")
+            self._check_unshared(target, flag.node, found.manifest, "heap")
+            edits.append(flag.set(name, amount))
         for edit in edits:
             if not edit.file.path.is_relative_to(self._checkout.writable):
                 raise UncertainError(f"its size is set in {edit.file.path}, outside the folder")
-        return edits
+        return edits, tuple(one.as_advice for one in heap)
 
     def stray_markers(self) -> list[str]:
         return [
@@ -131,7 +145,16 @@ class _Planner:
             raise UncertainError(f"it is marked more than once, in {files}")
         if blocks and len(self._named[names[0]]) > 1:
             raise UncertainError(f"its marker in {blocks[0].file.path} fits another workload too")
-        return _Found(_sizes_in(blocks[0]), blocks[0]) if blocks else None
+        if not blocks:
+            return None
+        sizes = _sizes_in(blocks[0])
+        places = {node.place for node in sizes.values() if node}
+        # In a manifest, the flags may come from another layer than the marked one.
+        for manifest in (one for place in places for one in self._deployed_users.get(place, [])):
+            for one in manifest.containers:
+                if any(node and node.place in places for node in one.sizes.values()):
+                    return _Found(sizes, blocks[0], None, one.values, manifest.heap_doubt)
+        return _Found(sizes, blocks[0], None, values_beside(blocks[0]))
 
     def _declared(self, target: Target) -> _Found | None:
         if not (manifest := self._matcher.manifest_of(target)):
@@ -142,7 +165,8 @@ class _Planner:
         unnamed = [one for one in manifest.containers if one.list_name == "containers"]
         fitting = [one for one in manifest.containers if one.name == name] if name else unnamed
         if len(fitting) == 1:
-            return _Found(fitting[0].sizes, fitting[0].block, manifest)
+            own = fitting[0]
+            return _Found(own.sizes, own.block, manifest, own.values, manifest.heap_doubt)
         if not injector:
             lacks = f"no container named {name}" if name else "no single container"
             raise UncertainError(f"{route_name(manifest)} has {lacks}")
@@ -152,22 +176,23 @@ class _Planner:
         sizes = {x: manifest.annotations[y] for x, y in names.items() if y in manifest.annotations}
         return _Found(sizes, None, manifest)
 
-    def _check_unshared(self, target: Target, node: Node, manifest: Manifest | None) -> None:
+    def _check_unshared(
+        self, target: Target, node: Node, manifest: Manifest | None, what: str = "size"
+    ) -> None:
         path, users = node.file.path, self._deployed_users.get(node.place, [])
+        where = f"its {what} is set in {path}"
         if len(users) > 1:
             names = " and ".join(dict.fromkeys(f"{x.name} in {route_name(x)}" for x in users[:4]))
-            raise UncertainError(f"its size is set in {path}, which is shared by {names}")
+            raise UncertainError(f"{where}, which is shared by {names}")
         if manifest is None:
             return
         if marker := self._marked_for.get(node.place):
-            raise UncertainError(f"its size is set in {path}, in a block marked for {marker}")
+            raise UncertainError(f"{where}, in a block marked for {marker}")
         if self._matcher.is_elsewhere(target, [path]):
-            raise UncertainError(f"its size is set in {path}, which seems to be another's")
+            raise UncertainError(f"{where}, which seems to be another's")
         for base in self._base_users.get(node.place, []):
             if other := self._matcher.deployed_from(base, target):
-                raise UncertainError(
-                    f"its size is set in {path}, which {other.key.place} may share"
-                )
+                raise UncertainError(f"{where}, which {other.key.place} may share")
 
     def _additions(self, target: Target, found: _Found, missing: dict[str, str]) -> list[Edit]:
         """A marked block may lack any size. A manifest may lack only its request."""
@@ -219,6 +244,7 @@ def _users(manifests: list[Manifest]) -> dict[tuple[Path, int], list[Manifest]]:
     users = defaultdict(list)
     for manifest in manifests:
         nodes = [node for one in manifest.containers for node in one.sizes.values()]
+        nodes += [node for one in manifest.containers for _, node in one.values]
         for place in {node.place for node in (*nodes, *manifest.annotations.values()) if node}:
             users[place].append(manifest)
     return users

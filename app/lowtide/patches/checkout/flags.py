@@ -1,0 +1,119 @@
+"""Finds the heap's flags and variables in a container's YAML, and edits them in place."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lowtide.analysis.runtime.settings import HeapSetting, heap_settings
+from lowtide.patches.checkout.manifests import Value
+from lowtide.patches.checkout.matching import UncertainError
+from lowtide.patches.checkout.nodes import Edit, Node
+from lowtide.sources.container_spec import COMMAND_LINE
+from lowtide.types import History, Release, Runtime, WorkloadKey
+from lowtide.units import MIB
+
+_VARIABLE = r"GOMEMLIMIT|(?:DOTNET|COMPlus)_GCHeapHardLimit\w*"
+_FLAG = re.compile(
+    rf"(?<![\w-])(-Xm[xsn]|-XX:\w+=|--max[-_][a-z_-]+(?:=| +(?=\d))|(?:{_VARIABLE})=[\"']?)"
+    r"([\w.]+|[$<{][^\s\"']*)"
+)
+# Beside a marked block, any other mapping may be a subchart's.
+_HOLDS_FLAGS = re.compile(r"(?i)env|args|command|opts|options|flags|jvm|java$|heap")
+
+
+class Flag(NamedTuple):
+    name: str  # Such as "-Xmx" or "GOMEMLIMIT=".
+    amount: str
+    variable: str
+    node: Node
+    position: int | None  # Among the flags in its node. None where it is the whole value.
+    kind: HeapSetting
+
+    @property
+    def text(self) -> str:
+        return self.name + self.amount
+
+    @property
+    def is_share(self) -> bool:
+        return bool(self.kind.share)
+
+    def size(self, limit: int | None) -> int:
+        """In bytes. 0 for a template, or a share of no limit."""
+        setting = _read(self.name, self.amount)
+        return setting.bytes_under(limit or 0) if setting else 0
+
+    def amount_for(self, size: int, limit: int | None) -> str:
+        """Rounded down."""
+        runtime = self.kind.runtime
+        if self.is_share and not limit:
+            raise UncertainError(f"it has {self.text}, and no limit")
+        if self.is_share and limit:
+            tenths = 1000 * size // limit
+            amounts = {Runtime.JVM: f"{tenths / 10:.1f}", Runtime.DOTNET: f"0x{tenths // 10:X}"}
+            return amounts.get(runtime, f"{tenths // 10}")
+        unit = {Runtime.JVM: "m", Runtime.GO: "MiB"}.get(runtime, "")
+        return f"0x{size:X}" if runtime is Runtime.DOTNET else f"{size // MIB}{unit}"
+
+    def set(self, name: str, amount: str) -> Edit:
+        node = self.node
+        if self.position is None and node.text in node.source:
+            # A variable's value must be a string, and YAML would read 0x40000000 as a number.
+            is_bare = node.source.endswith(node.text) and not amount.endswith("B")
+            return node.set(f'"{amount}"' if is_bare else amount)
+        found = list(_FLAG.finditer(node.source))
+        if self.position is None or [x.groups() for x in found] != _FLAG.findall(node.text):
+            raise UncertainError(f"{self.text} in {node.file.path} is not plain text")
+        match, start = found[self.position], node.span[0]
+        group, text = (2, amount) if name == self.name else (0, name + amount)
+        return Edit(node.file, start + match.start(group), start + match.end(group), text)
+
+
+def kind_of(name: str) -> HeapSetting | None:
+    """What a flag of this name sets, whatever its amount."""
+    return _read(name, "1")
+
+
+def split_flag(text: str) -> tuple[str, str]:
+    """Its name and its amount."""
+    match = _FLAG.fullmatch(text)
+    return (_usual_name(match[1]), match[2]) if match else (text, "")
+
+
+def flags_in(values: Iterable[Value]) -> Iterator[Flag]:
+    for variable, node in values:
+        found: Iterable[tuple[int | None, tuple[str, str]]] = enumerate(_FLAG.findall(node.text))
+        if re.fullmatch(_VARIABLE, variable):
+            found = [(None, (f"{variable}=", node.text.strip()))]
+        for position, (name, amount) in found:
+            if kind := kind_of(_usual_name(name)):
+                yield Flag(_usual_name(name), amount, variable, node, position, kind)
+
+
+def values_beside(block: Node) -> list[Value]:
+    """The values that a chart may give to the container whose `resources` these are."""
+    siblings = block.parent.entries() if block.parent is not None else ()
+    own = [(key, node) for key, node in siblings if node.text or _HOLDS_FLAGS.search(str(key))]
+    return list(_values(own, set()))
+
+
+def _values(entries: Iterable[Value], seen: set[int]) -> Iterator[Value]:
+    for key, node in entries:
+        if node.text:
+            yield COMMAND_LINE if key in ("args", "command") else str(key), node
+        elif node["name"].text:
+            yield node["name"].text, node["value"]
+        elif id(node.raw) not in seen and node["resources"].raw is None:
+            seen.add(id(node.raw))
+            yield from _values([*node.entries(), *((key, item) for item in node)], seen)
+
+
+def _read(name: str, amount: str) -> HeapSetting | None:
+    """As the advice would read it."""
+    settings = {COMMAND_LINE: name + amount} if name[:1] == "-" else {name[:-1]: amount}
+    history = History(WorkloadKey(), releases=[Release("", 0, settings=settings)])
+    return next(iter(heap_settings(history)), None)
+
+
+def _usual_name(name: str) -> str:
+    """Node takes underscores for dashes, and a space for the equals sign."""
+    return name.rstrip("= ").replace("_", "-") + "=" if name[:2] == "--" else name.rstrip("\"'")

@@ -1,0 +1,28 @@
+"""The heap's half of a piece of advice, in the words that every page and export uses."""
+
+from collections.abc import Callable
+
+from lowtide.analysis.advice.model import Advice, HeapFlag
+from lowtide.sources.container_spec import COMMAND_LINE
+
+
+def flag_edit(flag: HeapFlag) -> str:
+    """As in "change -Xmx6g to -Xmx2g in JAVA_OPTS"."""
+    if flag.is_whole_value and flag.variable:
+        if flag.before:
+            return f"change {flag.variable} from {flag.before} to {flag.after}"
+        return f"set {flag.variable} to {flag.after}"
+    edit = f"change {flag.before} to {flag.after}" if flag.before else f"set {flag.after}"
+    if flag.variable == COMMAND_LINE:
+        return f"{edit} on the command line"
+    return f"{edit} in {flag.variable}" if flag.variable else f"{edit} where its heap is set"
+
+
+def flag_edits(advice: Advice) -> str:
+    return ", and ".join(map(flag_edit, advice.heap_flags))
+
+
+def instruction(advice: Advice, escape: Callable[[str], str] = str) -> str:
+    """The summary, with the flags to change."""
+    edits = escape(flag_edits(advice))
+    return f"{advice.summary} In the same deploy, {edits}." if edits else advice.summary
