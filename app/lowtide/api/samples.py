@@ -22,7 +22,18 @@ from lowtide.ingest.intake import receive, source_named
 from lowtide.jobs import queue
 from lowtide.store.merging import merge_spans
 from lowtide.store.replicas import replicas_seen_since
-from lowtide.types import History, Metric, Platform, Profile, Series, Span, Stat, WorkloadKey, tidy
+from lowtide.types import (
+    History,
+    Metric,
+    Platform,
+    Profile,
+    Runtime,
+    Series,
+    Span,
+    Stat,
+    WorkloadKey,
+    tidy,
+)
 from lowtide.units import DAY, HOUR, MINUTE, InputError, iso
 
 MAX_SAMPLES = 250_000  # In a batch: a month of five replicas, by the minute.
@@ -43,7 +54,8 @@ router = Router(tags=["Samples"], auth=BearerToken(Scope.PUSH))
 class PushedSeries(Input):
     metric: Metric = Metric.MEMORY
     """`memory` is for a measure that is not known. Sizes are in bytes, `cpu` in millionths of a
-    core, `latency` in microseconds, and `requests` per thousand seconds."""
+    core, `latency` in microseconds, and `requests` per thousand seconds. `threads` is a count. A
+    `heap_live` or `heap_max` of 0 is not yet known, and is left out."""
     stat: Stat = Stat.POINT
     times: list[Time] = Field(fail_fast=True)
     """In any order."""
@@ -79,6 +91,7 @@ class PushedWorkload(Input):
     environment: Name | None = None
     allocator: Name | None = None
     """The one that is really loaded."""
+    runtime: Runtime | None = None
     replicas: list[PushedReplica] = Field(fail_fast=True)
 
 
@@ -145,6 +158,8 @@ def _history(key: WorkloadKey, parts: list[PushedWorkload]) -> History:
     for (name, metric, stat), group in pieces.items():
         times = np.array([time for one in group for time in one.times], np.int64)
         values = np.array([round(value) for one in group for value in one.values], np.int64)
+        if metric in (Metric.HEAP_LIVE, Metric.HEAP_MAX):
+            times, values = times[values > 0], values[values > 0]
         series.append(Series(name, metric, *tidy(times, values), stat))
     last = parts[-1]
     profile = Profile(
@@ -152,6 +167,7 @@ def _history(key: WorkloadKey, parts: list[PushedWorkload]) -> History:
         team=last.team,
         environment=last.environment,
         allocator=last.allocator,
+        runtime=last.runtime,
     )
     return History(key, series, merge_spans(spans), profile=profile)
 

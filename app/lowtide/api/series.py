@@ -26,6 +26,7 @@ UNITS = {
     Metric.THROTTLING: "throttled periods per thousand",
     Metric.REQUESTS: "requests per thousand seconds",
     Metric.LATENCY: "microseconds",
+    Metric.THREADS: "threads",
 }
 
 router = Router(tags=["Series"])

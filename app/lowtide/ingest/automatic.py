@@ -8,7 +8,8 @@ from typing import NamedTuple
 from django.db import transaction
 
 from lowtide.fleet.models import Annotation, AnnotationKind, Coverage, Workload
-from lowtide.store.releases import read_releases
+from lowtide.sources.container_spec import comparable
+from lowtide.store.releases import read_in_part, read_releases
 from lowtide.types import Event, EventKind, History, Release
 from lowtide.units import HOUR, MINUTE, format_bytes, plural
 
@@ -92,7 +93,10 @@ def describe_rollout(old: Release, new: Release) -> tuple[AnnotationKind, list[s
 
 
 def _rollouts(workload: Workload) -> Iterator[_Wanted]:
-    for (_, old), (release_id, new) in pairwise(read_releases(workload).items()):
+    in_part = read_in_part(workload)
+    for (old_id, old), (release_id, new) in pairwise(read_releases(workload).items()):
+        if in_part & {old_id, release_id}:
+            old, new = comparable(old), comparable(new)
         kind, changes = describe_rollout(old, new)
         name = new.image.rpartition("/")[2] if new.image and changes else new.key
         title = name if kind == AnnotationKind.DEPLOY else changes[0]

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from lowtide.types import Release
 
@@ -10,7 +11,15 @@ COMMAND_LINE = "command line"  # The setting that holds heap flags given as argu
 NOT_READ = "(not read)"  # Stands for a value that comes from a secret or a config map.
 MAX_SETTING_LENGTH = 1000  # Characters; several times the longest real MALLOC_CONF.
 
-_MEMORY_VARIABLE = re.compile(r"LD_PRELOAD|MALLOC_\w+|GLIBC_TUNABLES|PYTHONMALLOC|GOMEMLIMIT")
+# Releases stored at version 1 lack the settings that version 2 added. Digests treat those as
+# version 1 did, so that reading more of a spec never makes it look changed.
+SETTINGS_VERSION = 2
+_ADDED_VARIABLE = r"GOGC|(DOTNET|COMPlus)_(GCHeapHardLimit(Percent)?|gcServer|GCConserveMemory)"
+_ADDED_FLAG = r"-XX:[+-]ExitOnOutOfMemoryError"
+
+_MEMORY_VARIABLE = re.compile(
+    rf"LD_PRELOAD|MALLOC_\w+|GLIBC_TUNABLES|PYTHONMALLOC|GOMEMLIMIT|{_ADDED_VARIABLE}"
+)
 # These carry passwords and agent keys beside the heap flags.
 _FLAG_VARIABLE = re.compile(
     r"NODE_OPTIONS|CATALINA_OPTS|(\w*_)?(JAVA|JVM|HEAP)_(TOOL_)?(OPTS|OPTIONS|ARGS)(_APPEND)?"
@@ -23,6 +32,7 @@ _HEAP_FLAG = re.compile(
           | (Max|Min)HeapFreeRatio | (Max)?(New|Metaspace)Size | NewRatio | MaxDirectMemorySize
           | ReservedCodeCacheSize | TrimNativeHeapInterval )={_AMOUNT}
     | -XX:[+-](Use(Serial|Parallel|G1|Z|Shenandoah)GC | UseContainerSupport | AlwaysPreTouch)
+    | {_ADDED_FLAG}
     """,
     re.VERBOSE,
 )
@@ -71,7 +81,12 @@ def describe_release(
     if flags := _heap_flags(words):
         settings[COMMAND_LINE] = flags
     # Without the settings, so that changing one is not also a change of command.
-    rest = [w for w in words if not _HEAP_FLAG.fullmatch(w) and w.partition("=")[0] not in inline]
+    rest = [
+        word
+        for word in words
+        if re.fullmatch(rf"({_ADDED_VARIABLE})(=.*)?|{_ADDED_FLAG}", word)
+        or not (_HEAP_FLAG.fullmatch(word) or word.partition("=")[0] in inline)
+    ]
     return Release(
         key,
         at,
@@ -82,6 +97,18 @@ def describe_release(
         request_bytes=request_bytes,
         settings={name: value[:MAX_SETTING_LENGTH] for name, value in sorted(settings.items())},
     )
+
+
+def comparable(release: Release) -> Release:
+    """With only the settings that every stored release has."""
+    if release.settings is None:
+        return release
+    kept = {
+        name: re.sub(rf" {_ADDED_FLAG}", "", f" {value}").strip()
+        for name, value in release.settings.items()
+        if not re.fullmatch(_ADDED_VARIABLE, name)
+    }
+    return replace(release, settings={name: value for name, value in kept.items() if value})
 
 
 def matters(variable: str) -> bool:

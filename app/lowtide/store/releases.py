@@ -3,8 +3,11 @@
 from dataclasses import asdict
 
 from lowtide.fleet.models import Workload
+from lowtide.sources.container_spec import SETTINGS_VERSION
 from lowtide.store.models import StoredRelease
 from lowtide.types import Release
+
+_VERSION = "settings_version"  # In a stored spec, beside the fields of Release.
 
 
 def record_releases(workload: Workload, reports: list[tuple[int, list[Release]]]) -> None:
@@ -15,6 +18,8 @@ def record_releases(workload: Workload, reports: list[tuple[int, list[Release]]]
         for release in releases:
             spec = {name: value for name, value in asdict(release).items() if value is not None}
             at, keys = spec.pop("at"), {str(source_id): spec.pop("key")}
+            if release.settings is not None:
+                spec[_VERSION] = SETTINGS_VERSION
             earlier = [row for row in timeline if keys.items() <= row.keys.items() and row.at <= at]
             if len(releases) > 1 and earlier:
                 # Beside another release, new replicas of a known one are no rollback yet.
@@ -30,10 +35,17 @@ def record_releases(workload: Workload, reports: list[tuple[int, list[Release]]]
 
 def read_releases(workload: Workload) -> dict[int, Release]:
     """The timeline, oldest first, by ids that last."""
-    return {
-        row.pk: Release(key=next(iter(row.keys.values())), at=row.at, **row.spec)
-        for row in StoredRelease.on(workload).order_by("at", "pk")
-    }
+    releases = {}
+    for row in StoredRelease.on(workload).order_by("at", "pk"):
+        row.spec.pop(_VERSION, None)
+        releases[row.pk] = Release(key=next(iter(row.keys.values())), at=row.at, **row.spec)
+    return releases
+
+
+def read_in_part(workload: Workload) -> set[int]:
+    """The ids of releases that were last seen when fewer settings were kept."""
+    rows = StoredRelease.on(workload).values_list("pk", "spec")
+    return {pk for pk, spec in rows if spec.get(_VERSION) != SETTINGS_VERSION}
 
 
 def _collapsed(timeline: list[StoredRelease]) -> list[StoredRelease]:
@@ -49,6 +61,8 @@ def _collapsed(timeline: list[StoredRelease]) -> list[StoredRelease]:
             run.pk = run.pk or row.pk
             # What came first stays: a resize in place does not change what was deployed.
             run.keys, run.spec = row.keys | run.keys, row.spec | run.spec
+            if _VERSION in row.spec:  # But settings are as they were last read in full.
+                run.spec["settings"] = row.spec["settings"]
         else:
             runs.append(row)
         runs[-1].latest_at = row.at

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.sources.base import split_list
-from lowtide.sources.container_spec import describe_release, digest
+from lowtide.sources.container_spec import comparable, describe_release, digest
 from lowtide.sources.kubernetes.objects import (
     Autoscaler,
     Container,
@@ -155,7 +155,13 @@ def _release(pod: Pod, container: Container) -> Release:
     )
     key = _first_label([*TEMPLATE_HASHES, "controller-revision-hash"], pod)
     # Jobs and bare pods have no such label, and a CronJob's next run is not a deploy.
-    spec = release.image, release.command_digest, release.workers, limit, release.settings
+    spec = (
+        release.image,
+        release.command_digest,
+        release.workers,
+        limit,
+        comparable(release).settings,
+    )
     return replace(release, key=key or digest(repr(spec)))
 
 

@@ -54,12 +54,13 @@ def find_events(
             or now - at > EVENT_SECONDS
             or any(kill.first <= at < kill.last for kill in kills)
         )
+        may_be_probe = has_probe and _kind_of_exit(life) is not EventKind.CRASH
         restarted = life is status.last_state.terminated
         if life.reason == "OOMKilled":
             kind, detail = EventKind.OOM_KILL, "OOMKilled"
         elif probe:
             kind, detail = EventKind.PROBE_KILL, f"Failed its {probe} probe"
-        elif (has_probe and evidence_gone) or (not restarted and _meant(pod, container, life)):
+        elif (may_be_probe and evidence_gone) or (not restarted and _meant(pod, container, life)):
             continue
         else:
             kind, detail = _kind_of_exit(life), life.reason or "Stopped"

@@ -67,7 +67,7 @@ class _Reading:
         self._start, self._end = start, end
         self._own = OwnQueries(api, options, scope)
         self._recipients = Recipients()
-        self._measured = Processes(any_job=bool(options.memory_query))
+        self._measured = Processes(options, scope)
         self._profiles: dict[WorkloadKey, Profile] = {}
         self._covered: dict[str, set[tuple[str, str]]] = {}  # Each cluster's pods in cAdvisor.
         self.failure: QueryError | None = None
@@ -97,7 +97,7 @@ class _Reading:
 
     def _runtimes(self) -> Iterator[list[History]]:
         api, label = self._api.apart(traffic.TIMEOUT), self._options.cluster_label
-        runtimes = Runtimes(api, label, self._default_scope, self._measured)
+        runtimes = Runtimes(api, label, self._measured)
         try:
             for histories in runtimes.read(self._start, self._end):
                 yield [
@@ -107,7 +107,7 @@ class _Reading:
                 ]
         except SourceError as error:
             self._api.warnings.append(f"Runtime metrics could not be read. {error}")
-        self._api.warnings += runtimes.warnings
+        self._api.warnings += runtimes.joiner.warnings
         yield []
 
     def _load(self, metric: Metric) -> Iterator[dict[WorkloadKey, Series]]:

@@ -91,9 +91,10 @@ def _event(at: int, replica: str, reason: str, exit_code: int | None) -> Event:
     spelt = reason.lower()  # Azure's managed Prometheus does not keep letter case.
     if spelt == "oomkilled":
         return Event(at, EventKind.OOM_KILL, replica, "OOMKilled")
+    is_clean = spelt in ("", "completed") and not exit_code
     if exit_code == SIGKILL_EXIT and not spelt.endswith("unknown"):
         kind = EventKind.KILL
-    elif spelt in ("", "completed") or spelt.endswith("unknown") or exit_code == SIGTERM_EXIT:
+    elif is_clean or spelt.endswith("unknown") or exit_code == SIGTERM_EXIT:
         kind = EventKind.RESTART
     else:
         kind = EventKind.CRASH

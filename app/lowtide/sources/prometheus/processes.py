@@ -1,35 +1,20 @@
 """Which of the measured replicas a scraped process is, or runs in."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 from lowtide.sources.prometheus.machines import process_of
+from lowtide.sources.prometheus.options import PrometheusOptions
 from lowtide.sources.prometheus.replicas import Replica
 from lowtide.sources.prometheus.rows import Row
 from lowtide.sources.runtimes.containers import Container
-from lowtide.types import MEASURES, WorkloadKey
-
-# Namespace, pod and container. The process's own come first, as the scrape's may be a collector's.
-_POD_LABELS = (
-    ("k8s_namespace_name", "k8s_pod_name", "k8s_container_name"),
-    ("exported_namespace", "exported_pod", "exported_container"),
-    ("namespace", "pod", "container"),
-    ("kubernetes_namespace", "kubernetes_pod_name", "kubernetes_container_name"),
-    ("namespace", "pod_name", "container_name"),
-)
-LABELS = (*dict.fromkeys(x for labels in _POD_LABELS for x in labels), "exported_job", "hostname")
-
-
-class Measured(NamedTuple):
-    key: WorkloadKey
-    replica: str
+from lowtide.sources.runtimes.joining import Measured, Whereabouts, pod_named
+from lowtide.types import MEASURES
 
 
 class Processes:
-    def __init__(self, *, any_job: bool) -> None:
-        """Workloads from a user's own query need not be named for their job, hence `any_job`."""
-        self._any_job = any_job
+    def __init__(self, options: PrometheusOptions, scope: str) -> None:
+        self._options, self._default_scope = options, scope
         self.last_seen: dict[Measured, int] = {}
         self._pods: dict[tuple[str, ...], dict[Measured, Container]] = defaultdict(dict)
         self._plain: dict[tuple[str, ...], set[Measured]] = defaultdict(set)
@@ -59,31 +44,31 @@ class Processes:
             image = replica.images[-1][1] if replica.images else rows[0].label("image")
             pod[one] = Container(key.container, image, peak)
 
-    def pod(self, scope: str, target: Row) -> tuple[Mapping[Measured, Container], str]:
-        """The containers of the target's pod, and the one that its labels name."""
-        namespace = target.label("namespace", "kubernetes_namespace")
+    def locate(self, labels: dict[str, str]) -> Whereabouts:
+        scope = labels.get(self._options.cluster_label) or self._default_scope
+        namespace, pod, container = pod_named(labels)
+        # OpenTelemetry's operator names an instance namespace.pod.container.
+        space, _, rest = labels.get("exported_instance", labels.get("instance", "")).partition(".")
+        own_pod, _, own_container = rest.rpartition(".")
         # Ruby's exporter may serve the processes of many pods, and gives each one's host name.
-        host = target.label("hostname")
-        if host != target.label("pod") and (scope, namespace, host) in self._pods:
-            return self._pods[scope, namespace, host], ""
-        for index, (space, pod, container) in enumerate(_POD_LABELS):
-            is_the_scrapes = index >= 2
-            if is_the_scrapes and target.label("exported_job"):
-                break  # The target is a collector or a gateway, which only passes it on.
-            if name := target.label(pod):
-                is_scraped_itself = is_the_scrapes or name == target.label("pod")
-                label = target.label(container, *["container"] * is_scraped_itself)
-                return self._pods.get((scope, target.label(space) or namespace, name), {}), label
-        return {}, ""
+        host = labels.get("hostname", pod)
+        for place, label in (
+            ((scope, space, own_pod), own_container),
+            ((scope, namespace, host), container if host == pod else ""),
+            ((scope, namespace, pod), container),
+        ):
+            if place[2] and place in self._pods:
+                return Whereabouts(self._pods[place], label)
+        return Whereabouts(itself=() if "exported_job" in labels else self._outside(scope, labels))
 
-    def outside_pods(self, scope: str, target: Row) -> set[Measured]:
+    def _outside(self, scope: str, labels: dict[str, str]) -> set[Measured]:
         """The process itself, and the Docker container whose name the scrape used, if just one."""
-        if target.label("exported_job"):
-            return set()
+        target = Row.of(labels)
         namespace, job, name = process_of(target)
         places = ((scope, namespace, one) for one in (name, name.rpartition("/")[0]))
         plain = next(filter(None, map(self._plain.get, places)), set())
-        found = {one for one in plain if self._any_job or one.key.name == job}
+        # The workloads of a user's own query need not be named for their job.
+        found = {one for one in plain if self._options.memory_query or one.key.name == job}
         host = target.label("instance").rpartition(":")[0]
         named = target.label("container", "container_name").lstrip("/") or host
         docker = self._docker.get((scope, named), set())

@@ -19,6 +19,10 @@ class Row(NamedTuple):
     times: Ints
     values: Ints
 
+    @classmethod
+    def of(cls, labels: dict[str, str]) -> "Row":
+        return cls(labels, np.empty(0, np.int64), np.empty(0, np.int64))
+
     def label(self, *names: str) -> str:
         """The first of these labels that is set."""
         return next(filter(None, map(self.labels.get, names)), "")

@@ -24,24 +24,18 @@ _GO_SMALLEST_GOAL = 4 * MIB  # At GOGC=100. The goal stays there however little 
 _GO_UNBOUND_SHARE = 0.8  # Of GOMEMLIMIT. Above it, fragmentation may have lowered the goal.
 
 
-def jvm_pools(
-    pool: str,
-    used: Term,
-    committed: Term,
-    largest: Term,
-    *,
-    heap: dict[str, str],
-    after_collection: Term | None = None,
-) -> tuple[Figure, ...]:
-    """From metrics with a series for each `pool`. The labels in `heap` pick the heap's."""
-    used, committed, largest = (term.only(**{pool: ".+"}) for term in (used, committed, largest))
+def jvm_pools(pool: str, *metrics: Term, heap: dict[str, str]) -> tuple[Figure, ...]:
+    """From what is used, committed, the most and, if exported, left by the last collection.
+
+    Each has a series for each `pool`. The labels in `heap` pick the heap's.
+    """
+    used, committed, largest, *left = (term.only(**{pool: ".+"}) for term in metrics)
     old, shared, twin = ({pool: names} for names in (_OLD_POOLS, _SHARED_POOLS, _TWIN_POOLS))
     non_heap = committed.without(**heap).without(**{pool: _IN_METASPACE})
-    live = [after_collection.only(**old).over(pool)] if after_collection else []
     return (
         figure(Metric.HEAP_USED, used.only(**heap).over(pool)),
         figure(Metric.HEAP_OLD, used.only(**old).over(pool)),
-        *(figure(Metric.HEAP_LIVE, term) for term in live),
+        *(figure(Metric.HEAP_LIVE, term.only(**old).over(pool)) for term in left),
         figure(
             Metric.HEAP_COMMITTED,
             committed.only(**heap).over(pool),
@@ -64,20 +58,33 @@ def plus_any(first: Floats, *others: Floats) -> Floats:
     return first + sum(np.where(other > 0, other, 0) for other in others)
 
 
-def minus(whole: Floats, *parts: Floats) -> Floats:
-    return whole - sum(parts)
+def plus(first: Floats, *others: Floats) -> Floats:
+    return sum(others, first)
+
+
+def minus(whole: Floats, part: Floats) -> Floats:
+    return whole - part
+
+
+def given(value: Floats, condition: Floats) -> Floats:
+    return np.where(np.isnan(condition), np.nan, value)
 
 
 def ruby_slots(*counts: Floats) -> Floats:
-    return RUBY_SLOT_BYTES * sum(counts[1:], counts[0])
+    return RUBY_SLOT_BYTES * plus(*counts)
 
 
 def go_limit(limit: Floats) -> Floats:
     return np.where(limit < UNLIMITED, limit, np.nan)
 
 
-def go_live(goal: Floats, percent: Floats, limit: Floats, overhead: Floats) -> Floats:
+def go_live(goal: Floats, percent: Floats, limit: Floats, total: Floats, heap: Floats) -> Floats:
     """The next collection is due at GOGC percent over the live heap, unless the limit is nearer."""
-    follows = (percent > 0) & (percent < UNLIMITED) & (goal > _GO_SMALLEST_GOAL * percent / 100)
-    unbound = goal + overhead < _GO_UNBOUND_SHARE * limit
-    return np.where(follows & unbound, goal / (1 + percent / 100), np.nan)
+    share = np.where((percent > 0) & (percent < UNLIMITED), percent / 100, np.nan)
+    unbound = goal + total - heap < _GO_UNBOUND_SHARE * limit
+    return np.where(unbound & (goal > _GO_SMALLEST_GOAL * share), goal / (1 + share), np.nan)
+
+
+def otel_live(goal: Floats, percent: Floats, limit: Floats, stacks: Floats) -> Floats:
+    """OpenTelemetry leaves the limit out where there is none."""
+    return go_live(goal, percent, np.nan_to_num(limit, nan=UNLIMITED), stacks, np.zeros_like(goal))

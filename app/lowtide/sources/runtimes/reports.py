@@ -1,5 +1,6 @@
 """From the terms that were read of processes to one replica's series."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from lowtide.sources.runtimes.libraries import LIBRARIES
 from lowtide.sources.runtimes.terms import Library, Term
-from lowtide.types import Floats, Ints, Metric, Runtime, Series
+from lowtide.types import Floats, Ints, Metric, Runtime, Series, tidy
 
 # These tell apart the processes behind one address.
 WORKER_LABELS = ("pid", "worker", "worker_id", "process_pid")
@@ -19,6 +20,18 @@ _USERS: dict[Term, list[Library]] = {}
 for _library in LIBRARIES:
     for _term in _library.terms:
         _USERS.setdefault(_term, []).append(_library)
+TERMS: dict[str, list[Term]] = {}  # By name in lower case, as Azure gives it.
+for _term in _USERS:
+    TERMS.setdefault(_term.name.lower(), []).append(_term)
+
+
+class Exported(NamedTuple):
+    """One series, without its negative or missing values."""
+
+    name: str
+    labels: Mapping[str, str]
+    times: Ints
+    values: Ints
 
 
 class Report(NamedTuple):
@@ -27,6 +40,26 @@ class Report(NamedTuple):
     library: Library
     times: Ints
     figures: dict[Metric, Floats]
+
+
+def tracks_of(exported: Iterable[Exported]) -> dict[Term, Track]:
+    """The terms in one process's series, for a source with no query language to work them out."""
+    parts: dict[Term, dict[tuple[str, ...], list[Exported]]] = defaultdict(dict)
+    for one in exported:
+        for term in TERMS.get(one.name.lower(), ()):
+            if term.matches(one.labels):
+                part = tuple(one.labels.get(label, "") for label in term.parts)
+                parts[term].setdefault(part, []).append(one)
+    tracks = {}
+    for term, copies in parts.items():
+        distinct = [
+            tidy(np.concatenate([x.times for x in same]), np.concatenate([x.values for x in same]))
+            for same in copies.values()
+        ]
+        times = _union([own for own, _ in distinct])
+        total = np.nansum([_placed(*track, times) for track in distinct], axis=0)
+        tracks[term] = times, total.astype(np.int64)
+    return tracks
 
 
 def read_process(tracks: Mapping[Term, Track]) -> list[Report]:
