@@ -103,6 +103,13 @@ def test_a_whole_value_is_set_by_the_same_command_as_the_sizes():
     assert [one.tool for one in snippets(with_heap(cut(kind="Rollout"), GO))] == ["hand"]
 
 
+def test_a_flag_that_was_not_seen_comes_with_a_caution_and_is_not_exported():
+    assert snippets(with_heap(cut(), UNSEEN))[0].text.endswith("any -Xms that is above that")
+    export = kustomize_export([with_heap(cut(), replace(GO, before=None))], [])
+    assert export.startswith("# Set by hand")
+    assert export.endswith("; set GOMEMLIMIT to 512MiB\n")
+
+
 def test_a_heap_that_follows_the_limit_needs_only_the_sizes(tmp_path):
     assert snippets(with_heap(cut())) == snippets(cut())
     share = java("-XX:MaxRAMPercentage=75")
@@ -164,6 +171,7 @@ def test_the_flag_is_written_with_the_sizes(tmp_path, flags, lines, after):
         ([GO], "env: [{name: GOMEMLIMIT, valueFrom: {}}]", "does not have GOMEMLIMIT=3GiB"),
         ([UNSEEN], java("-Xmx1g"), "-Xmx1g here, but a heap of 3"),
         ([UNSEEN], java("-Xms$(HEAP) -Xmx3g"), "-Xms$(HEAP), which may not fit"),
+        ([UNSEEN, HeapFlag(None, None, "-Xms512m")], java("-Xmx3g"), "-Xms must come down too"),
         ([UNSEEN], "args: [--max-old-space-size=3072]", "does not set it"),
         ([], java("-Xms2g -XX:MaxRAMPercentage=75"), "-Xms2g, so its heap may outgrow"),
     ],

@@ -24,7 +24,9 @@ def test_patterns_decisions_emails_and_jobs_keep_their_meaning(tmp_path):
         "UPDATE reports_subscription SET team = 'search'",
         "UPDATE reports_report SET subject = 'Acme / shop: 1 GiB reclaimable'",
     )
+    run("UPDATE reclaim_storedadvice SET document = json_set(document, '$.changes', json('[]'))")
     lowtide.run("findings")
+    assert run("SELECT 1 FROM reclaim_storedadvice WHERE document LIKE '%\"changes\"%'") == [[]]
     stored, sources, blind, reports, advice, due = run(
         'SELECT "values" FROM reclaim_storedpreferences',
         "SELECT exclude, backlog FROM fleet_source WHERE kind = 'prometheus'",

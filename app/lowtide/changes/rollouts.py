@@ -1,5 +1,6 @@
 """Named rollouts: which annotations belong to one, and which workloads have yet to switch."""
 
+import glob
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -8,10 +9,11 @@ from dataclasses import dataclass, field
 from django.db import transaction
 from django.db.models import QuerySet
 
+from lowtide.accounts.models import Organization
 from lowtide.changes.models import Rollout, Switch, live_comparisons
 from lowtide.fleet.annotations import annotations_of
 from lowtide.fleet.models import CHANGE_KINDS, Annotation, Coverage, Workload
-from lowtide.ingest.rules import admits
+from lowtide.ingest.rules import admits, patterns
 from lowtide.types import WorkloadKey
 from lowtide.units import InputError
 
@@ -56,6 +58,24 @@ def set_rollout(annotations: Iterable[Annotation], name: str) -> None:
         for pk in own.values_list("pk", flat=True)
     )
     own.filter(automatic=True).update(edited=True)  # So that collecting cannot merge it away.
+
+
+def pattern_for(key: WorkloadKey) -> str:
+    """One for a rollout's targets. A comma would part it in two."""
+    parts = (key.scope, key.namespace, key.name, key.container)
+    return glob.escape("/".join(filter(None, parts))).replace(",", "?")
+
+
+@transaction.atomic
+def plan_rollout(organization: Organization, name: str, targets: str) -> Rollout:
+    """A new rollout, or the one of that name with these targets too."""
+    rollouts = Rollout.of(organization).select_for_update()
+    values = {"organization": organization, "name": name, "targets": targets}
+    rollout, is_new = rollouts.get_or_create(name__iexact=name, defaults=values)
+    if not is_new and rollout.targets:  # With none, it is already meant for all.
+        rollout.targets = "\n".join(patterns(f"{rollout.targets}\n{targets}"))
+        rollout.save()
+    return rollout
 
 
 def rollout_name(annotation: Annotation) -> str:

@@ -4,8 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
+from lowtide.analysis.advice.model import Advice
 from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.analysis.summary import Summary
+from lowtide.patches.wording import instruction
 from lowtide.units import format_bytes, format_size, plural
 
 TONES = ("urgent", "warning", "past", "info")  # Worst first.
@@ -85,8 +89,19 @@ def advised_size(summary: Summary) -> tuple[str, int] | None:
 def advised(summary: Summary) -> str:
     """That size, or in a word or two why there is none."""
     if found := advised_size(summary):
-        return found[0] + format_size(found[1])
+        return (
+            found[0] + format_size(found[1]) + " + heap" * bool(summary["advice"].get("heap_flags"))
+        )
     return str((summary["advice"] or {}).get("action", "wait")).replace("_", " ")
+
+
+def advice_sentence(summary: Summary) -> str:
+    return instruction(msgspec.convert(summary["advice"], Advice))
+
+
+def allocator_sentence(summary: Summary) -> str | None:
+    gap = (summary["advice"] or {}).get("allocator_gap")
+    return str(gap["sentence"]) if gap else None
 
 
 def headline(summaries: Sequence[Summary]) -> str:

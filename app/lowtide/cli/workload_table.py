@@ -28,7 +28,8 @@ def print_workloads(summaries: Sequence[Summary]) -> None:
         if rows:
             console.print(_table(rows, width), "")
         for title, summary in rows:
-            if summary["findings"] or overview.climbs(summary) or len(rows) == 1:
+            has_flags = (summary["advice"] or {}).get("heap_flags")
+            if summary["findings"] or overview.climbs(summary) or has_flags or len(rows) == 1:
                 _explain(console, title, summary, alone=len(rows) == 1)
         console.print(overview.headline(summaries))
     # Unlike rich, click copes with a terminal that is set to ASCII.
@@ -89,8 +90,11 @@ def _explain(console: Console, title: str, summary: Summary, *, alone: bool) -> 
         lines.add_row("growth", _text(growth))
     if summary["advice"]:
         advice = summary["advice"]
-        sentences = [advice["summary"], *advice["warnings"], *(advice["reasons"] if alone else ())]
+        sentences = [overview.advice_sentence(summary), *advice["warnings"]]
+        sentences += advice["reasons"] if alone else ()
         lines.add_row("advice", _text(" ".join(sentences)))
+    if allocator := overview.allocator_sentence(summary):
+        lines.add_row("allocator", _text(allocator))
     if summary["note"]:
         lines.add_row("note", _text(summary["note"], "dim"))
     console.print(_text(title, "bold"), Padding(lines, (0, 0, 1, 2)))

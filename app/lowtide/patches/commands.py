@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lowtide.analysis.advice.model import Setting
 from lowtide.patches.bodies import as_yaml, merge_patch
 from lowtide.patches.target import Target
-from lowtide.patches.wording import flag_edit
+from lowtide.patches.wording import flag_steps
 from lowtide.types import KUBERNETES_KINDS, Platform
 from lowtide.units import GIB
 
@@ -41,7 +41,7 @@ def snippets(target: Target) -> list[Snippet]:
 
 def _together(target: Target) -> Snippet:
     steps = [f"set {size}" for size in target.sizes_in_words]
-    steps += map(flag_edit, target.advice.heap_flags)
+    steps += flag_steps(target.advice)
     text = "\n".join(f"- {step[0].upper()}{step[1:]}" for step in steps)
     return Snippet("hand", "By hand, all in one deploy", text)
 

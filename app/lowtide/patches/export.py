@@ -30,7 +30,8 @@ def kustomize_export(targets: Iterable[Target], fleet: Iterable[WorkloadKey]) ->
     clusters: dict[str, list[Target]] = defaultdict(list)
     lines = []
     for target in sorted((one for one in targets if one.has_changes), key=lambda one: one.key):
-        if target.is_patchable:
+        # A replacement cannot add a variable.
+        if target.is_patchable and all(flag.before for flag in target.advice.heap_flags):
             clusters[target.key.scope].append(target)
         else:
             lines.append(f"# Set by hand: {_quoted(target)} to {_one_line(target)}\n")

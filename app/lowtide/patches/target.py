@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lowtide.analysis.advice.model import Advice, Change, Setting
-from lowtide.patches.wording import flag_edit
+from lowtide.patches.wording import flag_steps
 from lowtide.sources.container_spec import COMMAND_LINE
 from lowtide.sources.sidecars import INJECTORS, Injector
 from lowtide.types import ContainerRole, WorkloadKey
@@ -88,7 +88,7 @@ class Target:
     @property
     def by_hand(self) -> str:
         """The values that change, for where no patch can be made."""
-        flags = "".join(f"; {flag_edit(flag)}" for flag in self.advice.heap_flags)
+        flags = "".join(f"; {step}" for step in flag_steps(self.advice))
         if self.injector and self.annotations:
             values = ", ".join(f"{name}: {size}" for name, size in self.annotations.items())
             return f"the pod annotation {values}{flags}. {self.injector.caution}".strip()

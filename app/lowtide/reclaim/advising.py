@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from lowtide.analysis.advice.advise import advise
-from lowtide.analysis.advice.model import Advice
+from lowtide.analysis.advice.model import Advice, Setting
 from lowtide.analysis.advice.policy import Rules
 from lowtide.analysis.advice.track_record import Backtest
 from lowtide.analysis.detect import Detection
@@ -51,16 +51,20 @@ def store_advice(workload: Workload, advice: Advice, backtest: Backtest | None =
 
 
 def columns(advice: Advice) -> dict[str, Any]:
-    killed_at = advice.oom_kill_after_cut_at
+    killed_at, gap = advice.oom_kill_after_cut_at, advice.allocator_gap
+    sizes = [advice.recommended_request_bytes, advice.recommended_limit_bytes]
+    sizes += [change.after for change in advice.changes if change.setting is Setting.HEAP]
     return {
         "document": asdict(advice),
         "action": advice.action.value,
         "saving": advice.saving.value,
         "reserved_bytes": advice.reserved_bytes,
-        "advised_sizes": f"{advice.recommended_request_bytes} {advice.recommended_limit_bytes}",
+        "advised_sizes": " ".join(map(str, sizes)),
         "reclaimable_bytes": advice.reclaimable_bytes or 0,
         "possible_after_fix_bytes": advice.possible_after_fix_bytes or 0,
         "reclaimed_bytes": advice.reclaimed_bytes or 0,
         "oom_kill_after_cut_at": parse_time(killed_at) if killed_at else None,
         "samples_end": parse_time(advice.based_on_end) if advice.based_on_end else None,
+        "allocator_gap_bytes": gap.total_bytes if gap else 0,
+        "allocator_gap_measured": bool(gap and gap.measured),
     }

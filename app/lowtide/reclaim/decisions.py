@@ -15,7 +15,7 @@ class Proposal(NamedTuple):
 
     action: str
     reserved_bytes: int
-    advised_sizes: str
+    advised_sizes: str  # The request, the limit and, where it is to change, the heap.
 
     @classmethod
     def of(cls, row: StoredAdvice) -> "Proposal":
@@ -25,11 +25,16 @@ class Proposal(NamedTuple):
     def token(self) -> str:
         return " ".join(map(str, self))
 
+    @property
+    def outline(self) -> tuple[str, int, int]:
+        """What stays while sizes drift. A cut that gains a heap change is another cut."""
+        return self.action, self.reserved_bytes, len(self.advised_sizes.split())
+
 
 def stands(decision: str, decided: Proposal, today: Proposal) -> bool:
     """Putting off or refusing a cut holds while its size drifts. Nothing else does."""
     may_drift = decision != Decision.ACCEPTED and today.action == Action.CUT
-    return decided[:2] == today[:2] if may_drift else decided == today
+    return decided.outline == today.outline if may_drift else decided == today
 
 
 def open_ticket(row: StoredAdvice) -> str:

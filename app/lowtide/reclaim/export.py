@@ -12,6 +12,7 @@ from lowtide.analysis.advice.model import Saving
 from lowtide.fleet.models import Workload
 from lowtide.patches.export import kustomize_export
 from lowtide.patches.target import Target
+from lowtide.patches.wording import flag_edits
 from lowtide.reclaim.totals import AMOUNTS, Ledger, Line, Status
 from lowtide.types import Profile, WorkloadKey
 
@@ -30,6 +31,8 @@ COLUMNS = (
     *("id", *WorkloadKey._fields, "team", "environment", "source", "status", "action"),
     *(f"{amount}_bytes" for amount in AMOUNTS),
     *("bill_monthly", "capacity_monthly", "currency", *_ADVISED, "warnings"),
+    *("current_heap_bytes", "recommended_heap_bytes", "heap_flags"),
+    *("allocator_gap_bytes", "allocator_gap_measured"),
 )
 # Also after a semicolon or a tab, where a spreadsheet in another locale starts a new cell.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[ "]*[=+\-@])')
@@ -42,14 +45,18 @@ def ledger_csv(ledger: Ledger) -> bytes:
     writer = csv.writer(text)
     writer.writerow(COLUMNS)
     for line in ledger.ranked(ledger.lines):
+        own = advice[line.workload_id]
+        gap = own.allocator_gap
         monthly = ledger.monthly(line) if line.counted_bytes("reclaimable") else 0
         cells = [
             *(line.workload_id, *line.key, line.team, line.environment, line.source),
             *(line.status, line.action, *map(line.counted_bytes, AMOUNTS)),
             *(monthly if line.saving == saving else 0 for saving in (Saving.BILL, Saving.CAPACITY)),
             ledger.prices.currency,
-            *(getattr(advice[line.workload_id], name) for name in _ADVISED),
-            " ".join(advice[line.workload_id].warnings),
+            *(getattr(own, name) for name in _ADVISED),
+            " ".join(own.warnings),
+            *(own.current_heap_bytes, own.recommended_heap_bytes, flag_edits(own)),
+            *((gap.total_bytes, gap.measured) if gap else (None, None)),
         ]
         writer.writerow(_FORMULA.sub(r"\1'", x) if isinstance(x, str) else x for x in cells)
     return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read it as UTF-8.

@@ -7,6 +7,7 @@ from django.db import models
 
 from lowtide.accounts.models import Owned
 from lowtide.analysis.advice.model import Advice
+from lowtide.changes.models import Comparison
 from lowtide.fleet.models import Workload
 
 
@@ -30,6 +31,8 @@ class StoredAdvice(Owned):
     reclaimed_bytes = models.BigIntegerField()
     oom_kill_after_cut_at = models.BigIntegerField(null=True)
     samples_end = models.BigIntegerField(null=True)
+    allocator_gap_bytes = models.BigIntegerField(default=0)  # Across replicas.
+    allocator_gap_measured = models.BooleanField(default=False)
 
     backtest = models.JSONField(null=True)  # An analysis.advice.track_record.Backtest.
 
@@ -47,6 +50,16 @@ class StoredAdvice(Owned):
     @cached_property
     def advice(self) -> Advice:
         return msgspec.convert(self.document, Advice)
+
+
+class Prediction(Owned):
+    """The allocator's gap just before a change of allocator. It outlives the raw samples."""
+
+    comparison = models.OneToOneField(Comparison, models.CASCADE, related_name="prediction")
+    at = models.BigIntegerField()  # Where the change was marked when this was worked out.
+    samples = models.BigIntegerField()  # That it rests on.
+    total_bytes = models.BigIntegerField()  # Across replicas; 0 where there was no gap.
+    measured = models.BooleanField()
 
 
 class StoredPreferences(Owned):

@@ -59,6 +59,8 @@ class Line(NamedTuple):
     oom_kill_after_cut_at: int | None
     advised_sizes: str
     samples_end: int | None
+    allocator_gap_bytes: int  # Never part of a total: see reclaim.gaps.
+    allocator_gap_measured: bool
 
     @property
     def name(self) -> str:

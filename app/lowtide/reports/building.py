@@ -8,6 +8,7 @@ from django.db.models import Max
 from django.template.loader import render_to_string
 
 from lowtide.analysis.advice.model import Action, Advice, Saving
+from lowtide.patches.wording import instruction
 from lowtide.reclaim.cautions import cautions
 from lowtide.reclaim.export import ledger_csv
 from lowtide.reclaim.models import Tally
@@ -16,8 +17,9 @@ from lowtide.reclaim.totals import COUNTED, Ledger, Line, Status, Totals, add_up
 from lowtide.reclaim.trend import change_since
 from lowtide.reclaim.wording import gib, money, worth
 from lowtide.reports import news
+from lowtide.reports.allocators import allocator_sections
 from lowtide.reports.models import Report
-from lowtide.reports.news import Item, some
+from lowtide.reports.news import Item, Section, some
 from lowtide.reports.sparkline import sparkline
 from lowtide.reports.week import Week
 from lowtide.units import DAY, format_bytes, format_size, parse_time, plural
@@ -25,14 +27,6 @@ from lowtide.units import DAY, format_bytes, format_size, parse_time, plural
 OPPORTUNITIES = 5
 ROWS = 20  # In any other section. Gmail clips a message at about 100 kB of HTML.
 VERDICTS = 5  # Each takes a paragraph.
-
-
-class Section(NamedTuple):
-    title: str
-    items: Sequence[Item]
-    more: int
-    url: str
-    empty: str
 
 
 class Opportunity(NamedTuple):
@@ -162,6 +156,7 @@ def _sections(
     return [
         section("At its cap or leaking", troubles, week.url("findings"), "Nothing was."),
         section("Needs more memory", raises, week.url("reclaim", show="raise"), "Nothing does."),
+        *allocator_sections(week, ledger),
         section("This week’s verdicts", verdicts, week.url("changes"), "None.", VERDICTS),
         section("This week’s incidents", news.incidents(week), week.url("findings"), "None."),
         section(
@@ -175,7 +170,7 @@ def _opportunity(
     week: Week, ledger: Ledger, line: Line, advice: Advice, warnings: list[str]
 ) -> Opportunity:
     accepted = " Accepted." if line.status is Status.ACCEPTED else ""
-    text = f"{advice.summary} It peaked at {format_bytes(advice.peak_bytes or 0)}.{accepted}"
+    text = f"{instruction(advice)} It peaked at {format_bytes(advice.peak_bytes or 0)}.{accepted}"
     kind = "off the bill" if line.saving == Saving.BILL else "in capacity freed"
     return Opportunity(
         _item(week, line)._replace(label=gib(line.reclaimable_bytes), text=text),
@@ -190,7 +185,7 @@ def _advised(week: Week, ledger: Ledger, action: Action) -> list[Item]:
     advice = ledger.advice(lines)
     return [
         _item(week, line)._replace(
-            label=advice[line.workload_id].summary.rstrip("."),
+            label=instruction(advice[line.workload_id]).rstrip("."),
             text=" ".join(advice[line.workload_id].reasons[:2]),
             tone="warning",
         )

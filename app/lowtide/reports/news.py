@@ -42,6 +42,16 @@ class Item(NamedTuple):
     text: str = ""
     tone: str = ""  # "urgent", "warning", "good" or none.
     team: str = ""
+    links: Sequence[tuple[str, str]] = ()  # More, each with its name.
+
+
+class Section(NamedTuple):
+    title: str
+    items: Sequence[Item]
+    more: int
+    url: str
+    empty: str = ""
+    lead: str = ""
 
 
 def troubles(week: Week, replayed: Mapping[int, Sequence[detected.Finding]]) -> list[Item]:

@@ -14,6 +14,7 @@ from lowtide.analysis.advice.money import monthly_money
 from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
 from lowtide.patches.commands import snippets
+from lowtide.patches.wording import flag_edits
 from lowtide.reclaim.advising import stored_advice
 from lowtide.reclaim.decisions import Proposal, decide, open_ticket
 from lowtide.reclaim.export import targets
@@ -51,6 +52,8 @@ def advice_panel(workload: Workload) -> dict[str, Any] | None:
     return {
         "stored": stored,
         "advice": advice,
+        "flag_edits": flag_edits(advice),
+        "gap_monthly": ledger.monthly(ledger.lines[0], "allocator_gap"),
         "tone": TONES.get(advice.action, ""),
         "status": status,
         "seen": Proposal.of(stored).token,

@@ -25,6 +25,7 @@ PAGES = {
     "remedy-applied": "Marked a remedy as applied",
     "rollout": "Edited the rollout {}",
     "rollout-delete": "Deleted the rollout {}",
+    "rollout-new": "Planned the rollout {}",
     "share-revoke": "Revoked a shared link",
     "snapshot-delete": "Deleted a snapshot",
     "source-delete": "Deleted the source {}",

@@ -10,10 +10,13 @@ from django.shortcuts import render
 from django.urls import path
 
 from lowtide.analysis.advice.model import Action
+from lowtide.patches.wording import instruction
 from lowtide.reclaim.cautions import cautions
 from lowtide.reclaim.exclusions import matches
 from lowtide.reclaim.export import ledger_csv, ledger_patches
+from lowtide.reclaim.gaps import gap_rows, gaps_sentence, ranked_gaps
 from lowtide.reclaim.models import StoredAdvice, StoredPreferences
+from lowtide.reclaim.predictions import predicted_changes, score
 from lowtide.reclaim.preferences import Preferences, save_preferences
 from lowtide.reclaim.totals import COUNTED, Ledger, Line, Status
 from lowtide.reclaim.track_record import track_record
@@ -24,6 +27,7 @@ from lowtide.web.forms import OptionsForm
 
 PAGE_SIZE = 50
 MAX_GROUPS = 100
+ALLOCATOR_ROWS = 5  # On Reclaim itself. The rest have a page of their own.
 # Each list's title, and the amount that it shows.
 LISTS = {
     "": ("Reclaimable now", "reclaimable"),
@@ -79,8 +83,31 @@ def reclaim(request: PageRequest) -> HttpResponse:
         ],
         "shared_warnings": shared,
         "trivial": 0 if show else totals.reclaimable.workloads - len(lists[""]),
+        **_allocators(request, ledger, ALLOCATOR_ROWS),
     }
     return render(request, "reclaim/reclaim.html", context)
+
+
+@page()
+def allocators(request: PageRequest) -> HttpResponse:
+    ledger = Ledger(request.organization, request.workloads)
+    context = _allocators(request, ledger, PAGE_SIZE, request.GET.get("page", ""))
+    return render(request, "reclaim/allocators.html", context | {"ledger": ledger})
+
+
+def _allocators(
+    request: PageRequest, ledger: Ledger, size: int, number: str = ""
+) -> dict[str, Any]:
+    lines, changes = ranked_gaps(ledger), predicted_changes(request.organization, request.workloads)
+    shown = Paginator(lines, size).get_page(number)
+    return {
+        "gap_page": shown,
+        "gaps": gap_rows(ledger, list(shown)),
+        "gaps_sentence": gaps_sentence(lines),
+        "results": changes[:size],
+        "result_count": changes.count(),
+        "score": score(changes),
+    }
 
 
 @page()
@@ -128,7 +155,8 @@ def _lists(ledger: Ledger) -> dict[str, list[Line]]:
 
 
 def _row(ledger: Ledger, line: Line, stored: StoredAdvice, amount: str) -> dict[str, Any]:
-    row = {"line": line, "stored": stored, "advice": stored.advice}
+    row: dict[str, Any] = {"line": line, "stored": stored, "advice": stored.advice}
+    row["instruction"] = instruction(stored.advice)
     if amount and (size := getattr(line, f"{amount}_bytes")):
         row |= {"bytes": size, "monthly": ledger.monthly(line, amount)}
     return row
@@ -144,6 +172,7 @@ def _bars(points: list[Point]) -> list[tuple[Point, str, str]]:
 
 urlpatterns = [
     path("reclaim/", reclaim, name="reclaim"),
+    path("reclaim/allocators", allocators, name="allocators"),
     path("reclaim/export.csv", export_csv, name="reclaim-csv"),
     path("reclaim/export.yaml", export_patches, name="reclaim-patches"),
     path("settings/reclaim", preferences, name="reclaim-settings"),

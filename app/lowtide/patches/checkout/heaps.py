@@ -1,5 +1,6 @@
 """Which heap flags of one container to edit, or why its sizes must stay as they are."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from lowtide.analysis.advice.model import Advice, HeapFlag, Setting
@@ -46,6 +47,17 @@ def plan_heap(advice: Advice, flags: list[Flag]) -> list[HeapEdit]:
     return [edit for edit in edits if edit.is_needed]
 
 
+def as_written(advice: Advice, flags: tuple[HeapFlag, ...]) -> Advice:
+    """With the flags that were edited, which the source may not have shown."""
+    warnings = advice.warnings
+    if any(not one.before and one.after.startswith("-X") for one in advice.heap_flags):
+        warnings += (
+            "Check that its image and ConfigMaps set no -Xms above the new heap: "
+            "the JVM would not start.",
+        )
+    return replace(advice, heap_flags=flags, warnings=warnings)
+
+
 def _as_seen(advised: HeapFlag, flags: list[Flag]) -> HeapEdit:
     before, after = (_parts(advised, text) for text in (advised.before or "", advised.after))
     fitting = [one for one in flags if (one.name, one.amount) in (before, after)]
@@ -71,6 +83,9 @@ def _by_size(advice: Advice, flags: list[Flag]) -> list[HeapEdit]:
     if amount != found.amount and not (size and abs(size - running) <= AGREEMENT * size):
         runs = f"a heap of {format_bytes(running)} is running" if running else "its heap is unknown"
         raise UncertainError(f"it has {found.text} here, but {runs}")
+    starts_large = any(one.after.startswith("-Xms") for one in advice.heap_flags)
+    if starts_large and all(one.kind.is_largest for one in own):
+        raise UncertainError("its -Xms must come down too, and its YAML does not set that")
     return [HeapEdit(found, found.name, amount)] + [
         HeapEdit(x, x.name, amount if x.is_share == found.is_share else x.amount_for(heap, limit))
         for x in own

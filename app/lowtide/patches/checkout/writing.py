@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lowtide.analysis.advice.model import Action, HeapFlag, Setting
 from lowtide.patches.checkout.files import Checkout
 from lowtide.patches.checkout.flags import flags_in, values_beside
-from lowtide.patches.checkout.heaps import plan_heap
+from lowtide.patches.checkout.heaps import as_written, plan_heap
 from lowtide.patches.checkout.kustomize import Builds
 from lowtide.patches.checkout.manifests import Manifest, Value
 from lowtide.patches.checkout.matching import Matcher, UncertainError, route_name
@@ -57,7 +57,7 @@ def write_advice(
             outcome.skipped.append((target, str(error)))
             continue
         if edits:
-            as_made = replace(target, advice=replace(target.advice, heap_flags=flags))
+            as_made = replace(target, advice=as_written(target.advice, flags))
             outcome.written.append((as_made, sorted({edit.file.path for edit in edits})))
         else:
             (outcome.absent if edits is None else outcome.already).append(target)
