@@ -71,9 +71,9 @@ def test_named_groups_are_pushed_with_their_start_allocator_and_shared_pages(api
         subprocess.run([*AGENT, *groups, "--limit=1Gi", "--once"], env=variables, check=True)
         started_at = psutil.Process(web.pid).create_time()
     (body,) = api.stored
-    assert [(w["name"], w["allocator"]) for w in body["workloads"]] == [
-        ("web", "glibc"),
-        ("idle", "glibc"),
+    assert [(w["name"], w["allocator"], w.get("runtime")) for w in body["workloads"]] == [
+        ("web", "glibc", "python"),
+        ("idle", "glibc", None),
     ]
     (replica,) = body["workloads"][0]["replicas"]
     assert replica["name"].endswith(f"/{web.pid}")

@@ -89,7 +89,7 @@ def test_nodes_buffers_show_in_its_mappings_alone_and_a_mapped_file_is_not_one()
 @pytest.mark.parametrize(
     ("start", "library", "summary", "capture"),
     [
-        (0xC000000000, "libz.so.1", "in Go is usually its own heap", "pprof"),
+        (0xC000000000, "libz.so.1", "is Go's heap", "pprof"),
         (0x700000000, "libjvm.so", "in the JVM is usually its own heap", "jcmd"),
         (0x20000000000, "libmimalloc.so.2", "cannot tell whether it is live", "lowtide trial"),
         (0x20000000000, "libtcmalloc.so.4", "cannot tell whether it is live", "malloc_stats"),

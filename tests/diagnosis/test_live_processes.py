@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -8,11 +9,11 @@ from click.testing import CliRunner
 from lowtide.cli.main import main
 from lowtide.diagnosis import capture
 from lowtide.diagnosis.capture import capture_live
-from lowtide.diagnosis.sampler import read_memory
+from lowtide.diagnosis.sampler import allocator_and_runtime, read_memory
 from lowtide.units import MIB
 from tests.diagnosis.listings import diagnose_texts, kinds
 from tests.support.memory_programs import fragmenting, leaking, malloc_stats, started
-from tests.support.programs import program, wait_for
+from tests.support.programs import program, running, wait_for
 
 AWKWARD = "-x'; touch pwned; $(touch pwned) \""
 
@@ -53,6 +54,24 @@ def test_what_is_neither_file_nor_process_is_bad_input(target):
     assert (result.exit_code, target in result.stderr) == (2, True)
 
 
+def test_a_real_go_program_is_known_by_its_heap():
+    # Helm waits here for its input. It is built with a recent Go, whose heap's address is random.
+    command = [program("helm"), "template", "x", ".", "--kubeconfig=/dev/stdin"]
+    with running(command, stdin=subprocess.PIPE) as process, process.stdin:
+        wait_for(lambda: allocator_and_runtime(process.pid)[1] == "go", 20)
+        (found,) = diagnose_texts(capture_live(process.pid)).processes
+    assert (found.runtime, found.regions["go_heap"] > 0) == ("go", True)
+
+
+@pytest.mark.parametrize("command", ["pmap -X {}", "pmap -XX {}", "cat /proc/{}/status"])
+def test_the_kernels_other_views_agree_with_smaps(container, command):
+    tool, *arguments = command.format(container.pid).split()
+    (whole,) = diagnose_texts(capture_live(container.pid)).processes
+    (view,) = diagnose_texts(subprocess.check_output([program(tool), *arguments])).processes
+    assert (view.pid, view.rss_bytes) == (container.pid, pytest.approx(whole.rss_bytes, rel=0.02))
+    assert tool == "cat" or (view.arenas, view.regions) == (whole.arenas, whole.regions)
+
+
 def run_line(line, folder, tool, body):
     """Runs a capture line in a real shell, with a local stand-in for the remote tool."""
     (folder / tool).write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > arguments\n{body}\n')
@@ -86,6 +105,25 @@ def test_the_kubectl_line_captures_a_container_and_no_secret(container, tmp_path
     assert (snapshot.pid, snapshot.program) == (container.pid, "memory-program")
     assert "glibc_arenas" in kinds(diagnosis)
     assert b"hunter2" not in (tmp_path / capture.CAPTURE_FILE).read_bytes()
+
+
+def test_the_distroless_line_runs_the_script_in_the_debug_container(container, tmp_path):
+    line = capture.kubernetes_capture(AWKWARD, AWKWARD, AWKWARD)
+    kubectl = 'cp arguments "$1"; [ "$1" != exec ] || { shift 5; exec "$@"; }'
+    diagnosis, ran = run_line(replace(line, command=line.distroless), tmp_path, "kubectl", kubectl)
+    assert diagnosis.snapshots[0].pid == container.pid
+    assert {f"--target={AWKWARD}", ran[3]} <= set((tmp_path / "debug").read_text().splitlines())
+    assert f'"{ran[3].removeprefix("--container=")}"' in (tmp_path / "wait").read_text()
+
+
+def test_on_a_mac_the_terminal_is_recorded_without_dash_c(container, tmp_path):
+    (tmp_path / "uname").write_text("#!/bin/sh\necho Darwin\n")
+    (tmp_path / "uname").chmod(0o755)
+    diagnosis, arguments = run_line(
+        capture.heroku_capture(AWKWARD), tmp_path, "script", 'sh > "$2"'
+    )
+    assert arguments == ["-q", capture.CAPTURE_FILE, "heroku", "ps:exec", f"--dyno={AWKWARD}"]
+    assert diagnosis.snapshots[0].pid == container.pid
 
 
 def test_the_recording_of_an_az_terminal_is_understood(container, tmp_path):

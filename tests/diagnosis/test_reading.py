@@ -19,6 +19,7 @@ from tests.diagnosis.listings import (
     malloc_stats,
     smaps,
 )
+from tests.diagnosis.test_formats import NATIVE_MEMORY, POD
 
 SMAPS = smaps(PROGRAM, arenas(3, 9000), LIBC, STACK)
 PMAP = """ops@web-1:~$ sudo pmap -x 812
@@ -48,6 +49,13 @@ SAMPLES = [
     "{ rss: 42414080, heapTotal: 5775360, heapUsed: 4805512, external: 1193051 }\n",
     "anon 411045888\nfile 8192\nshmem 0\n",
     "cache 4096\nrss 8192\ntotal_rss 9000\nhierarchical_memory_limit 2147483648\n",
+    NATIVE_MEMORY,
+    POD.partition("  proxy:")[0],
+    " garbage-first heap   total 716800K, used 512000K\n",
+    "Name:\tapp\nPid:\t42\nVmRSS:\t819200 kB\nRssAnon:\t798720 kB\nThreads:\t9\n",
+    "{Sys:9437184 HeapAlloc:3145728 HeapSys:8388608 HeapIdle:4194304 HeapReleased:2097152}\n",
+    "Address Perm Offset Device Inode Size Rss Pss Mapping\n"
+    "55aa01000000 rw-p 00000000 00:00 0 400 300 200 [heap]\n400 300 200 KB\n",
 ]
 
 

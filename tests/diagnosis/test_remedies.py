@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ import psutil
 import pytest
 
 from lowtide.diagnosis.capture import capture_live
-from lowtide.diagnosis.remedies import PLATFORMS, remedies_for, remedy_by_id
+from lowtide.diagnosis.remedies import PLATFORMS, STATIC, remedies_for, remedy_by_id
 from lowtide.diagnosis.sampler import read_memory
 from lowtide.diagnosis.trial.variants import choose_variants
 from lowtide.units import MIB
@@ -31,7 +32,8 @@ def ids(*kinds, **facts):
 
 
 def environment(remedy_id):
-    return dict(re.findall(r"^ENV (\w+)=(.*)", remedy_by_id(remedy_id).snippet, re.MULTILINE))
+    snippet = remedy_by_id(remedy_id).snippet.replace("=SIZE", "=256")
+    return dict(re.findall(r"^ENV (\w+)=(.*)", snippet, re.MULTILINE))
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
@@ -40,9 +42,49 @@ def test_each_platform_gets_its_own_way_to_jemalloc(platform):
     assert platform in jemalloc
 
 
-@pytest.mark.parametrize("kind", ["leak", "live_growth", "page_cache", "v8_heap"])
+@pytest.mark.parametrize(
+    "kind", ["leak", "leak:heap", "leak:threads", "live_growth", "page_cache", "v8_heap"]
+)
 def test_no_allocator_is_offered_for_what_no_allocator_cures(kind):
-    assert {remedy.change for remedy in remedies_for([kind])} == {"config"}
+    remedies = remedies_for([kind, "at_cap", "kills"], runtime="node")
+    assert {remedy.change for remedy in remedies} == {"config"}
+
+
+@pytest.mark.parametrize(
+    ("evidence", "runtime", "allocator", "expected"),
+    [
+        ("at_cap", "jvm", "glibc", "jvm-heap-limit"),
+        ("retention", "go", None, "go-memory-limit"),
+        ("retention:heap at_cap", "jvm", None, "jvm-heap-limit jvm-shrink-heap"),
+        ("retention:heap", "dotnet", None, "dotnet-heap-limit dotnet-shrink-heap"),
+        ("retention:cache at_cap", "python", "glibc", ""),
+        ("leak:heap kills", "jvm", "glibc", "find-the-leak"),
+        ("leak:threads", "go", None, "thread-dump"),
+        ("leak:native", "go", None, "find-native-memory"),
+        ("leak:native", "go", "glibc", "find-native-memory jemalloc-dockerfile arena-max"),
+        ("leak:native", "jvm", None, "find-native-memory jemalloc-dockerfile arena-max"),
+        ("allocator_gap", "ruby", None, "jemalloc-dockerfile arena-max trim-threshold"),
+        ("allocator_gap at_cap", None, STATIC, ""),
+        ("leak", None, "glibc", "find-the-leak"),
+        ("leak", "php", "glibc", "find-the-leak php-fpm-children"),
+        ("kills", None, None, "jemalloc-dockerfile"),
+    ],
+)
+def test_remedies_follow_the_cause_and_the_runtime(evidence, runtime, allocator, expected):
+    assert ids(*evidence.split(), runtime=runtime, allocator=allocator) == expected.split()
+
+
+@pytest.mark.parametrize(("runtime", "tool"), [("jvm", "jcmd"), ("go", "pprof")])
+def test_a_leak_gets_only_its_own_runtimes_tools(runtime, tool):
+    for kind in ("leak:heap", "leak:threads"):
+        (remedy,) = remedies_for([kind], runtime=runtime)
+        assert [name for name in ("jcmd", "pprof", "heaptrack") if name in remedy.snippet] == [tool]
+
+
+def test_options_with_spaces_stay_one_value_in_a_shell():
+    _, shrink = remedies_for(["retention:heap"], runtime="jvm", platform="heroku")
+    _, _, pair = shlex.split(shrink.snippet.splitlines()[-1])
+    assert pair.count("-XX:") == 3
 
 
 def test_the_runtime_and_the_loaded_allocator_rule_remedies_out():

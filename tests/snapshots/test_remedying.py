@@ -1,10 +1,17 @@
 import time
+from dataclasses import replace
 
+import msgspec
+import pytest
+
+from lowtide.analysis.advice.model import AllocatorGap, Change, HeapFlag, Setting
 from lowtide.findings.models import Finding
-from lowtide.units import DAY, iso
+from lowtide.types import Profile, Release, Runtime
+from lowtide.units import DAY, GIB, iso
+from tests.diagnosis.listings import PROGRAM, STACK, smaps
 from tests.support.changes import FIXED_ON_DAY_4, day, deployed
 from tests.support.snapshots import upload
-from tests.support.stored import analyzed, flat, refreshed
+from tests.support.stored import MONDAY, analyzed, flat, refreshed
 
 
 def offered(client, workload, **query):
@@ -23,11 +30,13 @@ def test_a_findings_remedies_narrow_with_the_runtime_and_then_a_snapshot(
     workload = analyzed(organization, flat(mib=1000))
     finding = workload.findings.get(kind="at_cap").pk
     assert f"diagnose?finding={finding}" in editor.get("/o/acme/findings/").text
-    assert "gunicorn-preload" in offered(editor, workload, finding=finding)
+    assert offered(editor, workload, finding=finding) == ["jemalloc-kubernetes", "arena-max"]
+    assert "gunicorn-preload" in offered(editor, workload, finding=finding, runtime="python")
     on_heroku = offered(editor, workload, finding=finding, runtime="node", platform="heroku")
     assert on_heroku == ["jemalloc-heroku", "arena-max", "node-heap-limit"]
     upload(editor, workload, fragmented)
-    assert offered(editor, workload, finding=finding) == ["jemalloc-kubernetes", "arena-max"]
+    remedies = offered(editor, workload, finding=finding, runtime="python")
+    assert remedies == ["jemalloc-kubernetes", "arena-max"]
 
 
 def test_a_leak_gets_an_allocator_only_with_arenas_in_evidence_and_then_not_first(
@@ -39,6 +48,59 @@ def test_a_leak_gets_an_allocator_only_with_arenas_in_evidence_and_then_not_firs
     upload(editor, workload, {"capture.txt": fragmented["capture.txt"]})
     remedies = offered(editor, workload, runtime="jvm")
     assert remedies == ["find-the-leak", "jemalloc-kubernetes", "arena-max"]
+
+
+def advise(workload, **fields):
+    stored = workload.advice
+    stored.document = msgspec.to_builtins(replace(stored.advice, **fields))
+    stored.save()
+
+
+def test_a_heap_leak_gets_no_allocator_for_arenas_or_an_estimate(organization, editor, fragmented):
+    workload = analyzed(organization, flat(mib=1000, profile=Profile(runtime=Runtime.JVM)))
+    Finding.of(organization).update(kind="leak", cause="heap")
+    upload(editor, workload, {"capture.txt": fragmented["capture.txt"]})
+    advise(workload, allocator_gap=AllocatorGap(GIB, GIB, False, "A guess."))
+    assert offered(editor, workload) == ["find-the-leak"]
+    assert "GC.class_histogram" in editor.get(f"/o/acme/workloads/{workload.pk}/diagnose").text
+
+
+def test_a_static_program_gets_no_allocator(organization, editor):
+    workload = analyzed(organization, flat(mib=1000))
+    upload(editor, workload, {"smaps": smaps(PROGRAM, STACK).encode()})
+    assert offered(editor, workload) == []
+
+
+@pytest.mark.parametrize(
+    ("preload", "first"), [("", "jemalloc-kubernetes"), ("libjemalloc.so.2", "jemalloc-decay")]
+)
+def test_a_gap_with_no_finding_leads_to_a_remedy_and_its_trial(
+    organization, viewer, preload, first
+):
+    releases = [Release("v1", MONDAY, settings={"LD_PRELOAD": preload})]
+    workload = analyzed(organization, flat(releases=releases))
+    assert offered(viewer, workload) == []
+    advise(workload, allocator_gap=AllocatorGap(GIB, GIB, True, "malloc holds 1 GiB more."))
+    assert offered(viewer, workload)[0] == first
+    assert f"remedy={first}#remedies" in viewer.get(workload.get_absolute_url()).text
+    page = viewer.get(f"/o/acme/workloads/{workload.pk}/diagnose").text
+    assert "lowtide trial --allocators" in page
+
+
+@pytest.mark.parametrize(
+    ("runtime", "flag", "lines"),
+    [
+        (Runtime.JVM, HeapFlag("JAVA_OPTS", "-Xmx6g", "-Xmx1g"), "in place of -Xmx6g\n-Xmx1g"),
+        (Runtime.GO, HeapFlag("GOMEMLIMIT", None, "1GiB", True), 'GOMEMLIMIT\n    value: "1GiB"'),
+    ],
+)
+def test_the_heap_remedy_gives_the_advices_flag(organization, viewer, runtime, flag, lines):
+    workload = analyzed(organization, flat(profile=Profile(runtime=runtime)))
+    advise(workload, heap_flags=(flag,), changes=(Change(Setting.LIMIT, 8 * GIB, 2 * GIB),))
+    page = viewer.get(f"/o/acme/workloads/{workload.pk}/diagnose")
+    ((remedy, _),) = page.context["panel"]["remedies"]
+    assert remedy.snippet.startswith("# Set the limit to 2 GiB in the same deploy.")
+    assert remedy.snippet.endswith(lines)
 
 
 def test_applying_relabels_the_deploy_for_good_and_leads_to_its_verdict(organization, editor):

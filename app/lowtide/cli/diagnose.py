@@ -11,7 +11,7 @@ from lowtide.cli.diagnose_output import print_diagnosis
 from lowtide.diagnosis.capture import capture_live
 from lowtide.diagnosis.diagnose import diagnose
 from lowtide.diagnosis.reading import MAX_BYTES
-from lowtide.diagnosis.remedies import PLATFORMS, remedies_for
+from lowtide.diagnosis.remedies import PLATFORMS, allocator_in, remedies_for
 from lowtide.units import InputError
 
 
@@ -27,9 +27,10 @@ def command(
 ) -> None:
     """Show where a process's memory is, and the likely cause.
 
-    A file may hold smaps, smaps_rollup, pmap -x, malloc_info, malloc_stats, jemalloc's or
-    tcmalloc's statistics, Node's process.memoryUsage() or a cgroup's memory.stat. `-` is standard
-    input. Give the earlier snapshot first. A number that names no file is a live process.
+    A file may hold smaps, smaps_rollup, pmap, /proc/PID/status, an allocator's statistics, jcmd's
+    VM.native_memory or GC.heap_info, Go's MemStats, Node's process.memoryUsage(), a cgroup's
+    memory.stat or `kubectl describe pod`. `-` is standard input. Give the earlier snapshot first.
+    A number that names no file is a live process.
     """
     if not targets and not pids:
         raise InputError("Give files to read, or the PID of a live process.")
@@ -39,7 +40,7 @@ def command(
         [cause.kind for cause in diagnosis.causes],
         runtime=diagnosis.runtime,
         platform=platform,
-        allocator=diagnosis.allocator,
+        allocator=allocator_in(diagnosis),
     )
     if as_json:
         click.echo(json.dumps({**asdict(diagnosis), "remedies": list(map(asdict, remedies))}))

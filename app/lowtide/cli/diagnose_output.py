@@ -5,7 +5,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from lowtide.diagnosis.model import REGION_LABELS, Diagnosis, Process, SideBySide
-from lowtide.diagnosis.processes import size_of
+from lowtide.diagnosis.processes import details_of, size_of
 from lowtide.diagnosis.remedies import Remedy
 from lowtide.units import format_bytes
 
@@ -23,8 +23,12 @@ def print_diagnosis(diagnosis: Diagnosis, remedies: list[Remedy], *, in_full: bo
     console.print(_processes(diagnosis.processes))
     if diagnosis.side_by_side:
         console.print("", _side_by_side(diagnosis.side_by_side))
-    elif itemised := [process for process in diagnosis.processes if process.regions]:
-        console.print("", _regions(sorted(itemised, key=size_of, reverse=True)[:MAX_ITEMISED]))
+    else:
+        by_size = sorted(diagnosis.processes, key=size_of, reverse=True)
+        if itemised := [process for process in by_size if process.regions]:
+            console.print("", _regions(itemised[:MAX_ITEMISED]))
+        if detailed := [process for process in by_size if details_of(process)]:
+            console.print("", _details(detailed[:MAX_ITEMISED]))
     for cause in diagnosis.causes:
         console.print(f"\n{cause.confidence.capitalize()}: {cause.summary}", style="bold")
         for fact in cause.evidence:
@@ -44,6 +48,8 @@ def print_diagnosis(diagnosis: Diagnosis, remedies: list[Remedy], *, in_full: bo
         console.print(f"\nRemedy: {remedy.title}", style="bold")
         console.print(remedy.snippet, soft_wrap=True, end="\n\n")  # Unwrapped, to be pasted.
         item(f"Price: {remedy.price}\nCheck: {remedy.check}")
+        if remedy.trial:
+            console.print(f"  Try it first: {remedy.trial}", soft_wrap=True)
 
 
 def _table(corner: str, *headings: str) -> Table:
@@ -68,13 +74,15 @@ def _processes(processes: list[Process]) -> Table:
             process.arenas_text,
             _size(process.rss_bytes),
             _size(process.pss_bytes),
-            _size(process.statistics.in_use_bytes if process.statistics else None),
+            _size(process.in_use_bytes),
+            *([f"({process.caveat})"] if process.caveat else []),
         )
     programs = [process for process in processes if not process.is_cgroup]
     if len(programs) > 1 and all(p.pss_bytes and p.files == programs[0].files for p in programs):
         rss = sum(process.rss_bytes or 0 for process in programs)
         pss = sum(process.pss_bytes or 0 for process in programs)
-        table.add_row(f"All {len(programs)}", "", "", _size(rss), _size(pss), style="bold")
+        caveat = ["", "(at least)"] if any(process.lacks for process in programs) else []
+        table.add_row(f"All {len(programs)}", "", "", _size(rss), _size(pss), *caveat, style="bold")
     return table
 
 
@@ -89,6 +97,14 @@ def _regions(processes: list[Process]) -> Table:
                 for process in processes
             ]
             table.add_row(label, *cells)
+    return table
+
+
+def _details(processes: list[Process]) -> Table:
+    table = _table("Reported", *(process.name for process in processes))
+    columns = [details_of(process) for process in processes]
+    for label in dict.fromkeys(label for column in columns for label in column):
+        table.add_row(label, *(_size(column.get(label)) for column in columns))
     return table
 
 

@@ -15,9 +15,13 @@ import psutil
 from lowtide.units import InputError
 
 CAPTURE_FILE = "lowtide-capture.txt"
+DEBUG_IMAGE = "busybox:1.37"
+DEBUG_SECONDS = 300  # An ephemeral container cannot be removed, so it has to end by itself.
+# Anyone may read a process's status, but its smaps takes the right to trace it.
 _PROCESS = (
     'echo; echo "==> /proc/$p/smaps <=="; grep ^Name: /proc/$p/status; '
-    'tr "\\0" "\\n" </proc/$p/environ | grep ^LD_PRELOAD=; cat /proc/$p/smaps'
+    'tr "\\0" "\\n" </proc/$p/environ | grep ^LD_PRELOAD=; '
+    'cat /proc/$p/smaps || grep -E "^(Vm|Rss|Threads)" /proc/$p/status'
 )
 CONTAINER_SCRIPT = (
     "{ for d in /proc/[0-9]*; do p=${d#/proc/}; [ $p = $$ ] && continue; "
@@ -33,13 +37,40 @@ class Capture:
 
     command: str
     paste: str | None = None
+    distroless: str | None = None  # In place of `command`, for an image with no shell.
 
 
 def kubernetes_capture(namespace: str, pod: str, container: str = "") -> Capture:
     """`pod` may also be a controller, such as `deployment/web`."""
     target = pod if "/" in pod and not pod.startswith("-") else f"pod/{pod}"
     words = ["kubectl", "exec", *_options(namespace=namespace, container=container), target]
-    return Capture(f"{shlex.join([*words, '--', 'sh', '-c', CONTAINER_SCRIPT])} > {CAPTURE_FILE}")
+    return Capture(
+        f"{shlex.join([*words, '--', 'sh', '-c', CONTAINER_SCRIPT])} > {CAPTURE_FILE}",
+        distroless=_debug_line(
+            namespace, target if target.startswith("pod/") else "pod/POD", container or "CONTAINER"
+        ),
+    )
+
+
+def _debug_line(namespace: str, pod: str, container: str) -> str:
+    """Runs the script in a container that sees the target's processes and may trace them.
+
+    By `exec`, since `kubectl debug` attaches late and would lose the top of the output.
+    """
+    where = shlex.join([*_options(namespace=namespace), pod])
+    debug = shlex.join(_options(target=container, image=DEBUG_IMAGE, profile="general"))
+    running = '{.status.ephemeralContainerStatuses[?(@.name==\\"$n\\")].state.running.startedAt}'
+    # Its own cgroup is not the target's, and where a pod shares processes, nor is PID 1's.
+    script = CONTAINER_SCRIPT.replace(
+        "cd /sys/fs/cgroup", "grep -qx pause /proc/1/comm || cd /proc/1/root/sys/fs/cgroup"
+    )
+    steps = (
+        "n=lowtide-$(date +%s)",
+        f"kubectl debug {where} --container=$n {debug} -- sleep {DEBUG_SECONDS}",
+        f'kubectl wait {where} --timeout=2m "--for=jsonpath={running}"',
+        f"kubectl exec {where} --container=$n -- sh -c {shlex.quote(script)} > {CAPTURE_FILE}",
+    )
+    return " &&\n".join(steps)
 
 
 def container_apps_capture(
@@ -84,7 +115,9 @@ def capture_live(pid: int) -> bytes:
 
 def _recorded_shell(words: list[str]) -> Capture:
     """For tools that want a terminal, and do not pass a script's quoting on."""
-    command = shlex.join(["script", "-qc", shlex.join(words), CAPTURE_FILE])
+    linux = shlex.join(["script", "-qc", shlex.join(words), CAPTURE_FILE])
+    bsd = shlex.join(["script", "-q", CAPTURE_FILE, *words])  # A Mac's has no -c.
+    command = f'if [ "$(uname)" = Linux ]; then {linux}\nelse {bsd}; fi'
     return Capture(command, f"{CONTAINER_SCRIPT}; exit")
 
 

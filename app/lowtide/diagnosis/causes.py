@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lowtide.diagnosis.libraries import OWN_HEAPS, PRELOADED_ALLOCATORS
-from lowtide.diagnosis.model import AllocatorStatistics, Cause, CauseKind, Process
+from lowtide.diagnosis.model import AllocatorStatistics, Cause, CauseKind, Heap, Process
 from lowtide.diagnosis.processes import size_of
 from lowtide.units import MIB, format_bytes, plural
 
@@ -22,14 +22,13 @@ class Bar:
 
 # Healthy threaded processes have arenas too, with about 1 MiB resident in each.
 ARENA_BARS = (Bar(16 * MIB, 0.3), Bar(64 * MIB, 0.1))
-# A healthy Node service can have two fifths of its memory in V8's heap.
-V8_BARS = (Bar(64 * MIB, 0.45), Bar(256 * MIB, 0.25))
 FREED_BAR = Bar(16 * MIB, 0.35)  # Allocators at their best keep up to a quarter spare.
-NATIVE_BAR = Bar(256 * MIB, 0.6)  # Node's own code and threads take up to 150 MiB.
 STACKS_BAR = Bar(64 * MIB, 0.3)
 CACHE_BAR = Bar(32 * MIB, 0.5)
 MAPPED_FILES_BAR = Bar(256 * MIB, 0.5)  # Above what a runtime's libraries take.
 SHARED_BAR = Bar(128 * MIB, 0.4)
+KERNEL_BAR = Bar(128 * MIB, 0.3)
+SWAP_BAR = Bar(64 * MIB, 0.25)
 ANONYMOUS_BAR = Bar(64 * MIB, 0.5)
 MOSTLY_IN_USE = 0.8  # From this share up, another allocator has little to give back.
 
@@ -40,13 +39,20 @@ def causes_in(process: Process) -> Iterator[Cause]:
         yield from _allocator_statistics(process, process.statistics)
     else:
         yield from _arena_mappings(process)
-    yield from _node(process)
+    yield from _oom_kill(process)
+    yield from _swap(process)
     yield from _plain_regions(process)
 
 
 def without_a_cause(process: Process) -> str:
     """What can still be said, where nothing clears a bar."""
     statistics, whole = process.statistics, size_of(process)
+    if process.restarts is not None:
+        return f"No OOM kill shows. {' '.join(_last_run(process))}"
+    if process.runtime in OWN_HEAPS and (account := _own_account(process)):
+        return f"By {OWN_HEAPS[process.runtime]}'s own account, {account}."
+    if ANONYMOUS_BAR.cleared(go_heap := process.regions.get("go_heap", 0), whole):
+        return f"{share(go_heap, whole)} is Go's heap. No malloc setting touches that."
     anonymous = sum(process.regions.get(region, 0) for region in ("main_heap", "other_anonymous"))
     large = not process.is_cgroup and ANONYMOUS_BAR.cleared(anonymous, whole)
     if large and process.runtime in OWN_HEAPS:
@@ -67,11 +73,21 @@ def without_a_cause(process: Process) -> str:
     return "These files point to no cause. That does not rule one out."
 
 
+def _own_account(process: Process) -> str:
+    heap = process.heap or Heap()
+    sizes = {
+        "{} is committed in all": process.committed_bytes,
+        "the heap takes {}": heap.committed_bytes,
+        "objects and garbage take {}": heap.used_bytes,
+    }
+    return "; ".join(words.format(format_bytes(size)) for words, size in sizes.items() if size)
+
+
 def share(part: int, whole: int) -> str:
     return f"{format_bytes(part)} of {format_bytes(whole)} ({min(1, part / max(whole, 1)):.0%})"
 
 
-def _cause(
+def cause_in(
     process: Process, kind: CauseKind, confidence: str, size: int | None, summary: str, *facts: str
 ) -> Cause:
     return Cause(kind, confidence, summary, list(facts), [process.name], size)
@@ -81,14 +97,43 @@ def _failed_preload(process: Process) -> Iterator[Cause]:
     requested = process.requested_preload or ""
     wanted = [name for name in PRELOADED_ALLOCATORS if name in requested]
     if wanted and process.allocator and process.allocator not in wanted:
-        yield _cause(
+        yield cause_in(
             process, CauseKind.PRELOAD_FAILED, "likely", None,
             f"{wanted[0]} was asked for, but the process runs on {process.allocator}.",
             f"LD_PRELOAD names {requested}, which was not loaded.",
         )  # fmt: skip
 
 
-def _heavy_arenas(process: Process) -> list[str]:
+def _oom_kill(process: Process) -> Iterator[Cause]:
+    if process.exit_reason == "OOMKilled":
+        limit = process.limit_bytes
+        under = f", with a limit of {format_bytes(limit)}" if limit else ""
+        yield cause_in(
+            process, CauseKind.OOM_KILLED, "likely", None,
+            f"The container was OOMKilled{under}.", *_last_run(process),
+        )  # fmt: skip
+
+
+def _last_run(process: Process) -> Iterator[str]:
+    if process.restarts is not None:
+        yield f"It has had {plural(process.restarts, 'restart')}."
+    if process.exit_code is not None:
+        yield f"Its last run ended with exit code {process.exit_code}."
+    if process.exit_code == 137 and process.exit_reason != "OOMKilled":
+        yield "That is SIGKILL, which a failed probe or an unreported OOM kill can both send."
+
+
+def _swap(process: Process) -> Iterator[Cause]:
+    swap = process.swap_bytes or 0
+    if SWAP_BAR.cleared(swap, whole := swap + size_of(process)):
+        yield cause_in(
+            process, CauseKind.SWAPPED, "likely", swap,
+            "Much of the memory is swapped out, so RSS understates it.",
+            f"{share(swap, whole)} is in swap.",
+        )  # fmt: skip
+
+
+def heavy_arenas(process: Process) -> list[str]:
     """The evidence that much is resident in glibc's arenas, if it is."""
     size, whole = process.regions.get("glibc_arenas", 0), size_of(process)
     heaps = process.arena_heaps or 0
@@ -98,8 +143,8 @@ def _heavy_arenas(process: Process) -> list[str]:
 
 
 def _arena_mappings(process: Process) -> Iterator[Cause]:
-    if evidence := _heavy_arenas(process):
-        yield _cause(
+    if evidence := heavy_arenas(process):
+        yield cause_in(
             process, CauseKind.GLIBC_ARENAS, "possible", process.regions["glibc_arenas"],
             "glibc's arenas hold much of the memory: fragmentation, or a leak in threads.",
             *evidence,
@@ -113,7 +158,9 @@ def _allocator_statistics(process: Process, statistics: AllocatorStatistics) -> 
     freed = resident - in_use
     arenas = process.arenas or 0
     facts = [f"The program uses {share(in_use, held)} that {process.allocator} holds."]
-    facts += _heavy_arenas(process)
+    facts += heavy_arenas(process)
+    if statistics.wrapped:
+        facts.append("A 32-bit counter wrapped at 4 GiB. These are the least sizes that fit.")
     if FREED_BAR.cleared(freed, resident):
         freed_in_arenas = statistics.arena_held_bytes - statistics.arena_in_use_bytes
         if arenas >= 2 and 3 * freed_in_arenas >= held - in_use:
@@ -123,44 +170,14 @@ def _allocator_statistics(process: Process, statistics: AllocatorStatistics) -> 
         else:
             kind = CauseKind.ALLOCATOR_RETENTION
             summary = f"{process.allocator} keeps memory that the program has freed."
-        yield _cause(process, kind, "likely", freed, summary, *facts)
+        confidence = "possible" if statistics.wrapped else "likely"
+        yield cause_in(process, kind, confidence, freed, summary, *facts)
     elif in_use >= MOSTLY_IN_USE * held and any(
         bar.cleared(statistics.arena_in_use_bytes, size_of(process)) for bar in ARENA_BARS
     ):
-        yield _cause(
+        yield cause_in(
             process, CauseKind.LIVE_GROWTH, "possible", in_use,
             "The arenas are full of live data: a leak or a cache, which no allocator cures.",
-            *facts,
-        )  # fmt: skip
-
-
-def _node(process: Process) -> Iterator[Cause]:
-    heap, whole = process.regions.get("v8_pages", 0), size_of(process)
-    record = process.node_records[-1] if process.node_records else None
-    facts = []
-    if process.v8_pages:
-        facts.append(f"{plural(process.v8_pages, 'mapping')} of exactly 256 KiB are V8's pages.")
-    if record:
-        heap = max(heap, min(record.heap_total_bytes, whole))
-        used = share(record.heap_used_bytes, record.heap_total_bytes)
-        facts.append(f"heapUsed, which counts garbage too, is {used}.")
-    if any(bar.cleared(heap, whole) for bar in V8_BARS):
-        yield _cause(
-            process, CauseKind.V8_HEAP, "likely", heap,
-            "V8's heap holds much of the memory. No malloc setting touches it.",
-            f"{share(heap, whole)} is V8's heap.", *facts,
-        )  # fmt: skip
-        return
-    heap_in_view = record or (process.runtime == "node" and process.cut_short is False)
-    native = whole - heap - process.regions.get("files", 0) - process.regions.get("shared", 0)
-    if heap_in_view and not _heavy_arenas(process) and NATIVE_BAR.cleared(native, whole):
-        facts = [f"{share(native, whole)} is outside it."]
-        if record and record.external_bytes:
-            external = format_bytes(record.external_bytes)
-            facts.append(f"Buffers and other external memory are {external}.")
-        yield _cause(
-            process, CauseKind.NATIVE_MEMORY, "possible", native,
-            "Most memory is outside the heap that V8 reports: buffers, malloc or spare pages.",
             *facts,
         )  # fmt: skip
 
@@ -179,6 +196,17 @@ def _plain_regions(process: Process) -> Iterator[Cause]:
             "is shared memory",
         ),
         (
+            "reclaimable_slab", KERNEL_BAR, CauseKind.RECLAIMABLE_SLAB,
+            "The kernel's cache of file names and inodes holds much of the memory. It counts "
+            "toward the working set, but the kernel takes it back when it must.",
+            "is reclaimable slab",
+        ),
+        (
+            "kernel", KERNEL_BAR, CauseKind.KERNEL_MEMORY,
+            "The kernel holds much of the memory, for sockets, page tables or its own objects.",
+            "is the kernel's",
+        ),
+        (
             "stacks", STACKS_BAR, CauseKind.THREAD_STACKS,
             "Threads' stacks hold much of the memory.",
             "is stacks",
@@ -187,4 +215,4 @@ def _plain_regions(process: Process) -> Iterator[Cause]:
     for region, bar, kind, summary, words in rules:
         size = process.regions.get(region, 0)
         if bar.cleared(size, whole):
-            yield _cause(process, kind, "likely", size, summary, f"{share(size, whole)} {words}.")
+            yield cause_in(process, kind, "likely", size, summary, f"{share(size, whole)} {words}.")

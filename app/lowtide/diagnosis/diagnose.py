@@ -6,8 +6,9 @@ from dataclasses import replace
 from lowtide.diagnosis.causes import causes_in, without_a_cause
 from lowtide.diagnosis.group_causes import live_growth, unshared_workers
 from lowtide.diagnosis.model import Cause, Diagnosis
-from lowtide.diagnosis.processes import gather_processes, side_by_side, size_of
+from lowtide.diagnosis.processes import gather_processes, largest_of, side_by_side
 from lowtide.diagnosis.reading import MAX_BYTES, read_files
+from lowtide.diagnosis.runtime_causes import runtime_causes
 from lowtide.diagnosis.unknowns import unknowns_of
 
 
@@ -18,10 +19,11 @@ def diagnose(files: Iterable[tuple[str, bytes]], max_bytes: int = MAX_BYTES) -> 
         [
             *live_growth(processes),
             *(cause for process in processes for cause in causes_in(process)),
+            *(cause for process in processes for cause in runtime_causes(process)),
             *unshared_workers(processes),
         ]
     )
-    largest = max(processes, key=lambda process: (not process.is_cgroup, size_of(process)))
+    largest = largest_of(processes)
     return Diagnosis(
         summary=causes[0].summary if causes else without_a_cause(largest),
         runtime=largest.runtime,

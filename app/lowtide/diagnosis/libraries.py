@@ -19,7 +19,7 @@ _RUNTIMES = {
     "python": r"python[\d.]*[dmt]?$|libpython|gunicorn|uwsgi",
     "dotnet": r"libcoreclr\.so",
 }
-RUNTIMES = (*_RUNTIMES, "go")  # Go maps no file of its own, and is known by its heap's address.
+RUNTIMES = (*_RUNTIMES, "go")  # Go maps no file of its own, and is known by its heap's shape.
 OWN_HEAPS = {"jvm": "the JVM", "dotnet": ".NET", "go": "Go"}  # Their objects bypass malloc.
 
 

@@ -1,23 +1,25 @@
 """Works out which snapshots show the same process, and which processes belong together."""
 
 from collections import Counter
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from itertools import takewhile
 from typing import Any
 
 from lowtide.diagnosis.model import (
     REGION_LABELS,
     Difference,
+    Heap,
     Memory,
     Process,
     SideBySide,
     Snapshot,
 )
+from lowtide.diagnosis.readers.allocators import COUNTER_RANGE
 from lowtide.units import KIB
 
 SAME_MOMENT_RATIO = 0.9  # Two tools run one after the other on a busy process agree this well.
 MIN_FORK_SHARED_BYTES = 256 * KIB  # A fork shares at least this with its parent for good.
-_BY_DETAIL = ("smaps", "pmap", "smaps_rollup", "node_memory_usage")
+_BY_DETAIL = ("smaps", "pmap_extended", "pmap", "smaps_rollup", "status", "node_memory_usage")
 
 
 def gather_processes(snapshots: list[Snapshot]) -> tuple[list[Snapshot], list[Process]]:
@@ -43,7 +45,13 @@ def gather_processes(snapshots: list[Snapshot]) -> tuple[list[Snapshot], list[Pr
 
 def size_of(memory: Memory) -> int:
     held = memory.statistics.held_bytes if memory.statistics else 0
-    return memory.rss_bytes or sum(memory.regions.values()) or held
+    heap = (memory.heap.committed_bytes or memory.heap.used_bytes or 0) if memory.heap else 0
+    return memory.rss_bytes or sum(memory.regions.values()) or memory.committed_bytes or held + heap
+
+
+def largest_of(processes: list[Process]) -> Process:
+    """The one that a diagnosis is about: a process if there is any, and not its cgroup."""
+    return max(processes, key=lambda process: (not process.is_cgroup, size_of(process)))
 
 
 def same_layout(one: Memory, other: Memory) -> bool:
@@ -84,7 +92,7 @@ def side_by_side(processes: list[Process]) -> SideBySide | None:
         return None
     (first_name, first), (second_name, second) = sides.items()
     # A region that one side lacks is empty there, unless that side is not itemised.
-    itemised = all(process.regions and "unlisted" not in process.regions for process in chosen)
+    itemised = all(p.regions and "unlisted" not in p.regions and not p.lacks for p in chosen)
     regions = list(REGION_LABELS.values())
     rows = [
         Difference(label, first[label], second[label])
@@ -95,16 +103,33 @@ def side_by_side(processes: list[Process]) -> SideBySide | None:
     return SideBySide(first_name, second_name, rows) if rows else None
 
 
+def details_of(process: Process) -> dict[str, int]:
+    """Sizes that only some formats give, by their labels."""
+    statistics, heap = process.statistics, process.heap or Heap()
+    record = process.node_records[-1] if process.node_records else None
+    sizes = {
+        "Peak RSS": process.peak_rss_bytes,
+        "Swap": process.swap_bytes or None,
+        "Held by the allocator": statistics.held_bytes if statistics else None,
+        "In use by the program": statistics.in_use_bytes if statistics else None,
+        "Committed in all": process.committed_bytes,
+        "Heap committed": heap.committed_bytes,
+        "Heap in use": heap.used_bytes,
+        "Heap idle and not released": heap.idle_bytes,
+        **{f"{name} committed": size for name, size in process.committed_parts.items()},
+        "V8 heapTotal": record.heap_total_bytes if record else None,
+        "V8 heapUsed": record.heap_used_bytes if record else None,
+        "V8 external": record.external_bytes if record else None,
+    }
+    return {label: size for label, size in sizes.items() if size is not None}
+
+
 def _figures(process: Process) -> dict[str, int]:
+    if process.lacks:  # Its sums would differ from the other side's by what was cut.
+        return details_of(process)
     figures = {REGION_LABELS[region]: size for region, size in process.regions.items()}
     figures |= {"RSS": process.rss_bytes or 0, "PSS": process.pss_bytes or 0}
-    if process.statistics:
-        figures["Held by the allocator"] = process.statistics.held_bytes
-        figures["In use by the program"] = process.statistics.in_use_bytes
-    if process.node_records:
-        figures["V8 heapUsed"] = process.node_records[-1].heap_used_bytes
-        figures["V8 external"] = process.node_records[-1].external_bytes or 0
-    return figures
+    return figures | details_of(process)
 
 
 def _detail(snapshot: Snapshot) -> tuple[bool, int]:
@@ -113,7 +138,7 @@ def _detail(snapshot: Snapshot) -> tuple[bool, int]:
 
 
 def _is_cgroup(snapshot: Snapshot) -> bool:
-    return snapshot.format.startswith("cgroup")
+    return snapshot.format.startswith(("cgroup", "pod"))
 
 
 def _fits(one: Snapshot, other: Snapshot) -> bool:
@@ -154,6 +179,8 @@ def _process(group: list[Snapshot], per_file: Counter[str]) -> Process:
     if per_file[first.file] > 1:
         label = (first.program or "process") + (f" ({first.pid})" if first.pid else "")
         name = "cgroup" if _is_cgroup(first) else label
+        if first.format == "pod_description":
+            name = first.program or "container"
         name += f" in {first.file}" if len(per_file) > 1 else ""
     files = list(dict.fromkeys(snapshot.file for snapshot in group))
     return Process(name=name, is_cgroup=_is_cgroup(first), files=files, **_facts(group))
@@ -167,5 +194,18 @@ def _facts(group: list[Snapshot]) -> dict[str, Any]:
         if (value := getattr(snapshot, field.name)) not in (None, [], {})
     }
     # Mappings show heaps, of which a large arena has several; the allocator knows its arenas.
-    facts["arenas"] = next((s.arenas for s in group if s.statistics), facts.get("arenas"))
+    counted = (s.arenas for s in group if s.statistics and s.arenas is not None)
+    facts["arenas"] = next(counted, facts.get("arenas"))
+    facts["lacks"] = next((s.lacks for s in group if s.rss_bytes), None)  # Goes with that total.
+    if heaps := [asdict(s.heap) for s in group if s.heap]:
+        facts["heap"] = Heap(**{k: v for h in heaps for k, v in h.items() if v is not None})
+    if any(s.format == "malloc_stats" for s in group) and _hides_a_wrap(Memory(**facts)):
+        facts["statistics"] = replace(facts["statistics"], wrapped=True)
     return facts
+
+
+def _hides_a_wrap(memory: Memory) -> bool:
+    """Counters that have both wrapped look sound, but far more is resident than they allow."""
+    resident = sum(memory.regions.get(region, 0) for region in ("main_heap", "glibc_arenas"))
+    held = memory.statistics.held_bytes if memory.statistics else resident
+    return resident > max(COUNTER_RANGE / 2, held / SAME_MOMENT_RATIO)

@@ -8,32 +8,38 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 from lowtide.diagnosis.model import Snapshot
-from lowtide.diagnosis.readers import allocators, cgroup, node, pmap, smaps
+from lowtide.diagnosis.readers import allocators, cgroup, go, jvm, node, pmap, pod, smaps, status
 from lowtide.units import MIB, InputError, format_bytes
 
 MAX_BYTES = 128 * MIB  # Of all files, unpacked. The kernel's default 65,530 mappings make 50 MB.
 MAX_SNAPSHOTS = 1000
 FORMATS = (
-    "smaps, smaps_rollup, pmap -x, glibc's malloc_info and malloc_stats, jemalloc's statistics "
-    "(text or JSON), tcmalloc's, Node's process.memoryUsage() and cgroup memory.stat, "
-    "gzipped or not"
+    "smaps, smaps_rollup, pmap -x or -X, /proc/PID/status, the statistics of glibc, jemalloc and "
+    "tcmalloc, jcmd's VM.native_memory and GC.heap_info, Go's MemStats, Node's "
+    "process.memoryUsage(), cgroup memory.stat and kubectl describe pod, gzipped or not"
 )
 _READERS = (
     smaps.read_smaps,
     pmap.read_pmap,
+    status.read_status,
     allocators.read_malloc_info,
     allocators.read_malloc_stats,
     allocators.read_jemalloc,
     allocators.read_tcmalloc,
     allocators.read_loader_error,
     node.read_memory_usage,
+    jvm.read_native_memory,
+    jvm.read_heap_info,
+    go.read_mem_stats,
     cgroup.read_memory_stat,
+    pod.read_pod_description,
 )
 _HEADING = re.compile(r"\n==> (.{1,500}) <==[ \t]*+$", re.MULTILINE)  # As `head` and `tail` print.
 _TERMINAL_CODE = re.compile(r"[\0-\x08\x0e-\x1f](?:\[[0-9;?]{0,20}[a-zA-Z])?")
 _PID = re.compile(r"/proc/(\d{1,7})/")
 _PROGRAM = re.compile(r"^Name:\t(.{1,100})", re.MULTILINE)
 _PRELOAD = re.compile(r"^LD_PRELOAD=(.{1,1000})", re.MULTILINE)
+_SELF_NAMED = ("status", "pod_description")  # One file may hold several, each with its name.
 PREAMBLE_CHARACTERS = 4096  # A capture puts the two lines above before a process's mappings.
 
 
@@ -87,7 +93,7 @@ def _read_text(text: str) -> Iterator[Snapshot]:
             for snapshot in reader(section):
                 if pid:
                     snapshot.pid = int(pid[1])
-                if program:
+                if program and snapshot.format not in _SELF_NAMED:
                     snapshot.program = program[1]
                 if preload:
                     snapshot.requested_preload = preload[1]

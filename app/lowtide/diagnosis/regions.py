@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
+from lowtide.diagnosis.go_heap import FIXED_HEAPS, go_heap
 from lowtide.diagnosis.libraries import allocator_of, file_name, runtime_of
+from lowtide.diagnosis.mapping import Mapping
 from lowtide.diagnosis.model import Snapshot
-from lowtide.units import GIB, KIB, MIB, InputError
+from lowtide.units import GIB, KIB, MIB
 
 ARENA_HEAP_BYTES = 64 * MIB  # glibc's HEAP_MAX_SIZE, which is also each heap's alignment.
 ARENA_HEAP_BYTES_32_BIT = MIB
@@ -20,42 +21,7 @@ MAX_HEAP_GAP_BYTES = GIB + 64 * MIB  # The kernel starts the main heap this near
 LOWEST_MMAP_ADDRESS = 2**38  # On 64 bits. A JVM's heap lies below.
 PROGRAM_ADDRESSES = range(0x55 << 40, 0x66 << 40)  # Position-independent programs, on x86-64.
 V8_ADDRESSES = range(2**32, 2**46)  # V8 picks its own, below the kernel's.
-GO_HEAPS = (range(0xC0 << 32, 0x100 << 32), range(0x40 << 32, 0x50 << 32))  # x86-64, arm64.
 LAYOUT_SIZE = 8
-MAX_MAPPINGS = 500_000  # Of one process. The kernel allows 65,530 unless told otherwise.
-
-
-@dataclass(slots=True)
-class Mapping:
-    start: int
-    end: int
-    permissions: str  # As in smaps: "rw-p".
-    name: str  # Empty when anonymous.
-    resident: int
-    anonymous: int = 0  # Of a file's mapping, the pages that were copied on write.
-    region: str = ""
-
-    @property
-    def size(self) -> int:
-        return self.end - self.start
-
-    @property
-    def is_data(self) -> bool:
-        # Old 32-bit kernels make all readable memory executable.
-        return not self.name and self.permissions in ("rw-p", "rwxp")
-
-    @property
-    def is_reserved(self) -> bool:
-        return not self.name and self.permissions == "---p"
-
-    @property
-    def is_file(self) -> bool:
-        return bool(self.name) and not self.name.startswith("[")
-
-
-def check_count(mappings: int) -> None:
-    if mappings > MAX_MAPPINGS:
-        raise InputError(f"A process has over {MAX_MAPPINGS:,} mappings. Give its smaps_rollup.")
 
 
 def describe(snapshot: Snapshot, mappings: list[Mapping]) -> Snapshot:
@@ -63,12 +29,11 @@ def describe(snapshot: Snapshot, mappings: list[Mapping]) -> Snapshot:
     mappings = sorted(mappings, key=lambda mapping: mapping.start)
     files = [mapping for mapping in mappings if mapping.is_file]
     names = {mapping.name for mapping in files}
-    program = next((m for m in files if "x" in m.permissions and ".so" not in m.name), None)
+    program = next((mapping for mapping in files if mapping.is_program), None)
     snapshot.program = snapshot.program or (file_name(program.name) if program else None)
     snapshot.runtime = runtime_of([snapshot.program or ""]) or runtime_of(names)
-    go_starts = [heap.start for heap in GO_HEAPS]
-    if not snapshot.runtime and any(m.is_data and m.start in go_starts for m in mappings):
-        snapshot.runtime = "go"
+    for mapping in [] if snapshot.runtime else go_heap(mappings):
+        snapshot.runtime, mapping.region = "go", "go_heap"
     # The highest libraries are loaded first, so a parent and its forks all have them.
     libraries = [mapping.start for mapping in files if ".so" in mapping.name]
     ends = [mapping.end for mapping in mappings if mapping.end < 2**63][-3:]
@@ -119,10 +84,10 @@ def _mark_arenas(snapshot: Snapshot, mappings: list[Mapping], library: str | Non
 
 
 def _may_start_heap(mapping: Mapping, heap_bytes: int) -> bool:
-    if not mapping.is_data or mapping.start % heap_bytes:
+    if not mapping.is_data or mapping.region or mapping.start % heap_bytes:
         return False
     return heap_bytes == ARENA_HEAP_BYTES_32_BIT or (
-        mapping.start >= LOWEST_MMAP_ADDRESS and not any(mapping.start in go for go in GO_HEAPS)
+        mapping.start >= LOWEST_MMAP_ADDRESS and not any(mapping.start in go for go in FIXED_HEAPS)
     )
 
 

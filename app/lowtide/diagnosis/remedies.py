@@ -6,9 +6,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cache
 from importlib.resources import files
+from itertools import product
 from typing import Any, NamedTuple
 
+from lowtide.diagnosis.libraries import OWN_HEAPS
+from lowtide.diagnosis.model import Diagnosis
+from lowtide.diagnosis.processes import largest_of
+
 PLATFORMS = ("kubernetes", "container-apps", "docker", "systemd", "heroku")
+STATIC = "static"  # As an allocator: the program brings its own, which nothing outside reaches.
+# These say that memory is short, and not what holds it.
+SYMPTOMS = ("at_cap", "kills", "oom_killed", "outlier", "relapse", "retention")
+_NO_EXPLANATION = (*SYMPTOMS, "preload_failed", "allocator_gap", "heap_advice")
+_SHOWN_BY_MALLOC = ("glibc_arenas", "allocator_retention", "retention:allocator", "preload_failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +29,7 @@ class Remedy:
     snippet: str
     price: str
     check: str
+    trial: str  # The command that tries it before it is deployed, if there is one.
 
 
 class ContainerApp(NamedTuple):
@@ -33,52 +44,80 @@ def remedies_for(
     platform: str | None = None,
     allocator: str | None = None,
     app: ContainerApp | None = None,
+    advised_heap: str = "",
 ) -> list[Remedy]:
-    """Remedies for kinds of finding or of cause, those of the first kind first.
+    """Remedies for kinds of evidence, as remedies.toml lists them, those of the first kind first.
 
-    An unknown runtime or allocator rules nothing out. An unknown platform gets a Dockerfile.
-    Where there is a diagnosis, pass its causes and not the finding's kind.
+    A runtime's remedies need it to be known. An unknown allocator is taken for glibc's, and an
+    unknown platform gets a Dockerfile. `advised_heap` replaces the snippet that sizes a heap.
     """
-    platform = platform or "docker"
+    kinds, platform = list(kinds), platform or "docker"
+    explained = any(kind in _kinds() and kind not in _NO_EXPLANATION for kind in kinds)
     chosen: dict[str, Remedy] = {}
-    for kind in kinds:
-        for entry in _catalogue():
-            if (
-                kind in entry["for"]
-                and _allows(entry, "runtimes", runtime)
-                and _allows(entry, "allocators", allocator)
-                and _allows(entry, "platforms", platform)
-            ):
-                chosen.setdefault(entry["id"], _remedy(entry, platform, app))
+    for kind, entry in product(kinds, _catalogue()):
+        facts = {"runtimes": runtime, "allocators": allocator or "glibc", "platforms": platform}
+        if (
+            kind in entry["for"]
+            and not (explained and kind in SYMPTOMS)
+            and all(value in entry.get(name, [value]) for name, value in facts.items())
+            and (entry["change"] != "allocator" or _malloc_in_play(kind, runtime, allocator))
+        ):
+            if advised_heap and "heap_advice" in entry["for"]:
+                entry = entry | {"snippet": advised_heap, "environment": {}}
+            chosen.setdefault(entry["id"], _remedy(entry, runtime, platform, app))
     return list(chosen.values())
 
 
 def remedy_by_id(remedy_id: str) -> Remedy | None:
     entry = next((entry for entry in _catalogue() if entry["id"] == remedy_id), None)
-    return _remedy(entry, "docker", None) if entry else None
+    return _remedy(entry, None, "docker", None) if entry else None
+
+
+def allocator_in(diagnosis: Diagnosis) -> str | None:
+    return STATIC if largest_of(diagnosis.processes).is_static else diagnosis.allocator
+
+
+def _malloc_in_play(kind: str, runtime: str | None, allocator: str | None) -> bool:
+    if runtime not in OWN_HEAPS or kind in _SHOWN_BY_MALLOC:
+        return True
+    # Most Go programs are static, so there a C library has to be seen.
+    return kind not in SYMPTOMS and (runtime != "go" or allocator is not None)
+
+
+@cache
+def _data() -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("remedies.toml").read_text("utf-8"))
 
 
 @cache
 def _catalogue() -> list[dict[str, Any]]:
-    data = tomllib.loads(files(__package__).joinpath("remedies.toml").read_text("utf-8"))
-    return [{**data["common"].get(entry.get("like"), {}), **entry} for entry in data["remedy"]]
+    return [_data()["common"].get(entry.get("like"), {}) | entry for entry in _data()["remedy"]]
 
 
-def _allows(entry: dict[str, Any], condition: str, value: str | None) -> bool:
-    return value is None or value in entry.get(condition, [value])
+@cache
+def _kinds() -> set[str]:
+    return {*_data()["needs_nothing"], *(kind for entry in _catalogue() for kind in entry["for"])}
 
 
-def _remedy(entry: dict[str, Any], platform: str, app: ContainerApp | None) -> Remedy:
-    parts = [entry.get("snippet", "").strip()]
+def _remedy(
+    entry: dict[str, Any], runtime: str | None, platform: str, app: ContainerApp | None
+) -> Remedy:
+    parts = [entry.get("snippets", {}).get(runtime, entry.get("snippet", "")).strip()]
     if entry.get("environment"):
-        parts.append(_setting(entry["environment"], platform, app or ContainerApp()))
-    values = entry | {"snippet": "\n\n".join(filter(None, parts))}
+        parts.append(setting(entry["environment"], platform, app))
+    trial = entry.get("trial", "")
+    values = entry | {
+        "snippet": "\n\n".join(filter(None, parts)),
+        "trial": trial and f"lowtide trial {trial} --load './send-traffic.sh' -- START_COMMAND",
+    }
     return Remedy(**{field.name: values[field.name].strip() for field in fields(Remedy)})
 
 
-def _setting(environment: dict[str, str], platform: str, app: ContainerApp) -> str:
+def setting(environment: dict[str, str], platform: str | None, app: ContainerApp | None) -> str:
     """Environment variables, as the platform sets them."""
     pairs = [f"{name}={value}" for name, value in environment.items()]
+    quoted = [f"{name}={shlex.quote(value)}" for name, value in environment.items()]
+    app = app or ContainerApp()
     match platform:
         case "kubernetes":
             rows = [
@@ -88,12 +127,12 @@ def _setting(environment: dict[str, str], platform: str, app: ContainerApp) -> s
         case "container-apps":
             target = shlex.join([f"--name={app.name}", f"--resource-group={app.resource_group}"])
             update = f"az containerapp update {target} --set-env-vars"
-            lines = [" \\\n  ".join([update, *pairs])]
+            lines = [" \\\n  ".join([update, *quoted])]
         case "systemd":
             rows = [f'Environment="{pair}"' for pair in pairs]
             lines = ["# systemctl edit SERVICE, then systemctl restart SERVICE", "[Service]", *rows]
         case "heroku":
-            lines = [f"heroku config:set {' '.join(pairs)}"]
+            lines = [f"heroku config:set {' '.join(quoted)}"]
         case _:
-            lines = ["# Dockerfile", *(f"ENV {pair}" for pair in pairs)]
+            lines = ["# Dockerfile", *(f"ENV {pair}" for pair in quoted)]
     return "\n".join(lines)

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from lowtide.diagnosis.libraries import allocator_of
+from lowtide.diagnosis.go_heap import go_heap
+from lowtide.diagnosis.libraries import allocator_of, runtime_of
+from lowtide.diagnosis.mapping import Mapping
 from lowtide.units import KIB, InputError
 
 _SMAPS = "smaps_rollup" if Path("/proc/self/smaps_rollup").exists() else "smaps"  # Linux < 4.14.
@@ -68,11 +70,29 @@ def read_memory(pids: Iterable[int]) -> Reading | None:
 
 
 def loaded_allocator(pid: int) -> str | None:
+    return allocator_of(line for line in _maps(pid) if ".so" in line)
+
+
+def allocator_and_runtime(pid: int) -> tuple[str | None, str | None]:
+    lines = _maps(pid)
+    paths = {line[line.index("/") :] for line in lines if "/" in line}
+    runtime = runtime_of(paths)
+    if not runtime and go_heap([_mapping(line) for line in lines if "/" not in line]):
+        runtime = "go"
+    return allocator_of(path for path in paths if ".so" in path), runtime
+
+
+def _maps(pid: int) -> list[str]:
     try:
-        maps = _proc(pid, "maps").decode(errors="replace")
+        return _proc(pid, "maps").decode(errors="replace").split("\n")[:-1]
     except OSError:
-        return None
-    return allocator_of(line for line in maps.splitlines() if ".so" in line)
+        return []
+
+
+def _mapping(line: str) -> Mapping:
+    addresses, permissions, _, _, _, *name = line.split(maxsplit=5)
+    start, end = (int(address, 16) for address in addresses.split("-"))
+    return Mapping(start, end, permissions, "".join(name), resident=0)
 
 
 def _rss_and_pss(pid: int) -> tuple[int, int | None]:

@@ -7,7 +7,7 @@ from lowtide.diagnosis.model import Cause, CauseKind, Process, Unknown
 from lowtide.diagnosis.processes import size_of
 
 MINOR_SHARE = 0.25  # Of the largest process. Questions about an init or a sidecar only distract.
-_SMAPS = "The whole of /proc/PID/smaps, or `lowtide diagnose PID`."
+_SMAPS = "The whole of /proc/PID/smaps, or `lowtide diagnose PID`, as its user or as root."
 _TRIAL = "A run of `lowtide trial`, which shows whether another allocator holds less."
 _MALLOC_STATS = (
     "The allocator's own figures, which go to the process's stderr: "
@@ -17,7 +17,7 @@ _MALLOC_STATS = (
 _HEAP_FIGURES = {
     "jvm": "`jcmd PID GC.heap_info`, after `jcmd PID GC.run`.",
     "dotnet": "`dotnet-counters monitor -p PID`, for the size of the GC heap.",
-    "go": "HeapAlloc and HeapIdle in runtime.MemStats, or a profile from /debug/pprof/heap.",
+    "go": "`curl 'HOST/debug/pprof/heap?gc=1&debug=1'`, or runtime.MemStats after runtime.GC().",
 }
 # mimalloc's release builds do not count the bytes in use.
 _STATISTICS = {
@@ -61,7 +61,14 @@ def _of_process(process: Process, kinds: set[CauseKind]) -> Iterator[Unknown]:
             "Which allocator is in use: glibc's figures are all zero, so it is another.", _SMAPS
         )
         return
-    if process.cut_short:
+    if process.statistics and process.statistics.wrapped:
+        yield Unknown(
+            "The true sizes: a 32-bit counter wrapped, and each may be larger by 4 GiB or more.",
+            "malloc_info, whose counters do not wrap.",
+        )
+    if process.lacks:
+        yield Unknown(f"The true total: the listing lacks {process.lacks}.", _SMAPS)
+    elif process.cut_short:
         yield Unknown(
             "What the missing rows hold. The listing is cut short, so its parts are lower bounds, "
             "and small mappings such as V8's pages are hidden.",
@@ -76,7 +83,7 @@ def _of_process(process: Process, kinds: set[CauseKind]) -> Iterator[Unknown]:
             f"How much of {OWN_HEAPS[process.runtime]}'s heap is live objects.",
             _HEAP_FIGURES[process.runtime],
         )
-    elif process.allocator is None and process.cut_short is False:
+    elif process.is_static:
         yield Unknown(
             "Which allocator is in use: a static program brings its own, and ignores LD_PRELOAD.",
             "The options that it was linked with.",

@@ -28,6 +28,12 @@ def loaded_now(workload: Workload) -> Loaded | None:
     return loaded_in(snapshot) if snapshot else None
 
 
+def asked_for(workload: Workload) -> str | None:
+    """By the newest release's LD_PRELOAD."""
+    releases = list(read_releases(workload).values())
+    return allocator_of(split_preload(_preload(releases[-1] if releases else None)))
+
+
 def loaded_in(snapshot: Snapshot) -> Loaded | None:
     if not snapshot.allocator:
         return None
@@ -44,7 +50,11 @@ def _release_of(snapshot: Snapshot) -> Release | None:
     return own[-1] if own else None
 
 
+def _preload(release: Release | None) -> str:
+    return (release.settings or {}).get("LD_PRELOAD", "") if release else ""
+
+
 def _failed_preload(release: Release | None, allocator: str) -> str | None:
-    preload = (release.settings or {}).get("LD_PRELOAD", "") if release else ""
+    preload = _preload(release)
     asked = allocator_of(split_preload(preload))
     return preload if asked in PRELOADED_ALLOCATORS and asked != allocator else None

@@ -1,33 +1,12 @@
-"""Remedies that fit a workload's evidence, and marking one as applied."""
+"""Marking a remedy as applied."""
 
 from django.db import transaction
 
-from lowtide.analysis.finding import FindingKind
-from lowtide.diagnosis.model import CauseKind, Diagnosis
 from lowtide.diagnosis.remedies import Remedy
 from lowtide.findings.explaining import NEAR_SECONDS
-from lowtide.findings.models import Finding
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation, AnnotationKind, Workload
-from lowtide.snapshots.allocators import Loaded
 from lowtide.snapshots.models import AppliedRemedy
-
-
-def kinds_to_remedy(
-    findings: list[Finding], diagnosis: Diagnosis | None, loaded: Loaded | None
-) -> list[str]:
-    """Causes where there are any, since findings are only symptoms."""
-    causes = diagnosis.causes if diagnosis else []
-    # It comes first, since the cure has been chosen already and only has to load.
-    failed = [cause.kind for cause in causes if cause.kind == CauseKind.PRELOAD_FAILED]
-    if loaded and loaded.failed_preload:
-        failed.append(CauseKind.PRELOAD_FAILED)
-    named: list[str] = [cause.kind for cause in causes]
-    if any(finding.kind == FindingKind.LEAK for finding in findings):
-        # Live data and fragmentation both fill arenas and climb, so a possible cause goes last.
-        sure: list[str] = [cause.kind for cause in causes if cause.confidence == "likely"]
-        return [*failed, *sure, FindingKind.LEAK, *named]
-    return [*failed, *(named or [finding.kind for finding in findings])]
 
 
 @transaction.atomic

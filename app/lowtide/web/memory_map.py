@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from lowtide.diagnosis.model import REGION_LABELS, Process
-from lowtide.diagnosis.processes import size_of
+from lowtide.diagnosis.processes import details_of, size_of
 
 MAX_BARS = 12  # The table has every process.
 LABELLED_PERCENT = 12  # A narrower piece has no room for its name.
@@ -28,6 +28,10 @@ class Row(NamedTuple):
     total: int
     pieces: list[Piece]
     cells: list[int | None]  # In step with the map's regions.
+
+    @property
+    def details(self) -> dict[str, int]:
+        return details_of(self.process)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The remedies panel, and "I applied this"."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -18,8 +20,9 @@ from lowtide.fleet.models import CHANGE_KINDS, Annotation, Workload
 from lowtide.jobs import queue
 from lowtide.snapshots.allocators import Loaded
 from lowtide.snapshots.capturing import container_app_of, platform_of
+from lowtide.snapshots.evidence import advised_heap, kinds_to_remedy, runtime_and_allocator
 from lowtide.snapshots.models import AppliedRemedy
-from lowtide.snapshots.remedying import kinds_to_remedy, mark_applied
+from lowtide.snapshots.remedying import mark_applied
 from lowtide.web.access import PageRequest, page
 from lowtide.web.forms import TimeField
 
@@ -27,30 +30,37 @@ RECENT_CHANGES = 8
 
 
 def remedies_panel(
-    request: PageRequest,
     workload: Workload,
     findings: list[Finding],
     diagnosis: Diagnosis | None,
     loaded: Loaded | None,
+    query: Mapping[str, Any],
 ) -> dict[str, Any]:
     """The viewer may say the runtime and platform, where the evidence does not or is wrong."""
-    runtime, platform = request.GET.get("runtime"), request.GET.get("platform")
-    if runtime not in RUNTIMES:
-        runtime = diagnosis.runtime if diagnosis else None
+    runtime, allocator = runtime_and_allocator(workload, diagnosis, loaded)
+    said, platform = query.get("runtime"), query.get("platform")
+    platform = platform if platform in PLATFORMS else platform_of(workload)
+    stored = getattr(workload, "advice", None)
+    advice, app = stored.advice if stored else None, container_app_of(workload)
+    if said in RUNTIMES and said != runtime:
+        # The advice's flags are another runtime's.
+        runtime, advice = said, replace(advice, heap_flags=()) if advice else None
     remedies = remedies_for(
-        kinds_to_remedy(findings, diagnosis, loaded),
+        kinds_to_remedy(findings, diagnosis, loaded, advice),
         runtime=runtime,
-        platform=platform if platform in PLATFORMS else platform_of(workload),
-        allocator=loaded.allocator if loaded else None,
-        app=container_app_of(workload),
+        platform=platform,
+        allocator=allocator,
+        app=app,
+        advised_heap=advised_heap(advice, platform, app),
     )
-    rows = AppliedRemedy.of(request.organization).filter(
+    rows = AppliedRemedy.of(workload.organization_id).filter(
         workload=workload, annotation__in=annotations_on(workload)
     )
     applied = {row.remedy: row.annotation for row in rows.select_related("annotation")}
     return {
         "remedies": [(remedy, applied.get(remedy.id)) for remedy in remedies],
-        "worth_a_trial": any(remedy.change == "allocator" for remedy in remedies),
+        "caused": [finding for finding in findings if finding.cause],
+        "gap": advice.allocator_gap if advice and any(r.trial for r in remedies) else None,
         "runtime": runtime,
         "runtimes": [(name, name) for name in RUNTIMES],
         "platforms": [(name, name) for name in PLATFORMS],

@@ -94,7 +94,7 @@ def diagnose_page(request: PageRequest, pk: int) -> HttpResponse:
         "loaded": loaded,
         "symptoms": symptoms,
         "evidence": evidence,
-        "panel": remedies_panel(request, workload, symptoms, diagnosis, loaded),
+        "panel": remedies_panel(workload, symptoms, diagnosis, loaded, request.GET),
     }
     return render(request, "snapshots/diagnose.html", context)
 
@@ -116,7 +116,7 @@ def snapshot_page(request: PageRequest, pk: int) -> HttpResponse:
         "files": snapshot.files.defer("packed").order_by("pk"),
         "others": _listed(workload).exclude(pk=pk),
         "symptoms": symptoms,
-        "panel": remedies_panel(request, workload, symptoms, diagnosis, loaded),
+        "panel": remedies_panel(workload, symptoms, diagnosis, loaded, request.GET),
     }
     return render(request, "snapshots/snapshot.html", context)
 
@@ -139,7 +139,10 @@ def delete(request: PageRequest, pk: int) -> HttpResponse:
 
 def snapshots_panel(workload: Workload) -> dict[str, Any]:
     latest = _listed(workload)[:SNAPSHOTS_ON_WORKLOAD_PAGE]
-    return {"snapshots": latest, "loaded": loaded_now(workload)}
+    symptoms, loaded = _symptoms(workload), loaded_now(workload)
+    evidence = _evidence(workload, symptoms)
+    panel = remedies_panel(workload, symptoms, evidence.diagnosis if evidence else None, loaded, {})
+    return {"snapshots": latest, "loaded": loaded, "remedies": panel["remedies"]}
 
 
 def snapshot_marks(request: PageRequest, window: Window) -> list[dict[str, Any]]:

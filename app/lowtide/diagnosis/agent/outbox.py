@@ -111,12 +111,14 @@ class Outbox:
         workloads: dict[str, dict[str, Any]] = {}
         series: dict[tuple[str, str, int], list[dict[str, Any]]] = {}
         for at, replicas, sizes in rounds:
-            for index, (name, replica, started_at, allocator) in enumerate(replicas):
+            for index, (name, replica, started_at, allocator, runtime) in enumerate(replicas):
                 if name not in workloads:
                     key = {"scope": self._scope, "namespace": "", "kind": "Process", "name": name}
                     workloads[name] = {**key, "container": "", "allocator": None, "replicas": []}
                 workload = workloads[name]
                 workload["allocator"] = allocator or workload["allocator"]
+                if runtime not in (None, "php"):  # The API names only runtimes with metrics.
+                    workload["runtime"] = runtime
                 if (life := (name, replica, started_at)) not in series:
                     series[life] = [
                         {"metric": m, "times": [], "values": []} for m in ("rss", "pss")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from lowtide.diagnosis.sampler import ProcessTable, Reading, loaded_allocator, read_memory
+from lowtide.diagnosis.sampler import ProcessTable, Reading, allocator_and_runtime, read_memory
 
 
 class Replica(NamedTuple):
@@ -20,6 +20,7 @@ class Replica(NamedTuple):
     name: str
     started_at: int
     allocator: str | None
+    runtime: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +52,9 @@ class Watcher:
                 tree = [root, *table.descendants(root)]
                 # The agent is often started by the process that it watches.
                 if reading := read_memory(pid for pid in tree if pid != os.getpid()):
-                    allocator = loaded_allocator(reading.largest_pid)
+                    loaded = allocator_and_runtime(reading.largest_pid)
                     name = sys.intern(f"{self._host}/{root}")
-                    readings[Replica(group.name, name, started_at, allocator)] = reading
+                    readings[Replica(group.name, name, started_at, *loaded)] = reading
         return readings
 
 

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 
 from lowtide.diagnosis.model import AllocatorStatistics, Snapshot
 
+COUNTER_RANGE = 2**32  # malloc_stats prints 32-bit counters, which wrap at 4 GiB.
+Sizes = tuple[int, int]  # Held, and in use.
+
 _MALLOC_INFO_FIGURE = re.compile(
     r"<(?:total|system) type=.(fast|rest|mmap|current).(?: count=.\d{1,18}.)? size=.(\d{1,18})"
 )
@@ -35,7 +38,7 @@ def read_malloc_info(text: str) -> Iterator[Snapshot]:
         yield _glibc_snapshot("malloc_info", total, heaps[1:])
 
 
-def _malloc_info_sizes(part: str) -> tuple[int, int]:
+def _malloc_info_sizes(part: str) -> Sizes:
     sizes = {name: int(size) for name, size in _MALLOC_INFO_FIGURE.findall(part)}
     held = sizes.get("current", 0) + sizes.get("mmap", 0)
     return held, max(0, held - sizes.get("fast", 0) - sizes.get("rest", 0))
@@ -44,23 +47,40 @@ def _malloc_info_sizes(part: str) -> tuple[int, int]:
 def read_malloc_stats(text: str) -> Iterator[Snapshot]:
     if "in use bytes" not in text:
         return
-    arenas: dict[int, tuple[int, int]] = {}
+    arenas: dict[int, Sizes] = {}
     last = None
     for number, held, in_use in _MALLOC_STATS_BLOCK.findall(text):
         if number:
             arenas[int(number)] = int(held), int(in_use)
-        elif arenas:
+        else:
             last, arenas = ((int(held), int(in_use)), arenas), {}
-    if last:
-        (total_held, total_in_use), arenas = last
-        # The totals are 32-bit counters that wrap at 4 GiB; the arenas' own seldom do.
-        total_held = max(total_held, sum(held for held, _ in arenas.values()))
-        total_in_use = max(total_in_use, sum(in_use for _, in_use in arenas.values()))
-        others = [sizes for number, sizes in arenas.items() if number]
-        yield _glibc_snapshot("malloc_stats", (total_held, total_in_use), others)
+    if not last:
+        return
+    printed, arenas = last
+    arenas = {number: _unwrapped(sizes) for number, sizes in arenas.items()}
+    total = _unwrapped_total(printed, list(arenas.values()))
+    snapshot = _glibc_snapshot("malloc_stats", total, [arenas[n] for n in arenas if n])
+    if snapshot.statistics:
+        snapshot.statistics.wrapped = total[0] - printed[0] >= COUNTER_RANGE
+        snapshot.arenas = max(arenas, default=None)  # They are numbered, and the top may be cut.
+    yield snapshot
 
 
-def _glibc_snapshot(form: str, total: tuple[int, int], others: list[tuple[int, int]]) -> Snapshot:
+def _unwrapped(sizes: Sizes) -> Sizes:
+    """More in use than is held means that the count of what is held has wrapped."""
+    held, in_use = sizes
+    return held + COUNTER_RANGE * (in_use > held), in_use
+
+
+def _unwrapped_total(printed: Sizes, arenas: list[Sizes]) -> Sizes:
+    held, in_use = sum(sizes[0] for sizes in arenas), sum(sizes[1] for sizes in arenas)
+    mapped = (printed[0] - held) % COUNTER_RANGE
+    if arenas and mapped == (printed[1] - in_use) % COUNTER_RANGE:  # Each total adds mmap's blocks.
+        return held + mapped, in_use + mapped
+    return _unwrapped((max(printed[0], held), max(printed[1], in_use)))
+
+
+def _glibc_snapshot(form: str, total: Sizes, others: list[Sizes]) -> Snapshot:
     if not any(total):  # glibc still answers, with zeros, when another allocator has replaced it.
         return Snapshot(format=form, arenas=0)
     statistics = AllocatorStatistics(

@@ -1,11 +1,13 @@
-"""`pmap -x` from procps, old and new, and BusyBox: whole, sorted, cut short or with a prompt."""
+"""`pmap` from procps, old and new, and BusyBox: whole, sorted, cut short or with a prompt."""
 
 import re
 from collections.abc import Iterator
 
 from lowtide.diagnosis.libraries import file_name
+from lowtide.diagnosis.mapping import Mapping, check_count
 from lowtide.diagnosis.model import Snapshot
-from lowtide.diagnosis.regions import Mapping, check_count, describe
+from lowtide.diagnosis.readers import pmap_extended
+from lowtide.diagnosis.regions import describe
 from lowtide.units import KIB
 
 _TITLE = re.compile(r"^[ \t]*+(\d{1,7}):[ \t]++(\S++).*", re.MULTILINE)
@@ -19,18 +21,24 @@ _TOTAL = re.compile(
 
 
 def read_pmap(text: str) -> Iterator[Snapshot]:
-    if not _ROW.search(text):
+    if _ROW.search(text):
+        form, read_listing = "pmap", _read_listing
+    elif pmap_extended.ROW.search(text):
+        form, read_listing = "pmap_extended", pmap_extended.read_listing
+    else:
         return
     titles = list(_TITLE.finditer(text))
     # Sorting moves the title among the rows, so only a second title parts two processes.
     cuts = [0, *(title.start() for title in titles[1:]), len(text)]
     for index, title in enumerate(titles or [None]):
-        listing = text[cuts[index] : cuts[index + 1]]
-        if snapshot := _read_listing(listing, title):
+        empty = Snapshot(format=form)
+        if title:
+            empty.pid, empty.program = int(title[1]), file_name(title[2]).strip("{}:")[:100]
+        if snapshot := read_listing(text[cuts[index] : cuts[index + 1]], empty):
             yield snapshot
 
 
-def _read_listing(text: str, title: re.Match[str] | None) -> Snapshot | None:
+def _read_listing(text: str, snapshot: Snapshot) -> Snapshot | None:
     mappings: dict[int, Mapping] = {}
     measured = proportional = False
     repeated: list[Mapping] = []  # One that grows while pmap reads is listed, and summed, twice.
@@ -52,9 +60,6 @@ def _read_listing(text: str, title: re.Match[str] | None) -> Snapshot | None:
         return None
 
     rows = list(mappings.values())
-    snapshot = Snapshot(format="pmap")
-    if title:
-        snapshot.pid, snapshot.program = int(title[1]), file_name(title[2]).strip("{}:")[:100]
     if total := _TOTAL.search(text):
         snapshot.cut_short = sum(row.size for row in rows + repeated) < int(total[1]) * KIB * 0.99
         totals = [
@@ -81,13 +86,13 @@ def _looks_whole(rows: list[Mapping]) -> bool:
     """A whole listing has the stack and the program's code, and rows with nothing resident."""
     return (
         any(row.name == "[stack]" for row in rows)
-        and any(row.is_file and "x" in row.permissions and ".so" not in row.name for row in rows)
+        and any(row.is_program for row in rows)
         and any(row.resident == 0 for row in rows)
     )
 
 
 def _name(column: str) -> str:
     name = column.strip()
-    if name.startswith("["):
+    if name.startswith("[") and not name.startswith("[anon:"):
         name = name.replace(" ", "")
-    return "" if name.startswith("[anon") else name
+    return "" if name == "[anon]" else name
