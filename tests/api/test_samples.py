@@ -98,3 +98,18 @@ def test_a_sender_cannot_make_sources_without_end(api, monkeypatch):
     push(api, workload(), source="one")
     push(api, workload(), source="two", status=422)
     push(api, workload(), source="one")
+
+
+def test_runtime_metrics_are_pushed_like_memory_and_an_unmeasured_heap_is_left_out(
+    api, organization
+):
+    times = [MONDAY, MONDAY + 60]
+    series = [
+        {"metric": metric, "times": times, "values": values}
+        for metric, values in (("rss", [9, 9]), ("heap_live", [0, 5]), ("threads", [7, 8]))
+    ]
+    (pk,) = push(api, workload(series=series) | {"runtime": "jvm"})["workloads"]
+    assert Workload.of(organization).get(pk=pk).profile["runtime"] == "jvm"
+    assert api.get("workloads/api/series?metric=heap_live")["series"][0]["values"] == [5]
+    assert api.get("workloads/api/series?metric=threads")["unit"] == "threads"
+    push(api, workload() | {"runtime": "cobol"}, status=422)

@@ -5,6 +5,8 @@ import pytest
 
 from lowtide.fleet.annotations import annotations_on, save_annotation
 from lowtide.fleet.models import SourceKind
+from lowtide.store.models import StoredRelease
+from lowtide.store.releases import read_releases
 from lowtide.types import Event, EventKind, Release, Span
 from lowtide.units import DAY, GIB, HOUR
 from tests.support.stored import MONDAY, analyzed, flat, refreshed, write
@@ -100,3 +102,17 @@ def test_collecting_again_keeps_a_persons_edit_and_deletion(organization):
     save_annotation(incident)
     write(organization, flat(releases=[FIRST, second(image="x")], events=[kill(NOON + HOUR + 60)]))
     assert marks(refreshed(workload)) == [("allocator", NOON, "jemalloc in the image")]
+
+
+def test_settings_that_an_older_lowtide_did_not_keep_are_no_change(organization):
+    workload = analyzed(organization, flat(releases=[FIRST, second()]))
+    for row in StoredRelease.on(workload):
+        del row.spec["settings_version"]
+        row.save()
+    analyzed(organization, flat(releases=[second(settings={"GOGC": "50"})]))
+    assert [one.settings for one in read_releases(workload).values()] == [{}, {"GOGC": "50"}]
+    third = second(key="c", at=NOON + HOUR, settings={"GOGC": "80"})
+    assert marks(analyzed(organization, flat(releases=[third]))) == [
+        ("deploy", NOON, "b"),
+        ("allocator", NOON + HOUR, "GOGC: 50 → 80"),
+    ]

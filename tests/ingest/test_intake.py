@@ -8,7 +8,7 @@ from lowtide.ingest.rules import admits
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.store.reading import Window
-from lowtide.types import Event, EventKind, Platform, Profile, Release, WorkloadKey
+from lowtide.types import Event, EventKind, Platform, Profile, Release, Runtime, WorkloadKey
 from lowtide.units import DAY, HOUR, InputError
 from tests.support.stored import MONDAY, analyzed, flat, write
 
@@ -33,6 +33,15 @@ def test_a_source_adds_to_the_profile_without_wiping_what_another_said(organizat
     )
     workload = write(organization, flat(profile=Profile(environment="prod")), name="other")
     assert Window(workload).history().profile == Profile(Platform.KUBERNETES, "shop", "prod", 70)
+
+
+def test_a_runtime_is_kept_and_is_no_news_whether_or_not_a_batch_names_it(organization):
+    analyzed(organization, flat(profile=Profile(team="shop")))
+    for runtime in (Runtime.JVM, None):
+        workload = write(organization, flat(profile=Profile(team="shop", runtime=runtime)))
+        assert not is_news(organization)
+    write(organization, flat(profile=Profile(runtime=Runtime.GO)), backfill=True)
+    assert Window(workload).history().profile.runtime is Runtime.JVM
 
 
 def test_backfill_does_not_bring_back_an_old_team(organization):

@@ -1,6 +1,6 @@
 import pytest
 
-from lowtide.sources.container_spec import describe_release
+from lowtide.sources.container_spec import comparable, describe_release, digest
 
 
 def release(*command, **environment):
@@ -14,6 +14,11 @@ def test_only_the_variables_that_tune_memory_are_kept():
         "GLIBC_TUNABLES": "glibc.malloc.arena_max=2",
         "PYTHONMALLOC": "malloc",
         "GOMEMLIMIT": "900MiB",
+        "GOGC": "50",
+        "DOTNET_GCHeapHardLimit": "0x20000000",
+        "COMPlus_GCHeapHardLimitPercent": "4B",
+        "DOTNET_gcServer": "0",
+        "DOTNET_GCConserveMemory": "5",
     }
     assert release(**tuning, DATABASE_URL="postgres://u:hunter2@db").settings == tuning
 
@@ -26,6 +31,7 @@ def test_only_the_variables_that_tune_memory_are_kept():
         ("JAVA_OPTS", "-Xms1g -Ddb.password=hunter2\n-Xmx2g", "-Xms1g -Xmx2g"),
         ("JAVA_TOOL_OPTIONS", "'-XX:MaxRAMPercentage=75.0'", "-XX:MaxRAMPercentage=75.0"),
         ("JDK_JAVA_OPTIONS", "-XX:OnOutOfMemoryError=hunter2 -XX:+UseZGC", "-XX:+UseZGC"),
+        ("_JAVA_OPTIONS", "-Dk=v -XX:+ExitOnOutOfMemoryError", "-XX:+ExitOnOutOfMemoryError"),
         ("ES_JAVA_OPTS", "-Xmx$(HEAP)m -Xmxhunter2", "-Xmx$(HEAP)m"),
         ("JAVA_OPTS", "-Ddb.password=hunter2", None),
         ("JAVA_OPTS", None, None),
@@ -66,3 +72,11 @@ def test_a_new_heap_size_is_not_also_a_new_command():
 )
 def test_the_worker_count_comes_from_the_usual_flags_and_variables(command, environment, workers):
     assert release(*command.split(), **environment).workers == workers
+
+
+def test_keeping_more_settings_changes_nothing_that_identified_a_release():
+    exits = "-XX:+ExitOnOutOfMemoryError"
+    found = release("sh", "-c", f"GOGC=50 java {exits} -Xmx1g", JAVA_OPTS=exits)
+    assert found.settings == {"GOGC": "50", "JAVA_OPTS": exits, "command line": f"{exits} -Xmx1g"}
+    assert found.command_digest == digest(f"sh -c GOGC=50 java {exits}")
+    assert comparable(found).settings == {"command line": "-Xmx1g"}

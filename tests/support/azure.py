@@ -29,6 +29,11 @@ SECRET = "stand-in-client-secret"
 PAGE_SIZE = 100
 READ_BUCKET, READS_PER_SECOND = 250, 25  # Resource Manager's, for each subscription.
 PER_REPLICA = ("WorkingSetBytes", "UsageNanoCores", "RestartCount")
+JAVA_DIMENSIONS = {  # Besides the revision, the pod and the container.
+    **dict.fromkeys(("JvmMemoryUsed", "JvmMemoryCommitted", "JvmMemoryLimit"), "poolName poolType"),
+    "JvmBufferMemoryUsage": "poolName",
+    "JvmThreadCount": "daemon threadState",
+}
 PADDED_WITH_ZEROS = ("RestartCount", "Requests")
 
 stamp = lru_cache(maxsize=4096)(iso)
@@ -210,6 +215,7 @@ class Azure:
         if too_old or start >= stop or (filter and "ResponseTime" in names):
             raise HttpError(400, "BadRequest")
         minutes, aggregations = range(start, stop, MINUTE), query["aggregation"].lower().split(",")
+        step = {"PT1M": MINUTE, "PT5M": 5 * MINUTE}[query["interval"]]
         metrics = []
         for name in names:
             code = self.failed_metrics.get(name, "Success")
@@ -220,7 +226,12 @@ class Azure:
                         {"name": {"value": key, "localizedValue": key}, "value": value}
                         for key, value in dimensions.items()
                     ],
-                    "data": [_point(name, at, values.get(at), aggregations) for at in minutes],
+                    "data": [
+                        _point(name, at, values.get(at), aggregations)
+                        if step == MINUTE
+                        else _summed_up(values, at, step, aggregations)
+                        for at in range(start - start % step, stop, step)
+                    ],
                 }
                 for dimensions, values in found[: int(query.get("top", 10))]
             ]
@@ -228,7 +239,7 @@ class Azure:
             metrics.append(
                 {"id": id, "name": {"value": name}, "timeseries": timeseries, "errorCode": code}
             )
-        return {"interval": "PT1M", "value": metrics}
+        return {"interval": query["interval"], "value": metrics}
 
     def _logs(self, workspace, body, **_):
         """Understands a table, `where` with `contains`, and `project`."""
@@ -311,7 +322,10 @@ def _app_json(app):
             "provisioningState": "Succeeded",
             "workloadProfileName": app.workload_profile,
             "latestRevisionName": latest,
-            "configuration": {"ingress": {"external": True} if app.requests else None},
+            "configuration": {
+                "ingress": {"external": True} if app.requests else None,
+                "runtime": {"java": {"enableMetrics": True}} if app.java_metrics else None,
+            },
             "template": {"containers": containers, "scale": {"rules": app.scale_rules or None}},
         },
     }
@@ -323,6 +337,8 @@ def _series(app, name, minutes, filter):
         return [({}, app.requests)]
     if name == "ResponseTime":
         return [({}, {at: 42.5 for at in minutes if app.requests.get(at)})]
+    if name in JAVA_DIMENSIONS:
+        return _java_series(app, name, re.findall(r"(\w+) eq '\*'", filter))
     if name not in PER_REPLICA or "podName eq '*'" not in (filter or ""):
         raise HttpError(400, "BadRequest")
     found = []
@@ -333,6 +349,25 @@ def _series(app, name, minutes, filter):
             dimensions = {"revisionname": replica.revision, "podname": replica.name}
             found.append((dimensions, values[PER_REPLICA.index(name)]))
     return found
+
+
+def _java_series(app, name, split):
+    if not set(split) <= {"revisionName", "podName", "container", *JAVA_DIMENSIONS[name].split()}:
+        raise HttpError(400, "BadRequest")
+    return [
+        ({key.lower(): {"podName": replica.name, **dimensions}[key] for key in split}, values)
+        for replica in app.replicas
+        for metric, dimensions, values in replica.java
+        if metric == name
+    ]
+
+
+def _summed_up(values, at, step, aggregations):
+    found = [values[minute] for minute in range(at, at + step, MINUTE) if minute in values]
+    if not found:
+        return {"timeStamp": stamp(at)}
+    sums = {"minimum": min(found), "average": sum(found) / len(found), "maximum": max(found)}
+    return {"timeStamp": stamp(at), **{kind: float(sums[kind]) for kind in aggregations}}
 
 
 def _point(name, at, value, aggregations):

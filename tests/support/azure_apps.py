@@ -27,6 +27,7 @@ class Replica:
     memory: dict
     restarts: dict = field(default_factory=dict)
     nanocores: int = 250_000_000
+    java: list = field(default_factory=list)  # Each is (metric, dimensions, values by minute).
 
 
 @dataclass
@@ -41,6 +42,7 @@ class App:
     requests: dict = field(default_factory=dict)  # By minute.
     revisions: list = field(default_factory=list)  # Each is (name, created, containers).
     replicas: list = field(default_factory=list)
+    java_metrics: bool = False
 
     @property
     def id(self):

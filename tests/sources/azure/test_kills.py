@@ -40,6 +40,12 @@ def test_an_end_is_told_once_and_only_as_surely_as_the_log_says(
     assert ends(Poll(azure)) == ([(AT, kind)] if kind else [])
 
 
+def test_a_crash_has_its_exit_code(azure, replica):
+    azure.log_end(AT, replica, "3")
+    (event,) = Poll(azure).only.events
+    assert (event.kind, event.detail) == (EventKind.CRASH, "Container web exited with code 3")
+
+
 def test_exit_137_after_a_failed_probe_is_a_probe_kill(azure, replica):
     notice = "Container web failed liveness probe, will be restarted"
     azure.logs["ContainerAppSystemLogs_CL"].append((AT, replica.name, notice))

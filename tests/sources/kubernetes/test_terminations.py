@@ -79,6 +79,14 @@ def test_a_probe_kill_does_not_come_back_as_another_kind(cluster, namespace, eve
     assert events_after(status(started=at - 299, last=termination(at - 300, "Error"))) == []
 
 
+def test_a_crash_has_its_exit_code_even_once_events_have_expired(cluster, namespace, at):
+    cluster.add_pod(namespace, "api", PROBED)
+    crashed = status(started=at - 2 * HOUR, last=termination(at - 2 * HOUR, "Error", 3))
+    cluster.set_status(namespace, "api", containerStatuses=[crashed])
+    [event] = poll(cluster, namespace)[0].events
+    assert (event.kind, event.detail) == (EventKind.CRASH, "Error (exit code 3)")
+
+
 def test_an_oom_with_no_restart_and_no_metrics_has_its_limit(cluster, namespace, events_after, at):
     cluster.add_pod(namespace, "api", restartPolicy="Never")
     assert events_after(status(ended=termination(at)), phase="Failed") == [(EventKind.OOM_KILL, at)]

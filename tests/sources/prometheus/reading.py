@@ -1,6 +1,6 @@
 """Runs the collector, and puts its batches together."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lowtide.sources.base import Access
 from lowtide.sources.prometheus.collector import PrometheusCollector
@@ -36,6 +36,8 @@ class Fleet:
         self.warnings += batch.warnings
         for part in batch.histories:
             whole = self.histories.setdefault(part.key, History(part.key, profile=part.profile))
+            if part.profile.runtime:
+                whole.profile = replace(whole.profile, runtime=part.profile.runtime)
             for name in ("series", "spans", "events", "releases"):
                 getattr(whole, name).extend(getattr(part, name))
 

@@ -48,6 +48,9 @@ def url(request):
         (40, "OOMKilled", 137),
         (50, "Error", 143),
     )
+    add_pod(metrics, "heap", (10, "Error", 3))
+    add_pod(metrics, "no-reason", (10, "Error", 3))
+    del metrics.series[-2]  # Its reason, as a keep-list may drop it.
     add_pod(metrics, "worker", counted_at=at(10))
     add_pod(metrics, "both", (10.5, "OOMKilled", 137), counted_at=at(10))
     for namespace in ("old", "dated"):
@@ -88,6 +91,13 @@ def events(fleet, **key):
 
 def test_exit_137_alone_is_a_kill_and_not_an_oom_kill(fleet):
     assert events(fleet, namespace="probe") == [(at(10), EventKind.KILL)]
+
+
+@pytest.mark.parametrize("namespace", ["heap", "no-reason"])
+def test_a_crash_has_its_exit_code(fleet, namespace):
+    (event,) = fleet.one(namespace=namespace).events
+    assert event.kind is EventKind.CRASH
+    assert event.detail.endswith("(exit code 3)")
 
 
 def test_each_restart_takes_the_reason_of_its_own_time(fleet):

@@ -29,6 +29,7 @@ class App:
     region: str
     profile: Profile
     has_ingress: bool
+    has_java_metrics: bool
     latest_revision: str
     latest_size: Size
     created_at: int
@@ -116,12 +117,15 @@ def _list_apps(
 def _app(item: Any, options: AzureOptions) -> App:
     properties, stamps = item["properties"], item.get("systemData") or {}
     template = properties.get("template") or {}
+    configuration = properties.get("configuration") or {}
+    java = (configuration.get("runtime") or {}).get("java") or {}
     changed = properties.get("provisioningState") == "Succeeded" and stamps.get("lastModifiedAt")
     return App(
         id=AppId.parse(item["id"]),
         region=re.sub(r"[^a-z0-9]", "", item["location"].lower()),  # "East US" becomes a host name.
         profile=_profile(item, template, options),
-        has_ingress=bool((properties.get("configuration") or {}).get("ingress")),
+        has_ingress=bool(configuration.get("ingress")),
+        has_java_metrics=bool(java.get("enableMetrics")),
         latest_revision=(properties.get("latestRevisionName") or "").lower(),
         latest_size=_size(template),
         created_at=parse_time(stamps.get("createdAt") or "0"),

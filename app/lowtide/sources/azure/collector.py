@@ -6,17 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
-from lowtide.sources.azure import histories
+from lowtide.sources.azure import histories, java
 from lowtide.sources.azure.apps import App, Revision, discover_apps, read_revisions, workload_keys
 from lowtide.sources.azure.clients import Clients, RefusedError
 from lowtide.sources.azure.kills import read_kills
 from lowtide.sources.azure.metrics import REPLICAS, TRAFFIC, MetricsReader, Readings, batches
 from lowtide.sources.azure.options import AzureOptions, split_list
-from lowtide.sources.azure.replies import AppMetrics
+from lowtide.sources.azure.replies import AppId, AppMetrics
 from lowtide.sources.azure.restarts import LOOKBACK_SECONDS
 from lowtide.sources.azure.transport import ThrottledError
 from lowtide.sources.base import Batch, Collector, SourceError
-from lowtide.types import BlindSpot, History
+from lowtide.sources.runtimes.reports import Exported
+from lowtide.types import BlindSpot, History, Runtime
 from lowtide.units import DAY, MINUTE
 
 RETENTION_SECONDS = 93 * DAY
@@ -82,8 +83,12 @@ class _Poll:
         try:
             self._reader.read(apps, REPLICAS, first - LOOKBACK_SECONDS, stop, readings)
             self._read_traffic(apps, first, stop, readings)
+            inside = self._read_java(apps, readings)
             for app in apps:
                 if app.id in readings.apps and (history := self._history(app, readings)):
+                    if series := java.runtime_series(inside.get(app.id, []), history):
+                        history.series += series
+                        history.profile = replace(history.profile, runtime=Runtime.JVM)
                     batch.histories.append(history)
         except SourceError as error:
             readings.errors.append(error)
@@ -96,6 +101,25 @@ class _Poll:
                 self._reader.read(serving, TRAFFIC, first, stop, readings)
             except SourceError as error:  # Memory is worth having without it.
                 readings.errors.append(error)
+
+    def _read_java(self, apps: list[App], readings: Readings) -> dict[AppId, list[Exported]]:
+        """A failure is only a warning, so that it does not hold memory back."""
+        running = {id for id, metrics in readings.apps.items() if metrics.series}
+        asked = [app for app in apps if app.has_java_metrics and app.id in running]
+        first, stop = (at // java.STEP * java.STEP for at in (self._start, self._end + MINUTE))
+        own = Readings()
+        try:
+            for query in java.QUERIES if asked and first < stop else ():
+                self._reader.read(asked, query, first, stop, own)
+        except SourceError as error:
+            own.errors.append(error)
+        readings.errors += [error for error in own.errors if isinstance(error, ThrottledError)]
+        for fault in (*own.warnings, *own.errors):
+            readings.warnings.append(f"Java metrics could not be read. {fault}")
+        return {  # Part of a sum would mislead.
+            id: [one for one in metrics.java if one.name not in metrics.failures]
+            for id, metrics in own.apps.items()
+        }
 
     def _history(self, app: App, readings: Readings) -> History | None:
         key, metrics = self._keys[app.id], readings.apps[app.id]

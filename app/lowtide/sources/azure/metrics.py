@@ -35,6 +35,7 @@ class Query(NamedTuple):
     names: tuple[str, ...]
     aggregations: tuple[str, ...]
     filter: str | None = None
+    step: int = MINUTE
 
 
 REPLICAS = Query(
@@ -95,7 +96,7 @@ class MetricsReader:
         self, apps: list[App], query: Query, start: int, stop: int, into: Readings, *, batch: bool
     ) -> None:
         """Halve the window for as long as a reply is too large, or may have been cut at TOP."""
-        middle = start + (stop - start) // (2 * MINUTE) * MINUTE
+        middle = start + (stop - start) // (2 * query.step) * query.step
         again = []
         try:
             found = self._fetch(apps, query, start, stop, batch=batch)
@@ -133,7 +134,7 @@ class MetricsReader:
                     metric_namespace=NAMESPACE,
                     metric_names=query.names,
                     timespan=(to_datetime(start), to_datetime(stop)),
-                    granularity=timedelta(minutes=1),
+                    granularity=timedelta(seconds=query.step),
                     aggregations=query.aggregations,
                     filter=query.filter,
                     max_results=top,
@@ -146,7 +147,7 @@ class MetricsReader:
                     metricnamespace=NAMESPACE,
                     metricnames=",".join(query.names),
                     timespan=f"{iso(start)}/{iso(stop)}",
-                    interval="PT1M",
+                    interval=f"PT{query.step // MINUTE}M",
                     aggregation=",".join(query.aggregations),
                     filter=query.filter,
                     top=top,
@@ -162,11 +163,15 @@ def _place(app: App) -> tuple[str, str]:
 def _add(readings: Readings, id: AppId, more: AppMetrics) -> None:
     known = readings.apps.setdefault(id, AppMetrics())
     known.series = join_series(known.series + more.series)
+    known.java += more.java
     known.revisions |= more.revisions
     for replica, counts in more.restart_counts.items():
         known.restart_counts.setdefault(replica, {}).update(counts)
-    if more.most_series >= TOP:
+    if more.most_series >= TOP and more.java:
+        more.failures |= dict.fromkeys((one.name for one in more.java), "too many series")
+    elif more.most_series >= TOP:
         readings.warnings.append(f"{id.name} ran {TOP:,} replicas or more; the rest are missing.")
+    known.failures |= more.failures
     for name, code in more.failures.items():
         message = f"Azure did not give {name} for {id.name} ({code})."
         # Asking again would not mend an invalid query, and would hold memory back.

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lowtide.sources.runtimes.reports import Exported
 from lowtide.types import Metric, Series, Stat, WorkloadKey, tidy
 from lowtide.units import DAY, HOUR, MINUTE, InputError, iso, parse_time
 
 WORKING_SET, CPU, RESTARTS = "WorkingSetBytes", "UsageNanoCores", "RestartCount"
 REQUESTS, LATENCY = "Requests", "ResponseTime"
+JAVA_USED, JAVA_THREADS = "JvmMemoryUsed", "JvmThreadCount"
+JAVA_POOLS = (JAVA_USED, "JvmMemoryCommitted", "JvmMemoryLimit", "JvmBufferMemoryUsage")
 
 _APP_ID = re.compile(
     r"/subscriptions/([\w-]+)/resourcegroups/([\w.()-]+)"
@@ -28,7 +31,7 @@ _READINGS: dict[str, tuple[tuple[str, Metric, Stat, float], ...]] = {
     REQUESTS: (("total", Metric.REQUESTS, Stat.MEAN, 1e3),),
     LATENCY: (("average", Metric.LATENCY, Stat.MEAN, 1e3),),
 }
-_NAMES = {name.lower(): name for name in (*_READINGS, RESTARTS)}
+_NAMES = {name.lower(): name for name in (*_READINGS, RESTARTS, *JAVA_POOLS, JAVA_THREADS)}
 _read_stamp = lru_cache(maxsize=4096)(parse_time)  # Every series repeats the same stamps.
 
 
@@ -61,6 +64,7 @@ class AppMetrics:
     """One app's part of a reply. A series' replica is empty unless it was split by podName."""
 
     series: list[Series] = field(default_factory=list)
+    java: list[Exported] = field(default_factory=list)
     revisions: dict[str, str] = field(default_factory=dict)  # By replica.
     restart_counts: dict[str, dict[int, int]] = field(default_factory=dict)  # By replica and time.
     failures: dict[str, str] = field(default_factory=dict)  # Azure's error code, by metric.
@@ -109,6 +113,10 @@ def _read_metric(app: AppMetrics, name: str, metric: Any, seconds: int) -> None:
             for dimension in one.get("metadatavalues") or []
         }
         replica, points = dimensions.get("podname", ""), one.get("data") or []
+        if name in (*JAVA_POOLS, JAVA_THREADS):
+            if samples := _samples(points, "minimum" if name == JAVA_USED else "average", 1):
+                app.java.append(Exported(name, dimensions, *np.array(samples, np.int64).T.copy()))
+            continue
         if revision := dimensions.get("revisionname") or _revision_in(replica):
             app.revisions[replica] = revision
         if name == RESTARTS:

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,20 @@ _BETWEEN = re.compile(r"(?:\s|```\w*)*")
 
 
 def read_documents(path: Path, draft: Draft) -> Reading:
+    reading = _read_all(path, draft)
+    if not reading.histories and len(draft.set_aside) == 1:
+        # One metric alone, such as the used heap, may be all that someone has of the memory.
+        with suppress(InputError):
+            plain = _read_all(path, Draft(draft.name, draft.options, reads_runtimes=False))
+            note = (
+                f"{quote(*draft.set_aside)} is a runtime's metric. Its largest series is taken for "
+                "the memory only if no file has a working set or RSS."
+            )
+            return replace(plain, notes=[note], exported=reading.exported, stands_in=True)
+    return reading
+
+
+def _read_all(path: Path, draft: Draft) -> Reading:
     formats: set[str] = set()
     for document in _parse(decode(read_whole(path))):
         formats.update(_read_within(document, (), draft))

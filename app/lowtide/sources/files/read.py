@@ -4,7 +4,7 @@ import gzip
 import re
 import shutil
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -19,6 +19,7 @@ from lowtide.sources.files.load import with_total_traffic
 from lowtide.sources.files.merge import merge_histories
 from lowtide.sources.files.options import NO_OPTIONS, FileOptions
 from lowtide.sources.files.reading import Draft, Reading
+from lowtide.sources.files.runtimes import join_runtimes
 from lowtide.types import MEASURES, History, Span
 from lowtide.units import KIB, InputError
 
@@ -30,12 +31,23 @@ def read_files(paths: Iterable[Path | str], options: FileOptions = NO_OPTIONS) -
     return merge([read_file(path, options) for path in paths])
 
 
-def merge(readings: Iterable[Reading]) -> list[History]:
-    """The files' workloads together. One file may hold the limits for another."""
-    histories = merge_histories(history for one in readings for history in one.histories)
+def merge(readings: Sequence[Reading]) -> list[History]:
+    """The files' workloads together. One file may hold the limits or the heap for another.
+
+    What is said of runtime metrics is added to the notes of the first file that has any.
+    """
+    proper = [one for one in readings if not one.stands_in]
+    exported = [series for one in readings for series in one.exported]
+    has_memory = any(history.has_any(MEASURES) for one in proper for history in one.histories)
+    if not has_memory and len({series.name for series in exported}) <= 1:
+        proper = list(readings)
+    histories = merge_histories(history for one in proper for history in one.histories)
     measured = [with_total_traffic(one) for one in histories if one.has_any(MEASURES)]
-    if histories and not measured:
+    if (histories or exported) and not measured:
         raise InputError("The files hold no memory samples. Add an export of the memory in use.")
+    if has_memory and exported:
+        measured, notes = join_runtimes(measured, exported)
+        next(one for one in readings if one.exported).notes.extend(notes)
     return measured
 
 
@@ -53,7 +65,7 @@ def read_file(
                 reading = _read(Path(copy.name), Draft(name, options))
         else:
             reading = _read(path, Draft(name, options))
-        if not reading.histories:
+        if not (reading.histories or reading.exported):
             raise InputError(
                 " ".join(
                     [

@@ -9,6 +9,7 @@ from lowtide.sources.files.options import FileOptions
 from lowtide.sources.files.samples import Samples
 from lowtide.sources.files.sizes import SizeReader
 from lowtide.sources.files.times import TimeReader
+from lowtide.sources.runtimes.reports import Exported
 from lowtide.types import History
 from lowtide.units import plural
 
@@ -26,6 +27,8 @@ class Reading:
     rows: int
     skipped: int  # Empty values.
     notes: list[str]  # What was assumed, and the option that settles it.
+    exported: list[Exported] = field(default_factory=list)  # Runtime metrics, not yet joined.
+    stands_in: bool = False  # Its histories are a runtime's metric, for want of any measure.
 
 
 @dataclass
@@ -39,6 +42,9 @@ class Draft:
     left_out: list[str] = field(default_factory=list)  # Columns and series that are not memory.
     notes: list[str] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)  # From formats that build their own.
+    exported: list[Exported] = field(default_factory=list)
+    set_aside: set[str] = field(default_factory=set)  # The names of runtimes' metrics.
+    reads_runtimes: bool = True  # Otherwise they are taken for memory.
 
     def __post_init__(self) -> None:
         stem = PurePath(self.name.removesuffix(".gz")).stem.encode(errors="replace").decode()
@@ -60,9 +66,8 @@ class Draft:
                 "another. The larger was kept."
             )
         unit, zone, skipped = self.sizes.unit or unit, self.times.zone, self.samples.skipped
-        return Reading(
-            self.name, format_name, histories, self.columns, unit, zone, self.rows, skipped, notes
-        )
+        understood = self.columns, unit, zone, self.rows, skipped, notes
+        return Reading(self.name, format_name, histories, *understood, self.exported)
 
 
 def _spelled_two_ways(histories: list[History]) -> list[str]:

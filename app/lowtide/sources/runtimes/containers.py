@@ -10,9 +10,9 @@ from lowtide.sources.runtimes.reports import Report
 from lowtide.types import Metric, Runtime
 
 # These serve the metrics of the container behind them, and none of these names of their own.
-_PROXY = re.compile(
-    r"istio-proxy|kuma-sidecar|consul-dataplane|envoy(-.*)?|.*(rbac|oauth2?)-proxy.*|nginx|haproxy"
-)
+_MESH_PROXY = re.compile(r"istio-proxy|kuma-sidecar|consul-dataplane")
+# So do these, unless one is a pod's only container, such as an ingress controller.
+_PROXY = re.compile(r"envoy(-.*)?|.*(rbac|oauth2?)-proxy.*|nginx|haproxy")
 _NO_RUNTIME = re.compile(r"linkerd-proxy|fluent-?bit|vector|pgbouncer")
 _EXPORTER = re.compile(r"exporter|^metrics$|^jmx")
 # Written in Go, as nearly all exporters are. The first few pass on what others send them.
@@ -41,7 +41,7 @@ def possible_owners(report: Report, label: str, pod: Sequence[Container]) -> lis
     named = next((one for one in pod if one.name == label), None)
     if library.program:
         found = [x for x in pod if x.is_like(library.program) and not x.is_like(_EXPORTER)]
-        if found or library.relayed:
+        if found or library.relayed or (label and not named):
             return [named] if named in found and named else found
     if named and not _passes_on(named, report, alone=len(pod) == 1):
         return [named]
@@ -63,7 +63,9 @@ def _passes_on(container: Container, report: Report, *, alone: bool) -> bool:
         return library.relayed or library.runtime is not Runtime.GO
     if container.is_like(_EXPORTER):
         return library.relayed
-    return not alone and bool(_PROXY.fullmatch(container.name))
+    is_itself = alone and library.runtime in (Runtime.GO, None)
+    name = container.name
+    return bool(_MESH_PROXY.fullmatch(name) or (_PROXY.fullmatch(name) and not is_itself))
 
 
 def _could_run(container: Container, report: Report) -> bool:
