@@ -3,9 +3,11 @@
 import { caption, drawCalendar } from "./charts/calendar";
 import type { Calendar } from "./charts/data";
 import { formatTime } from "./charts/format";
+import { legendEntry } from "./charts/legend";
 import { drawOverlay, sideColour, type Overlay } from "./charts/overlay";
 import { sharedPointer } from "./charts/pointer";
-import { find, make, onClick } from "./dom";
+import { drawStack } from "./charts/stack";
+import { find, onClick } from "./dom";
 import { savePicture } from "./picture";
 
 interface Drawing {
@@ -21,22 +23,17 @@ export function start(root: HTMLElement): void {
   if (calendar) {
     const form = root.querySelector<HTMLFormElement>("[data-windows]");
     const pointer = sharedPointer(form ? { drag: (from, to) => setWindow(form, from, to) } : {});
+    drawStack(root, calendar, pointer);
     drawCalendar(find<HTMLCanvasElement>(root, "[data-calendar]"), calendar, pointer);
     find(root, "[data-caption]").textContent = caption(calendar);
   }
   const canvas = root.querySelector<HTMLCanvasElement>("[data-overlay]");
   if (canvas) {
     drawOverlay(canvas, sides, checked, limit);
-    find(root, "[data-legend]").append(...sides.map(legendEntry));
+    const entries = sides.map(({ name }, index) => legendEntry(name, { borderColor: sideColour(index), borderWidth: 4 }));
+    find(root, "[data-legend]").append(...entries);
   }
   onClick(document, "[data-png]", () => savePicture(file));
-}
-
-function legendEntry({ name }: Overlay, index: number): HTMLElement {
-  const [entry, key] = [make("li"), make("span")];
-  key.style.backgroundColor = sideColour(index);
-  entry.append(key, name);
-  return entry;
 }
 
 /** A drag belongs to the side of the change that holds most of it, and stops at the change. */

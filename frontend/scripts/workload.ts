@@ -4,6 +4,7 @@ import { caption, drawCalendar, drawSide, type TimeChart } from "./charts/calend
 import type { Calendar, Side } from "./charts/data";
 import { formatTime, iso } from "./charts/format";
 import { sharedPointer } from "./charts/pointer";
+import { drawStack } from "./charts/stack";
 import { find, make, onClick, request } from "./dom";
 
 interface View extends Calendar {
@@ -16,7 +17,8 @@ interface View extends Calendar {
 const SHORTEST_SECONDS = 30;
 
 export function start(root: HTMLElement): void {
-  const canvas = find<HTMLCanvasElement>(root, "canvas");
+  const canvas = find<HTMLCanvasElement>(root, "[data-calendar]");
+  const choice = find<HTMLSelectElement>(root, "[data-replica]");
   const status = find(root, "[data-caption]");
   let view: View | undefined;
   let charts: TimeChart[] = [];
@@ -50,7 +52,7 @@ export function start(root: HTMLElement): void {
     const { signal } = (loading = new AbortController());
     const url = new URL(root.dataset.url ?? "", location.href);
     url.search = location.search;
-    find(root, ".chart").ariaBusy = "true";
+    setBusy(root, true);
     try {
       view = (await (await request(url.href, { signal })).json()) as View;
       show(view, url.searchParams);
@@ -58,13 +60,14 @@ export function start(root: HTMLElement): void {
       if (signal.aborted) return;
       status.replaceChildren(make("strong", { className: "urgent", textContent: (error as Error).message }));
     }
-    find(root, ".chart").ariaBusy = "false";
+    setBusy(root, false);
   }
 
   function show(view: View, query: URLSearchParams): void {
     charts.forEach((chart) => chart.destroy());
     const focus = { replica: query.get("replica"), finding: Number(query.get("finding")) || null };
-    charts = [drawCalendar(canvas, view, pointer, focus)];
+    charts = [...drawStack(root, view, pointer, focus), drawCalendar(canvas, view, pointer, focus)];
+    offerReplicas(choice, view, focus.replica);
     const sides = find(root, "[data-sides]");
     sides.replaceChildren();
     for (const side of view.sides) {
@@ -95,8 +98,20 @@ export function start(root: HTMLElement): void {
   });
   onClick(root, "[data-drag]", ({ dataset }) => press(root, "drag", dataset.drag ?? ""));
   onClick(root, "[data-annotate]", () => annotate(view?.end ?? Date.now() / 1000));
+  choice.addEventListener("change", () => navigate({ replica: choice.value }));
   addEventListener("popstate", () => void load());
   void load();
+}
+
+function setBusy(root: HTMLElement, busy: boolean): void {
+  for (const frame of root.querySelectorAll(".chart:not(.side)")) frame.ariaBusy = String(busy);
+}
+
+function offerReplicas(choice: HTMLSelectElement, { stack }: View, chosen: string | null): void {
+  const names = [...new Set([...(stack?.choices ?? []), chosen ?? ""])].filter(Boolean);
+  choice.replaceChildren(new Option("Largest replica", ""), ...names.map((name) => new Option(name, name)));
+  choice.value = chosen ?? "";
+  choice.hidden = !chosen && names.length < 2;
 }
 
 function press(root: HTMLElement, name: string, value: string | null): void {

@@ -74,7 +74,7 @@ def open_workload(page, name):
 
 
 def drag(page, start, end):
-    box = page.locator("#charts canvas").first.bounding_box()
+    box = page.locator("#charts canvas:visible").first.bounding_box()
     page.mouse.move(box["x"] + start, box["y"] + 100)
     page.mouse.down()
     page.mouse.move(box["x"] + end, box["y"] + 100, steps=3)

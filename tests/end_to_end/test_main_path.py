@@ -104,7 +104,7 @@ def test_from_prometheus_to_a_finding_an_annotation_and_a_verdict(stack, tmp_pat
 
     page.goto(f"{page.url}?start={chart['start']}&end={chart['end']}")  # Polls go on meanwhile.
     expect(page.locator("[data-caption]")).to_contain_text("Peak RSS")
-    canvas = page.locator("#charts canvas").first
+    canvas = page.locator("[data-calendar]")
     share = (deployed_at - chart["start"]) / (chart["end"] - chart["start"])
     canvas.click(position={"x": 72 + share * (canvas.bounding_box()["width"] - 80), "y": 150})
     page.get_by_role("dialog").get_by_label("Title").fill("Halve the cache")
@@ -114,5 +114,5 @@ def test_from_prometheus_to_a_finding_an_annotation_and_a_verdict(stack, tmp_pat
 
     lead = page.locator("main").inner_text()
     assert re.search(r"−(5[5-9]|6[0-5])% raw|raw change is −(5[5-9]|6[0-5])%", lead), lead
-    expect(page.locator("canvas")).to_have_count(2)
+    expect(page.locator(".chart canvas:visible")).to_have_count(2)
     assert serious_accessibility_faults(page) == []

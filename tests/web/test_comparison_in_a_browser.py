@@ -1,22 +1,26 @@
+import re
 import struct
 
 import pytest
 from playwright.sync_api import expect
 
-from lowtide.units import iso
+from lowtide.units import MIB, iso
 from tests.support.browser import serious_accessibility_faults, watched_page
 from tests.support.changes import FIXED_ON_DAY_4, deployed
 from tests.support.installation import Installation
+
+LEGEND = [re.compile(text) for text in (r"RSS \d", "Page cache 60 MiB", r"Peak working set \d")]
 
 
 @pytest.fixture
 def installation(tmp_path):
     rows = [
-        f"{iso(time)},api,{one.replica},{value}"
+        f"{iso(time)},api,{one.replica},{value},{value - 30 * MIB},{60 * MIB}"
         for one in deployed(FIXED_ON_DAY_4).series
         for time, value in zip(one.times.tolist(), one.values, strict=True)
     ]
-    (tmp_path / "api.csv").write_text("\n".join(["timestamp,workload,replica,memory_bytes", *rows]))
+    header = "timestamp,workload,replica,working_set_bytes,rss_bytes,cache_bytes"
+    (tmp_path / "api.csv").write_text("\n".join([header, *rows]))
     installation = Installation(tmp_path, LOWTIDE_WORKER_PROCESSES="1", LOWTIDE_WEB_PROCESSES="1")
     installation.run("import", "api.csv")
     return installation
@@ -26,12 +30,19 @@ def test_from_a_file_to_a_verdict_a_picture_and_a_shared_link(installation, brow
     with installation.serving() as link, watched_page(browser, timezone_id="UTC") as page:
         page.goto(link)
         page.get_by_role("link", name="api", exact=True).click()
-        page.get_by_role("row", name="10 Apr").get_by_role("button", name="compare").click()
-        expect(page.get_by_role("heading", name="Improved")).to_be_visible()
-        expect(page.locator(".legend li")).to_have_text(["Before", "After"], timeout=30_000)
+        expect(page.locator(".stack li")).to_have_text(LEGEND)
+        expect(page.get_by_role("img", name="Page cache: from 60 MiB to 60 MiB")).to_be_visible()
+        chosen = page.get_by_label("Replica", exact=True).select_option(index=1)[0]
+        expect(page.locator(".stack .caption")).to_contain_text(f"Layers of {chosen},")
+        expect(page).to_have_url(re.compile(f"replica={chosen}"))
         assert serious_accessibility_faults(page) == []
 
-        box = page.locator("[data-calendar]").bounding_box()
+        page.get_by_role("row", name="10 Apr").get_by_role("button", name="compare").click()
+        expect(page.get_by_role("heading", name="Improved")).to_be_visible()
+        expect(page.locator(".by-age li")).to_have_text(["Before", "After"], timeout=30_000)
+        assert serious_accessibility_faults(page) == []
+
+        box = page.locator(".stack .chart").bounding_box()
         page.mouse.move(box["x"] + 0.1 * box["width"], box["y"] + 100)
         page.mouse.down()
         page.mouse.move(box["x"] + 0.6 * box["width"], box["y"] + 100)  # Past the change.
@@ -50,7 +61,8 @@ def test_from_a_file_to_a_verdict_a_picture_and_a_shared_link(installation, brow
         page.get_by_role("button", name="Share a link").click()
         with watched_page(browser) as stranger:
             stranger.goto(page.locator("#shared-url").inner_text())
-            expect(stranger.locator(".legend li")).to_have_count(2, timeout=30_000)
+            expect(stranger.locator(".by-age li")).to_have_count(2, timeout=30_000)
+            expect(stranger.locator(".stack li")).to_have_text(LEGEND)
             stranger.get_by_text("Export").click()
             with stranger.expect_download() as saved:
                 stranger.get_by_role("button", name="PNG").click()

@@ -79,6 +79,13 @@ def side_chart(window: Window, metric: Metric, step: int) -> dict[str, Any]:
     return {"label": label, "unit": unit, **_line(pooled.times, pooled.high / divisor, step)}
 
 
+def breaks(times: Ints, step: int) -> list[int]:
+    """The indexes of points that follow a gap, which no line may bridge."""
+    gaps = np.diff(times)
+    usual = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2] if len(gaps) else step
+    return [int(index) + 1 for index in np.flatnonzero(gaps > 2.5 * max(step, min(usual, HOUR)))]
+
+
 def _step(seconds: int, replicas: int) -> int:
     affordable = seconds <= DAY or seconds * replicas <= MAX_RAW_SECONDS
     fitting = (step for step in STEPS if affordable and seconds <= step * MAX_POINTS)
@@ -114,11 +121,7 @@ def _replicas(lane: Buckets, step: int) -> list[dict[str, Any]]:
 
 
 def _line(times: Ints, values: Any, step: int) -> dict[str, Any]:
-    """`breaks` are the indexes of points that follow a gap, which no line may bridge."""
-    gaps = np.diff(times)
-    usual = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2] if len(gaps) else step
-    breaks = np.flatnonzero(gaps > 2.5 * max(step, min(usual, HOUR)))
-    return {"times": times.tolist(), "values": values.tolist(), "breaks": (breaks + 1).tolist()}
+    return {"times": times.tolist(), "values": values.tolist(), "breaks": breaks(times, step)}
 
 
 def _stretches(sizes: list[tuple[int | None, Span]], slack: int) -> list[list[int]]:

@@ -22,6 +22,7 @@ from lowtide.markup import escape_markdown
 from lowtide.store.reading import Window, newest_time
 from lowtide.units import DAY, HOUR, InputError, parse_time
 from lowtide.web.charts import memory_chart
+from lowtide.web.stack import stack_chart
 from lowtide.web.workload import MAX_ANNOTATIONS, MAX_RANGE_DAYS
 
 MARGIN = 0.08  # Of the range, on each side: room to drag a window wider.
@@ -127,7 +128,7 @@ def calendar(
 ) -> dict[str, Any] | None:
     """The chart over the sides and `moments`. Where raw samples have expired, it reads rollups."""
     windows = [side_window(side) for side in (*shaded, result.before, result.after)]
-    times = [*moments, *(time for window in windows for time in window if time is not None)]
+    times = [*moments, *(time for edges in windows for time in edges if time is not None)]
     if not (result.measure and times):
         return None
     margin = 0 if shared else round(MARGIN * (max(times) - min(times)))
@@ -137,7 +138,9 @@ def calendar(
         return None
     summary = getattr(workload, "summary", None)
     replicas = summary.replicas if summary else 1
-    chart, _ = memory_chart(Window(workload, start, end), result.measure, replicas)
+    window = Window(workload, start, end)
+    chart, _ = memory_chart(window, result.measure, replicas)
+    chart["stack"] = stack_chart(window, chart["step"])
     chart["limits"] = [[max(a, start), min(b, end), size] for a, b, size in chart["limits"]]
     chart["findings"] = [
         {"id": n, "kind": "side", "label": side.name, "severity": "after" if n % 2 else "before"}

@@ -14,14 +14,16 @@ from lowtide.findings.explaining import NEAR_SECONDS, explanations, last_kill
 from lowtide.findings.models import SHOWN, WORST_FIRST, Finding, Summary
 from lowtide.fleet.annotations import annotations_on, overlapping
 from lowtide.fleet.models import Annotation, AnnotationKind, Source, Workload
+from lowtide.runtime_help import help_for
 from lowtide.store.reading import Window, newest_time
-from lowtide.types import CAP_MEASURES, MEASURES, Metric
+from lowtide.types import CAP_MEASURES, MEASURES, Metric, Runtime
 from lowtide.units import DAY, HOUR, MINUTE, InputError, parse_time
 from lowtide.web.access import PageRequest, page
 from lowtide.web.advice import advice_panel, advised_lines
 from lowtide.web.annotations import AnnotationForm
 from lowtide.web.charts import SIDE_METRICS, memory_chart, side_chart
 from lowtide.web.snapshots import snapshot_marks, snapshots_panel
+from lowtide.web.stack import stack_chart
 from lowtide.web.verdicts import verdicts_on
 
 RANGES = {"1h": HOUR, "6h": 6 * HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "1y": 366 * DAY}
@@ -36,8 +38,12 @@ def workload_page(request: PageRequest, pk: int) -> HttpResponse:
     findings = list(_findings(workload).order_by(*WORST_FIRST)[:100])
     explained = explanations(findings)
     focus = next((one for one in findings if str(one.pk) == request.GET.get("finding")), None)
+    runtime = _runtime(workload)
+    lately = Window(workload, (newest_time(workload) or DAY) - DAY)
     context = {
         "workload": workload,
+        "runtime": runtime,
+        "help": None if workload.kind == "Host" else help_for(runtime, lately.metrics()),
         "ranges": RANGES,
         "findings": [(finding, explained.get(finding.pk)) for finding in findings],
         "verdicts": verdicts_on(explained.values(), [pk]),
@@ -62,7 +68,8 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
     preferred = (request.GET.get("measure"), summary and summary.measure, *CAP_MEASURES, *MEASURES)
     measure = Metric(next((name for name in preferred if name in measures), Metric.MEMORY))
     replicas = summary.replicas if summary else 1
-    data, days = memory_chart(window, measure, replicas, request.GET.get("replica", ""))
+    replica = request.GET.get("replica", "")
+    data, days = memory_chart(window, measure, replicas, replica)
     in_view = overlapping(annotations_on(workload), window.start, window.end)
     annotations = list(in_view.reverse()[:MAX_ANNOTATIONS])
     findings = _findings(workload).filter(start__lte=window.end, end__gte=window.start)
@@ -71,6 +78,7 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
     unmarked = _unmarked(summary.deploys if summary else [], annotations, window)
     context |= {"verdicts": verdicts, "unmarked": unmarked}
     data |= {
+        "stack": stack_chart(window, data["step"], replica),
         "measures": [
             {"name": one, "label": one.label, "chosen": one is measure} for one in measures
         ],
@@ -133,6 +141,13 @@ def _findings(workload: Workload) -> QuerySet[Finding]:
     return Finding.of(workload.organization_id).filter(SHOWN, workload=workload)
 
 
+def _runtime(workload: Workload) -> Runtime | None:
+    summaries = Summary.of(workload.organization_id).filter(workload=workload)
+    name = summaries.values_list("document__runtime", flat=True).first()
+    name = name or workload.profile.get("runtime")
+    return Runtime(name) if name else None
+
+
 def _growth_sentence(workload: Workload, findings: list[Finding]) -> str | None:
     if any(one.open and one.kind == FindingKind.LEAK for one in findings):
         return None  # Its own sentence has the rate.
@@ -142,7 +157,9 @@ def _growth_sentence(workload: Workload, findings: list[Finding]) -> str | None:
 
 def _shading(finding: Finding) -> dict[str, Any]:
     names = ("id", "kind", "label", "severity", "start", "end", "measure")
-    return {name: getattr(finding, name) for name in names} | {"line": finding.evidence.get("line")}
+    is_of_heap = finding.evidence.get("line_metric") == Metric.HEAP_LIVE
+    line = {"heap_line" if is_of_heap else "line": finding.evidence.get("line")}
+    return {name: getattr(finding, name) for name in names} | line
 
 
 urlpatterns = [

@@ -1,10 +1,9 @@
 /** The advised limit and request, as labelled lines across the calendar chart. */
 
 import type { AnnotationOptions } from "chartjs-plugin-annotation";
-import type { Calendar } from "./data";
 import { colour, faded } from "./theme";
 
-export function advisedLines({ advised = [] }: Calendar): AnnotationOptions[] {
+export function advisedLines(advised: [label: string, bytes: number][]): AnnotationOptions[] {
   return advised.map(([label, bytes], index) => ({
     type: "line",
     scaleID: "y",

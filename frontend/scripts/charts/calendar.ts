@@ -9,31 +9,30 @@ import "./pointer";
 import { bytesAxis, colour, faded, seriesColour, valueAxis } from "./theme";
 
 export type TimeChart = Chart<"line", Point[]>;
-type Dataset = ChartDataset<"line", Point[]>;
+export type Dataset = ChartDataset<"line", Point[]>;
 
 export interface Focus {
   replica?: string | null;
   finding?: number | null;
 }
 
-const FAR_LIMIT = 4; // Times the peak. Drawing a higher limit would flatten the replicas.
+export const FAR_LIMIT = 4; // Times the peak. Drawing a higher limit would flatten the replicas.
+const NEAR_LIMIT = 1.25; // The same under a stacked picture, which has the limit and leaves little room.
 
 export function drawCalendar(
   canvas: HTMLCanvasElement, data: Calendar, pointer: Plugin<"line">, focus: Focus = {},
 ): TimeChart {
   const options = timeOptions(data, formatBytes);
-  const near = (item: TooltipItem<"line">) => (mark: { start: number }) =>
-    Math.abs(mark.start - (item.parsed.x ?? 0) / 1000) <= (data.end - data.start) / 150;
-  const width = (canvas.parentElement?.clientWidth ?? 0) - 80;
-  const levels = [...drawnSizes(data, [...data.limits, ...data.requests]), ...(data.advised ?? []).map(([, bytes]) => bytes)];
-  options.scales = { ...options.scales, y: bytesAxis(Math.max(peak(data), ...levels)) };
+  const advised = data.stack ? [] : (data.advised ?? []);
+  const levels = [...drawnSizes(data, [...data.limits, ...data.requests]), ...advised.map(([, bytes]) => bytes)];
+  options.scales = { ...options.scales, y: bytesAxis(Math.max(peak(data), ...levels), data.stack ? 4 : 9) };
   options.plugins = {
-    annotation: { annotations: [...marks(data, width, focus.finding ?? null), ...advisedLines(data)] },
+    annotation: { annotations: [...marks(data, "replicas", plotWidth(canvas), focus.finding ?? null), ...advisedLines(advised)] },
     tooltip: {
       ...options.plugins?.tooltip,
       callbacks: {
         ...options.plugins?.tooltip?.callbacks,
-        footer: ([item]) => (item ? data.annotations.filter(near(item)).slice(0, 4) : []).map((mark) => mark.title),
+        footer: ([item]) => marksNear(data, item),
       },
     },
   };
@@ -66,14 +65,24 @@ export function caption(data: Calendar): string {
   return [
     `Peak ${data.measure} per replica in each ${formatDuration(data.step)}; times in ${zone}.`,
     data.crowded ? "Only the largest have a line; the band holds all readings." : "The band holds all readings.",
-    about(data.limits, "limit", "dashed"),
-    about(data.requests, "request", "dotted"),
+    !data.stack && about(data.limits, "limit", "dashed"),
+    !data.stack && about(data.requests, "request", "dotted"),
     data.annotations.some((mark) => mark.folded && mark.kind === "deploy") && "▲ routine deploy.",
     data.annotations.some((mark) => mark.folded && mark.kind === "incident") && "✕ kill.",
   ].filter(Boolean).join(" ");
 }
 
-function timeOptions(view: Calendar, format: (value: number) => string): ChartOptions<"line"> {
+export function plotWidth(canvas: HTMLCanvasElement): number {
+  return (canvas.parentElement?.clientWidth ?? 0) - 80;
+}
+
+export function marksNear(data: Calendar, item?: TooltipItem<"line">): string[] {
+  const time = (item?.parsed.x ?? NaN) / 1000;
+  const near = data.annotations.filter((mark) => Math.abs(mark.start - time) <= (data.end - data.start) / 150);
+  return near.slice(0, 4).map((mark) => mark.title);
+}
+
+export function timeOptions(view: Calendar, format: (value: number) => string): ChartOptions<"line"> {
   return {
     parsing: false,
     layout: { autoPadding: false, padding: { top: 8, right: 8, bottom: 8 } },
@@ -104,7 +113,7 @@ function timeOptions(view: Calendar, format: (value: number) => string): ChartOp
   };
 }
 
-function line(data: Point[], borderColor: string): Dataset {
+export function line(data: Point[], borderColor: string): Dataset {
   const alone = (index: number) => [index - 1, index + 1].every((at) => Number.isNaN(data[at]?.y ?? NaN));
   const radii = data.map((point, index) => (!Number.isNaN(point.y) && alone(index) ? 1.5 : 0));
   // A list of radii is slow to draw, so it is given only where a sample has no neighbour.
@@ -122,14 +131,14 @@ function replicas({ lines }: Calendar, focus?: string | null): Dataset[] {
   return [{ ...line(points(focused, focused.name), seriesColour(0)), borderWidth: 2.5 }, ...others];
 }
 
-function sizes(data: Calendar): Dataset[] {
+export function sizes(data: Calendar): Dataset[] {
   const drawn = (stretches: Stretch[], name: string) => stretches.flatMap(([start, end, bytes]) => {
     const times = [Math.max(start, data.start), Math.min(end, data.end)];
     return points({ times, values: [bytes, bytes], breaks: [] }, name);
   });
   return [
-    { ...line(drawn(data.limits, "limit"), colour("urgent")), borderDash: [6, 4], borderWidth: 1.2 },
-    { ...line(drawn(data.requests, "request"), colour("warning")), borderDash: [2, 3], borderWidth: 1.6 },
+    { ...line(drawn(data.limits, "limit"), colour("urgent")), label: "Limit", borderDash: [6, 4], borderWidth: 1.2 },
+    { ...line(drawn(data.requests, "request"), colour("warning")), label: "Request", borderDash: [2, 3], borderWidth: 1.6 },
   ];
 }
 
@@ -146,6 +155,6 @@ function peak({ lines }: Calendar): number {
 }
 
 function drawnSizes(data: Calendar, stretches: Stretch[]): number[] {
-  const highest = FAR_LIMIT * peak(data);
+  const highest = (data.stack ? NEAR_LIMIT : FAR_LIMIT) * peak(data);
   return stretches.map(([, , bytes]) => bytes).filter((bytes) => bytes <= highest);
 }

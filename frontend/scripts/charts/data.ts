@@ -14,6 +14,8 @@ export interface Mark {
   folded: boolean;
 }
 
+export type Trend = [time: number, bytes: number][];
+
 export interface Shading {
   id: number;
   kind: string;
@@ -21,7 +23,8 @@ export interface Shading {
   severity: string;
   start: number;
   end: number;
-  line: [number, number][] | null;
+  line?: Trend | null;
+  heap_line?: Trend | null;
 }
 
 export interface Side extends Line {
@@ -31,6 +34,25 @@ export interface Side extends Line {
 
 export type Stretch = [start: number, end: number, bytes: number];
 
+export interface StackSeries {
+  name: string;
+  label: string;
+  values: (number | null)[];
+}
+
+/** What one replica's memory is made of. All its series have the same times. */
+export interface Stack {
+  times: number[];
+  breaks: number[];
+  names: string[];
+  replicas: number[];
+  chosen: string | null;
+  choices: string[];
+  layers: StackSeries[];
+  lines: StackSeries[];
+  notes: string[];
+}
+
 export interface Calendar {
   start: number;
   end: number;
@@ -39,6 +61,7 @@ export interface Calendar {
   lines: (Line & { name: string })[][];
   band: { low: Line; high: Line };
   crowded: boolean;
+  stack?: Stack | null;
   limits: Stretch[];
   requests: Stretch[];
   advised?: [label: string, bytes: number][];

@@ -1,7 +1,7 @@
 /** Findings and annotations, as drawn over the calendar chart. */
 
 import type { AnnotationOptions } from "chartjs-plugin-annotation";
-import type { Calendar, Mark, Shading } from "./data";
+import type { Calendar, Mark, Trend } from "./data";
 import { colour, faded } from "./theme";
 
 const TONES: Record<string, string> = {
@@ -14,19 +14,21 @@ const ROW_PIXELS = 20;
 const LABEL_ROWS = 4;
 const LETTER_PIXELS = 6.4;
 
-export function marks(data: Calendar, width: number, focus: number | null): AnnotationOptions[] {
+/** With a stacked picture above the replicas, it alone has the labels, and they alone the ticks. */
+export function marks(data: Calendar, chart: "stack" | "replicas", width: number, focus: number | null): AnnotationOptions[] {
   const findings = data.findings.filter((finding) => focus === null || finding.id === focus);
   const ranges = findings.filter((finding) => !["step", "kills"].includes(finding.kind));
   const named = data.annotations.filter((mark) => !mark.folded);
   const steps = findings.filter((finding) => finding.kind === "step");
-  const titled = [...ranges, ...steps].map((finding) => ({ ...finding, title: finding.label }));
-  return [
+  const titled = [...ranges, ...steps].map((finding) => ({ ...finding, title: finding.label, kind: finding.severity }));
+  const isStack = chart === "stack";
+  const drawn = [
     ...ranges.map((finding) => box(finding.start, finding.end, finding.severity)),
-    ...findings.flatMap(evidence),
-    ...data.annotations.map((mark) => annotation(mark)),
-    ...labels(titled.map((one) => ({ ...one, kind: one.severity })), "start", data, width),
-    ...labels(named, "end", data, width),
+    ...findings.flatMap((finding) => evidence(isStack ? finding.heap_line : finding.line, isStack)),
+    ...(isStack ? named : data.annotations).map((mark) => annotation(mark)),
   ];
+  if (isStack) return [...drawn, ...labels([...titled, ...named], "start", data, width)];
+  return data.stack ? drawn : [...drawn, ...labels(titled, "start", data, width), ...labels(named, "end", data, width)];
 }
 
 function tone(name: string): string {
@@ -39,11 +41,12 @@ function box(start: number, end: number, name: string): AnnotationOptions {
   return { type: "box", xMin: start * 1000, xMax: end * 1000, backgroundColor, borderWidth: 0, drawTime };
 }
 
-function evidence({ line }: Shading): AnnotationOptions[] {
+function evidence(line: Trend | null | undefined, overLayers: boolean): AnnotationOptions[] {
+  const look = { borderColor: overLayers ? TEXT : faded(TEXT, 0.65), borderWidth: overLayers ? 2.5 : 1.5 };
   return (line ?? []).slice(1).map(([time, bytes], index) => {
     const [earlier, from] = line?.[index] ?? [time, bytes];
     const ends = { xMin: earlier * 1000, xMax: time * 1000, yMin: from, yMax: bytes };
-    return { type: "line", ...ends, borderColor: faded(TEXT, 0.65), borderWidth: 1.5, borderDash: [2, 3] };
+    return { type: "line", ...ends, ...look, borderDash: [2, 3] };
   });
 }
 

@@ -38,8 +38,8 @@ export const valueAxis = {
 };
 
 /** A size axis up to `highest`, with ticks at round binary sizes. */
-export function bytesAxis(highest: number) {
-  const stepSize = 2 ** Math.ceil(Math.log2(Math.max(highest, 1024) / 9));
+export function bytesAxis(highest: number, mostTicks = 9) {
+  const stepSize = 2 ** Math.ceil(Math.log2(Math.max(highest, 1024) / mostTicks));
   const ticks: Partial<LinearScaleOptions["ticks"]> = {
     stepSize,
     includeBounds: false,

@@ -1,0 +1,133 @@
+"""A few replicas' memory and runtime metrics, lined up at the times of their memory samples."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval, split_lives
+from lowtide.analysis.robust import Flags
+from lowtide.analysis.runtime.live import Readings, live_heap
+from lowtide.store.buckets import Buckets
+from lowtide.store.reading import Window
+from lowtide.types import RUNTIME_METRICS, Floats, History, Ints, Metric, Series, Stat
+from lowtide.units import HOUR
+
+TIME_BITS = 33  # As in `Buckets.cells`.
+MISSED = 2.5  # Intervals. One missed sample is bridged, and two are a gap.
+FLOORS = (Metric.HEAP_USED, Metric.HEAP_OLD)  # An hour's lowest reading has the least garbage.
+
+
+class Live(NamedTuple):
+    values: Floats
+    has_garbage: Flags  # No collection was seen in that process, so it is only an upper bound.
+    by_malloc: bool
+
+
+class ReplicaSamples:
+    """Has a row for each memory sample, in order of replica and time."""
+
+    def __init__(
+        self,
+        window: Window,
+        names: list[str],
+        metrics: Collection[Metric],
+        measures: tuple[Metric, Metric],
+        *,
+        hourly: bool,
+    ) -> None:
+        self._numbers = {name: number for number, name in enumerate(names)}
+        self._lows: list[Series] = []
+        self.history = self._own(window.history(() if hourly else metrics))
+        for metric in metrics if hourly else ():
+            self._add_hours(window.buckets(metric, HOUR), metric)
+        memory = [self._joined(self.history.levels(measure))[0] for measure in measures]
+        self._cells = np.union1d(*memory)
+        self.replica, self.times = np.divmod(self._cells, 1 << TIME_BITS)
+        self._lives = split_lives(self.history, measures[0])
+        starts = [self._cell(life.replica, life.start) for life in self._lives]
+        ends = [self._cell(one.replica, one.at) for one in self.history.events]
+        self._restarts = np.unique(np.array(starts + ends, np.int64))
+        waits = np.diff(self._cells)
+        slack = max(SHORTEST_GAP, MISSED * _usual(waits))
+        resumes = self._cells[1:][waits > slack] - SHORTEST_GAP // 2
+        self._cuts = np.union1d(self._restarts, resumes)
+
+    def levels(self, metric: Metric) -> Floats:
+        return self._lined_up(self.history.levels(metric))
+
+    def peaks(self, metric: Metric) -> Floats:
+        return self._lined_up(self.history.peaks(metric))
+
+    def live(self) -> Live:
+        history, has_garbage = self.history, np.zeros(len(self._cells), bool)
+        if not history.has_any(RUNTIME_METRICS):
+            return Live(self._lined_up({}), has_garbage, by_malloc=False)
+        if self._lows:
+            others = [one for one in history.series if one.metric not in FLOORS]
+            history = replace(history, series=[*others, *map(self._within_lives, self._lows)])
+        readings = Readings(history)
+        for life in self._lives:
+            if not len(readings.live(life).collections.times):
+                edges = [self._cell(life.replica, at) for at in (life.times[0], life.end + 1)]
+                has_garbage[slice(*self._cells.searchsorted(edges))] = True
+        return Live(self._lined_up(live_heap(history)), has_garbage, readings.by_malloc)
+
+    def _lined_up(self, series: Mapping[str, Series]) -> Floats:
+        """A sample reaches its neighbour, or one interval, but never past a restart or a gap."""
+        cells, values = self._joined(series)
+        if not len(cells):
+            return np.full(len(self._cells), np.nan)
+        interval = min(sampling_interval(list(series.values())), HOUR)
+        after = np.minimum(cells.searchsorted(self._cells), len(cells) - 1)
+        near = np.array([np.maximum(after - 1, 0), after])
+        stretch = self._cuts.searchsorted(self._cells, side="right")
+        is_own = self._cuts.searchsorted(cells[near], side="right") == stretch
+        away = np.where(is_own, np.abs(cells[near] - self._cells), np.inf)
+        nearest = np.where(away[0] < away[1], *values[near])
+        held = np.where(away.min(axis=0) <= interval, nearest, np.nan)
+        is_between = (away.sum(axis=0) <= MISSED * interval) & (near[0] < near[1])
+        return np.where(is_between, np.interp(self._cells, cells, values), held)
+
+    def _within_lives(self, hours: Series) -> Series:
+        """The lowest reading of an hour that ends in a restart may be of the next process."""
+        cells = self._cell(hours.replica, 0) + hours.times
+        first, last = (self._restarts.searchsorted(cells + n, side="right") for n in (0, HOUR))
+        return replace(hours, times=hours.times[first == last], values=hours.values[first == last])
+
+    def _add_hours(self, hours: Buckets, metric: Metric) -> None:
+        is_own = np.array([name in self._numbers for name in hours.names], bool)
+        hours = hours.where(is_own[hours.replica] & (hours.count > 0))
+        edges = [*np.flatnonzero(np.diff(hours.replica, prepend=-1)), len(hours.times)]
+        means = hours.total // hours.count
+        for a, b in pairwise(edges):
+            one = Series(hours.names[hours.replica[a]], metric, hours.times[a:b], means[a:b])
+            self.history.series += [one, replace(one, values=hours.high[a:b], stat=Stat.MAX)]
+            if metric in FLOORS:
+                self._lows.append(replace(one, values=hours.low[a:b]))
+
+    def _own(self, history: History) -> History:
+        return replace(
+            history,
+            series=[one for one in history.series if one.replica in self._numbers],
+            spans=[one for one in history.spans if one.replica in self._numbers],
+            events=[one for one in history.events if one.replica in self._numbers],
+        )
+
+    def _cell(self, replica: str, time: int) -> int:
+        """A number that orders samples by replica, then time."""
+        return (self._numbers[replica] << TIME_BITS) + time
+
+    def _joined(self, series: Mapping[str, Series]) -> tuple[Ints, Ints]:
+        own = [series[name] for name in self._numbers if name in series]
+        nothing = np.empty(0, np.int64)
+        return (
+            np.concatenate([nothing, *(self._cell(one.replica, 0) + one.times for one in own)]),
+            np.concatenate([nothing, *(one.values for one in own)]),
+        )
+
+
+def _usual(waits: Ints) -> float:
+    return min(float(np.median(waits)), HOUR) if len(waits) else 0
