@@ -1,10 +1,14 @@
+from dataclasses import asdict
+
 import numpy as np
 
+from lowtide.analysis.advice.model import HeapFlag
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.eras import Eras
 from lowtide.analysis.summary import summarize
 from lowtide.cli.workload_table import print_workloads, sparkline
 from lowtide.types import History, Metric, Series, WorkloadKey
+from tests.support.patches import cut, with_heap
 
 NOTHING = Detection([], None, Eras([], None), None)
 
@@ -22,6 +26,14 @@ def test_workloads_of_one_name_are_told_apart(capsys):
     print_workloads([summary(name="api", namespace="shop"), summary(name="api", namespace="blog")])
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()[2:4]]
     assert names == ["shop/api", "blog/api"]
+
+
+def test_a_size_that_needs_a_smaller_heap_is_not_printed_alone(capsys):
+    advice = with_heap(cut(), HeapFlag("JAVA_OPTS", "-Xmx3g", "-Xmx512m")).advice
+    advised = {"advice": asdict(advice) | {"recommended_limit_bytes": 2**30}}
+    print_workloads([summary(name="cart") | advised, summary(name="api")])
+    out = capsys.readouterr().out
+    assert ("1 GiB + heap" in out, "-Xmx3g to -Xmx512m in JAVA_OPTS" in out) == (True, True)
 
 
 def test_a_name_cannot_steer_the_terminal(capsys):

@@ -67,7 +67,7 @@ def test_a_change_marked_days_later_has_the_gap_that_was_listed(organization, ed
     pages = [editor.get(url).text for url in ("/o/acme/reclaim/", rollout.get_absolute_url())]
     predicted, saved = map(format_bytes, (listed.total_bytes, verdict.worth_bytes))
     for text in (*pages, report.html, report.text):
-        assert f"predicted {predicted}, and changing the allocator saved {saved}." in text
+        assert f"{predicted} for 1 workload, and changing the allocator there saved {saved}" in text
     headers = {"Authorization": f"Bearer {create_token(organization, 'test')}"}
     (item,) = editor.get("/api/v1/reclaim/allocator-changes", headers=headers).json()["items"]
     assert (item["predicted_bytes"], item["worth_bytes"]) == (
@@ -97,6 +97,6 @@ def test_a_change_with_no_verdict_yet_claims_no_saving(organization, viewer, mon
 )
 def test_a_prediction_that_failed_is_said_as_plainly(saved, words):
     assert Score(2, 1, 3 * GIB, saved).sentence == (
-        f"In 2 workloads, Lowtide predicted 3 GiB, and changing the allocator {words}. "
+        f"Lowtide predicted 3 GiB for 2 workloads, and changing the allocator there {words}. "
         "No verdict yet for 1 more."
     )

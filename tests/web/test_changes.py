@@ -50,7 +50,7 @@ def test_a_rollout_adds_up_its_switches_and_names_who_is_left(fixes, organizatio
     url = Rollout.of(organization).get().get_absolute_url()
     page = editor.post(url, {"name": "jemalloc", "targets": "api\ncart\nsea*"}, follow=True)
     assert "2 of 3" in page.text
-    assert [one.name for one in page.context["waiting"]] == ["search"]
+    assert [one.name for one, _ in page.context["waiting"]] == ["search"]
     assert page.context["progress"].worth_bytes == pytest.approx(1000 * MIB, rel=0.05)
     assert "2 improved" in editor.get("/o/acme/changes/rollouts/").text
 

@@ -42,4 +42,5 @@ def gaps_sentence(lines: list[Line]) -> str:
         own = [x.allocator_gap_bytes for x in lines if x.allocator_gap_measured == is_measured]
         if own:
             parts.append(f"{lead}{format_bytes(sum(own))} in {plural(len(own), 'workload')}")
-    return f"Malloc holds memory that the program has freed: {', and '.join(parts)}."
+    verb = "holds" if any(line.allocator_gap_measured for line in lines) else "may hold"
+    return f"Malloc {verb} memory that the program has freed: {', and '.join(parts)}."

@@ -83,14 +83,13 @@ class Score(NamedTuple):
     def sentence(self) -> str:
         if not self.decided:
             return "No verdict is in yet."
-        saved = (
-            f"{'saved' if self.saved_bytes >= 0 else 'cost'} {format_bytes(abs(self.saved_bytes))}"
+        size = format_bytes(abs(self.saved_bytes)) if self.saved_bytes else "nothing"
+        sentence = (
+            f"Lowtide predicted {format_bytes(self.predicted_bytes)} for "
+            f"{plural(self.decided, 'workload')}, and changing the allocator there "
+            f"{'cost' if self.saved_bytes < 0 else 'saved'} {size}."
         )
-        return (
-            f"In {plural(self.decided, 'workload')}, Lowtide predicted "
-            f"{format_bytes(self.predicted_bytes)}, and changing the allocator "
-            f"{saved if self.saved_bytes else 'saved nothing'}."
-        ) + f" No verdict yet for {self.undecided} more." * bool(self.undecided)
+        return sentence + f" No verdict yet for {self.undecided} more." * bool(self.undecided)
 
 
 def score(changes: QuerySet[Comparison]) -> Score:
@@ -99,5 +98,5 @@ def score(changes: QuerySet[Comparison]) -> Score:
     )
     latest = {row[0]: row for row in rows}.values()
     decided = [row for row in latest if row[1] != Verdict.TOO_EARLY]
-    predicted, saved = (sum(row[column] or 0 for row in decided) for column in (2, 3))
+    predicted, saved = sum(row[2] for row in decided), sum(row[3] or 0 for row in decided)
     return Score(len(decided), len(latest) - len(decided), predicted, saved)

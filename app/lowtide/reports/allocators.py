@@ -38,7 +38,7 @@ def _gaps(week: Week, ledger: Ledger) -> Section:
                 links=links,
             )
         )
-    lead = f"{gaps_sentence(lines)} This is not part of what is reclaimable now."
+    lead = f"{gaps_sentence(lines)} It is not added to what is reclaimable now."
     title, url = "Where an allocator change would pay", week.url("allocators")
     return Section(title, items, len(lines[ROWS:]), url, lead=lead)
 
