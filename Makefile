@@ -27,7 +27,7 @@ bench: programs .venv/installed-dev .venv/peers/installed
 	$(BENCH).detection accuracy speed
 	OPENBLAS_NUM_THREADS=1 .venv/peers/bin/python -m benchmarks.detection peers
 	$(BENCH).verdicts
-	$(if $(DATA),$(BENCH).real $(DATA),@echo "No DATA: skipping the real traces.")
+	$(if $(DATA),$(BENCH).real $(DATA) && $(BENCH).runtimes $(DATA)/runtimes,@echo "No DATA: skipping the real traces.")
 	$(if $(FLEET),$(BENCH).advice $(FLEET) && $(BENCH).storage $(FLEET),@echo "No FLEET: skipping the backtest.")
 	for name in files diagnosis report poll_azure poll_kubernetes poll_prometheus storage scale; \
 		do $(BENCH).$$name || exit; done

@@ -1,12 +1,11 @@
 """Findings and verdicts on real traces, and on real noise with known faults added.
 
-Run as `python -m benchmarks.real DATA`, with the folder that holds lab/, real/ and runtimes/.
+Run as `python -m benchmarks.real DATA`, with the folder that holds lab/ and real/.
 See docs/benchmarks/real.md.
 """
 
 import csv
-import gzip
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
@@ -114,33 +113,6 @@ def real_traces(data: Path) -> None:
     print("TrainTicket restarts called:", share(called))
 
 
-def runtime_rss(data: Path) -> dict[str, History]:
-    samples: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
-    with gzip.open(data / "runtimes/series.csv.gz", "rt") as file:
-        for row in csv.DictReader(file):
-            if row["metric"] == "container_memory_rss":
-                sample = int(row["timestamp"]), int(float(row["value"]))
-                samples[row["workload"], row["replica"]].append(sample)
-    histories: dict[str, History] = {}
-    for (name, replica), own in samples.items():
-        history = histories.setdefault(name, History(WorkloadKey(name=name)))
-        history.series.append(Series(replica, Metric.RSS, *np.array(own).T.copy()))
-    return histories
-
-
-def runtimes(data: Path) -> None:
-    histories, outcomes = runtime_rss(data), defaultdict(list)
-    for row in rows(data / "runtimes/truth.csv"):
-        kinds = {one.kind for one in detect(histories[row["workload"]]).findings}
-        outcome = "leak" if FindingKind.LEAK in kinds else "harmless" * bool(kinds & set(HARMLESS))
-        truth = "leaks" if row["cause"].endswith("leak") else "does not leak"
-        truth = "leaks under a flat RSS" if "pretouched" in row["scenario"] else truth
-        outcomes[truth, outcome or "neither"].append(f"{row['runtime']} {row['scenario']}")
-    print("| runtimes, RSS alone | called | which |")
-    for (truth, outcome), names in sorted(outcomes.items()):
-        print(f"| {truth} | {outcome}: {len(names)} | {', '.join(names)} |")
-
-
 def healthy_runs(data: Path, length: int) -> Iterator[tuple[int, Floats]]:
     """The interval and values of unbroken stretches of real containers, none overlapping."""
     files = ("real/services.csv.gz", "fleet/openshift-kruize.csv.gz")
@@ -200,7 +172,7 @@ def added_faults(data: Path) -> None:
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def main(data: Path) -> None:
-    for part in (lab_verdicts, real_traces, runtimes, added_faults):
+    for part in (lab_verdicts, real_traces, added_faults):
         part(data)
         print(flush=True)
 

@@ -3,6 +3,7 @@
 Times are whole UTC seconds and sizes are bytes. What is unknown is None, never zero.
 """
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -133,11 +134,15 @@ class Span(NamedTuple):
 
 class EventKind(StrEnum):
     OOM_KILL = "oom_kill"  # Confirmed by the kernel or the kubelet.
+    HEAP_FULL = "heap_full"  # A runtime's own out-of-memory exit. Stored as the crash that it was.
     PROBE_KILL = "probe_kill"
     KILL = "kill"  # Exit 137 with no confirmed cause.
     EVICTION = "eviction"  # For memory pressure.
     CRASH = "crash"  # Exited with an error.
     RESTART = "restart"  # No cause known.
+
+
+OUT_OF_MEMORY = (EventKind.OOM_KILL, EventKind.HEAP_FULL)
 
 
 class Event(NamedTuple):
@@ -152,7 +157,8 @@ class Event(NamedTuple):
     def may_be_oom_kill(self) -> bool:
         """Whether it is unconfirmed, and neither a reason nor an exit code rules it out."""
         if self.kind is EventKind.CRASH:
-            return "code" not in self.detail
+            # Code 3 is a JVM's out-of-memory exit, and the runtime may be unknown.
+            return "code" not in self.detail or bool(re.search(r"\bcode 3\b", self.detail))
         return self.kind is EventKind.KILL or (self.kind is EventKind.RESTART and not self.detail)
 
 

@@ -95,7 +95,7 @@ def test_the_demo_warns_only_of_the_services_in_trouble():
         for workload in record_service(service, END, 0)
         if any(one.severity is not Severity.INFO for one in detect(workload.history).findings)
     }
-    assert warned == {"order-events", "thumbnailer"}
+    assert warned == {"inventory", "order-events", "thumbnailer"}
 
 
 @pytest.mark.parametrize("keep_names", [False, True])

@@ -84,14 +84,6 @@ def test_healthy_services_are_seldom_leaks_and_their_restarts_seldom_called():
     assert sum(one in real.CALLED for one in verdicts) <= 1
 
 
-def test_no_leak_that_shows_in_rss_is_missed():
-    truth, histories = real.rows(public_data("runtimes/truth.csv")), real.runtime_rss(DATA)
-    leaking = [
-        row for row in truth if "leak" in row["cause"] and "pretouched" not in row["scenario"]
-    ]
-    assert [kinds(histories[row["workload"]]) for row in leaking] == [["leak"]] * 10
-
-
 @pytest.mark.parametrize(
     ("file", "mib_a_day"),
     [

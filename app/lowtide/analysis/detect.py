@@ -1,6 +1,6 @@
 """Runs every detector on one workload."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +19,9 @@ from lowtide.analysis.growth import measure_growth
 from lowtide.analysis.model.lives import Life, split_lives
 from lowtide.analysis.model.measures import best_measure, cache_free_levels, without_impossible
 from lowtide.analysis.model.workload import Model, fit_model
+from lowtide.analysis.runtime.causes import Explained, explain, heap_fills_limit
+from lowtide.analysis.runtime.exits import with_heap_exits
+from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import MOST_OF_A_DAY, WARM_UP
 from lowtide.analysis.sides import Timeline
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
@@ -32,6 +35,14 @@ class Detection:
     timeline: Timeline | None  # In the measure that growth is judged by. None without samples.
     eras: Eras
     note: str | None  # What the data could not show.
+    inside: Inside | None = None
+    leaking: Eras | None = None  # Of the part of the process that leaks now, if one does.
+    parts: Sequence[Eras] = ()  # Of live data, and of what is outside the heap.
+
+    @property
+    def growth(self) -> Eras:
+        """Where the workload's one growth rate comes from."""
+        return self.leaking or self.eras
 
     @property
     def lives(self) -> list[Life]:
@@ -49,7 +60,7 @@ def detect(
     mark: int | None = None,
 ) -> Detection:
     """`boundaries` are the times of allocator and config changes. For `mark`, see `fit_model`."""
-    history = without_impossible(history)
+    history, boundaries = with_heap_exits(without_impossible(history)), list(boundaries)
     measure = best_measure(history, GROWTH_MEASURES) or Metric.MEMORY
     model = fit_model(history, measure, thresholds, mark)
     if model is None:
@@ -58,14 +69,21 @@ def detect(
         return Detection(kills, None, Eras([], None), "There are no memory samples.")
     timeline = Timeline(model, boundaries)
     eras = measure_eras(timeline)
-    findings = []
+    findings, inside, explained = [], Inside(model), Explained([], None, [])
     if _has_enough(model):
         outliers = find_outliers(model, eras)
         eras = _apart_from(outliers, timeline, eras) if outliers else eras
-        findings = outliers + _level_findings(timeline, eras)
+        leaks = find_leaks(model, eras)
+        retained = _apart_from_leaks(find_retention(model, eras), leaks)
+        explained = explain(inside, eras, leaks + retained, boundaries)
+        findings = outliers + explained.findings + _level_findings(timeline, eras, leaks)
     findings += _limit_findings(model, findings)
+    note = _note(model, findings)
+    if heap_fills_limit(inside, findings):
+        findings = [one for one in findings if not (one.kind is FindingKind.AT_CAP and one.ongoing)]
+        note = "It is near its limit, but its heap is at its maximum and nothing else grows."
     findings.sort(key=lambda finding: (finding.start, finding.kind, finding.end, finding.sentence))
-    return Detection(findings, timeline, eras, _note(model, findings))
+    return Detection(findings, timeline, eras, note, inside, explained.leaking, explained.parts)
 
 
 def _apart_from(outliers: list[Finding], timeline: Timeline, eras: Eras) -> Eras:
@@ -89,17 +107,18 @@ def _has_enough(model: Model) -> bool:
     return model.ends - model.begins + model.interval >= 2 * WARM_UP and len(model.level) >= 8
 
 
-def _level_findings(timeline: Timeline, eras: Eras) -> list[Finding]:
+def _level_findings(timeline: Timeline, eras: Eras, leaks: list[Finding]) -> list[Finding]:
     model = timeline.model
-    leaks = find_leaks(model, eras)
     steps = [step for step in find_steps(timeline) if not _is_only_growth(step, leaks, eras)]
-    harmless = find_retention(model, eras) + find_sawtooth(model)
     return [
         *describe_steps(model, steps),
-        *leaks,
         *find_relapses(timeline, steps),
-        *(one for one in harmless if not any(_mostly_within(one, leak) for leak in leaks)),
+        *_apart_from_leaks(find_sawtooth(model), leaks),
     ]
+
+
+def _apart_from_leaks(harmless: list[Finding], leaks: list[Finding]) -> list[Finding]:
+    return [one for one in harmless if not any(_mostly_within(one, leak) for leak in leaks)]
 
 
 def _limit_findings(model: Model, others: list[Finding]) -> list[Finding]:

@@ -28,6 +28,21 @@ class Cause(StrEnum):
     CACHE = "cache"
 
 
+_LABELS: dict[tuple[str, str | None], str] = {
+    (FindingKind.LEAK, Cause.HEAP): "Heap leak",
+    (FindingKind.LEAK, Cause.THREADS): "Thread leak",
+    (FindingKind.LEAK, Cause.NATIVE): "Native leak",
+    (FindingKind.RETENTION, Cause.ALLOCATOR): "Allocator holds freed memory",
+    (FindingKind.RETENTION, Cause.HEAP): "Heap expanded",
+    (FindingKind.RETENTION, Cause.CACHE): "Levels off",
+    (FindingKind.RETENTION, None): "Keeps what it takes",
+}
+
+
+def label_of(kind: str, cause: str | None) -> str:
+    return _LABELS.get((kind, cause or None)) or kind.replace("_", " ").capitalize()
+
+
 class Severity(StrEnum):
     URGENT = "urgent"
     WARNING = "warning"

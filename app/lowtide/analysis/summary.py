@@ -11,12 +11,12 @@ from lowtide.analysis.advice.model import Advice
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.detectors.leak import outlook
 from lowtide.analysis.eras import seconds_to_limit
-from lowtide.analysis.finding import Finding, FindingKind
+from lowtide.analysis.finding import Cause, Finding, FindingKind
 from lowtide.analysis.growth import Growth
 from lowtide.analysis.model.measures import shown_measure, without_impossible
 from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.analysis.scales import MOST_OF_A_DAY
-from lowtide.types import History, Series
+from lowtide.types import History, Metric, Series
 from lowtide.units import DAY, HOUR, format_bytes, format_duration, format_rate, iso
 
 Summary = dict[str, Any]
@@ -24,7 +24,7 @@ TREND_POINTS = 24  # Enough for a sparkline.
 
 
 def summarize(history: History, detection: Detection, advice: Advice | None) -> Summary:
-    history, newest = without_impossible(history), detection.eras.newest
+    history, newest = without_impossible(history), detection.growth.newest
     measure = shown_measure(history)
     levels = history.levels(measure).values() if measure else ()
     peaks = history.peaks(measure).values() if measure else ()
@@ -59,15 +59,23 @@ def _growth(growth: Growth, detection: Detection) -> dict[str, Any]:
     side, trend = growth.side, growth.now
     watched, left = side.end - side.start + side.model.interval, seconds_to_limit(side, trend)
     has_teeth = any(one.kind is FindingKind.SAWTOOTH and one.ongoing for one in detection.findings)
-    is_usual = trend.interval[0] > 0 and (has_teeth or detection.eras.is_warming_up)
-    left = None if is_usual else left
+    is_usual = trend.interval[0] > 0 and (has_teeth or detection.growth.is_warming_up)
+    is_bounded = any(
+        one.kind is FindingKind.RETENTION and one.cause is Cause.HEAP and one.ongoing
+        for one in detection.findings
+    )
+    left = None if is_usual or is_bounded else left
     is_short = side.oldest - side.ages.min() < MOST_OF_A_DAY
     low, high = (
         format_bytes(rate * (HOUR / DAY if is_short else 1), signed=True) for rate in trend.interval
     )
     sentence = f"{format_rate(trend.rate, is_short, signed=True)} ({low} to {high})"
+    sentence += " in live data" * (side.model.measure is Metric.HEAP_LIVE)
+    sentence += " outside the heap" * (
+        side.model.measure is not Metric.HEAP_LIVE and detection.leaking is not None
+    )
     sentence += f" on the newest release, seen for {format_duration(watched)}"
-    sentence += "." if left is None else f"; at that rate {outlook(left, subject='it ')}."
+    sentence += "." if left is None else f"; at that rate {outlook(side.model, left)}."
     if is_usual:
         sentence += " Earlier replicas climbed like this, and then stopped."
     elif is_short and trend.is_steady:

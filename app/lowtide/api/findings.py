@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 from pydantic import Field
 
-from lowtide.analysis.finding import FindingKind, Severity
+from lowtide.analysis.finding import Cause, FindingKind, Severity
 from lowtide.api.access import ApiRequest, BearerToken
 from lowtide.api.fields import Id, Input, IsoTime, Time, example, iso_or_none, up_to
 from lowtide.api.lookup import Selection
@@ -29,6 +29,7 @@ class FindingItem:
     workload_id: int
     workload: str
     kind: FindingKind
+    cause: Annotated[Cause | None, Field(description="Of a leak or a retention, where known.")]
     severity: Severity
     open: bool
     start: IsoTime
@@ -107,6 +108,7 @@ def _item(request: ApiRequest, finding: Finding) -> FindingItem:
         workload_id=finding.workload_id,
         workload=str(finding.workload),
         kind=FindingKind(finding.kind),
+        cause=Cause(finding.cause) if finding.cause else None,
         severity=Severity(finding.severity),
         open=finding.open,
         start=iso(finding.start),

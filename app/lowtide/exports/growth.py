@@ -32,7 +32,7 @@ class WorkloadGrowth:
 
 
 def growth_of(history: History, detection: Detection, *, simulated: bool = False) -> WorkloadGrowth:
-    summary, newest = summarize(history, detection, None), detection.eras.newest
+    summary, newest = summarize(history, detection, None), detection.growth.newest
     return WorkloadGrowth(
         summary["name"],
         summary["container"],

@@ -7,7 +7,7 @@ from django.db.models import Case, Q, When
 from django.urls import reverse
 
 from lowtide.accounts.models import Owned
-from lowtide.analysis.finding import FindingKind, Severity
+from lowtide.analysis.finding import FindingKind, Severity, label_of
 from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
 from lowtide.types import Metric
@@ -57,7 +57,7 @@ class Finding(Owned):
 
     @property
     def label(self) -> str:
-        return self.kind.replace("_", " ").capitalize()
+        return label_of(self.kind, self.cause)
 
     @property
     def snoozed(self) -> bool:

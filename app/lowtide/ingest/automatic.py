@@ -16,6 +16,7 @@ from lowtide.units import HOUR, MINUTE, format_bytes, plural
 BURST_GAP_SECONDS = 30 * MINUTE  # Well over the five minutes that a crash loop backs off.
 INCIDENT_NOUNS = {
     EventKind.OOM_KILL: "OOM kill",
+    EventKind.HEAP_FULL: "out-of-memory exit",
     EventKind.PROBE_KILL: "probe kill",
     EventKind.KILL: "unexplained kill",
     EventKind.EVICTION: "memory eviction",

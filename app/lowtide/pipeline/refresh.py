@@ -4,6 +4,7 @@ from django.db import transaction
 
 from lowtide.alerts.noticing import notice_troubles
 from lowtide.analysis.advice.track_record import Backtest, backtest
+from lowtide.analysis.runtime.exits import with_heap_exits
 from lowtide.analysis.summary import summarize
 from lowtide.changes.judging import WorkloadJudge
 from lowtide.findings.matching import store_findings
@@ -11,6 +12,7 @@ from lowtide.findings.summary import store_summary
 from lowtide.fleet.models import Workload
 from lowtide.ingest.automatic import annotate
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
+from lowtide.reclaim.predictions import keep_predictions
 from lowtide.reclaim.preferences import preferences_of
 from lowtide.store.compaction import compact
 from lowtide.store.reading import Window
@@ -19,7 +21,7 @@ from lowtide.types import MEASURES
 
 def refresh(workload: Workload) -> None:
     compact(workload)
-    history = Window(workload).history()
+    history = with_heap_exits(Window(workload).history())
     with transaction.atomic():
         workload.lock()  # A worker that was stalled past its lease may be here too.
         annotate(workload, history)  # First, since detection reads the boundaries among them.
@@ -39,4 +41,5 @@ def refresh(workload: Workload) -> None:
         store_advice(workload, advice, tested)
         store_summary(workload, history, detection, document)
     judge.judge_changes()
+    keep_predictions(workload, history, detection.deploys)
     notice_troubles(workload, history)

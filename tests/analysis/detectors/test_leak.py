@@ -14,7 +14,7 @@ def leaking(age):
 def test_a_slow_leak_gives_its_rate_and_the_time_left():
     (leak,) = detect(history(life("a", 0, 7, leaking), limit=2048)).findings
     assert leak.evidence["bytes_per_day"] == pytest.approx(96 * MIB, rel=0.02)
-    assert leak.sentence.endswith("a day with age; reaches its limit in 8 days.")
+    assert "a day with age; it reaches its limit in 8 days." in leak.sentence
     assert (leak.severity, leak.ongoing) == (Severity.URGENT, True)
 
 
@@ -22,7 +22,7 @@ def test_a_slow_leak_gives_its_rate_and_the_time_left():
 def test_deploys_that_come_in_time_make_it_one_leak_and_not_urgent(keep_names):
     lives = releases([0, 2, 4, 7, 9, 9.1], leaking, keep_names=keep_names)
     (leak,) = detect(history(*lives, limit=2048)).findings
-    assert leak.sentence.endswith("reaches its limit 15 days after a deploy.")
+    assert "reaches its limit 15 days after a deploy." in leak.sentence
     assert (leak.start, leak.severity, leak.ongoing) == (day(0), Severity.WARNING, True)
 
 

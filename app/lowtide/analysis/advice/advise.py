@@ -5,18 +5,21 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lowtide.analysis.advice.allocation import Allocation, paid_bytes
-from lowtide.analysis.advice.decision import Decision, cuts_the_limit, decide
+from lowtide.analysis.advice.allocator_gap import allocator_gap
+from lowtide.analysis.advice.decision import cuts_the_limit, decide
 from lowtide.analysis.advice.evidence import Evidence
 from lowtide.analysis.advice.model import Action, Advice, Saving
 from lowtide.analysis.advice.past_cuts import with_past_cut
 from lowtide.analysis.advice.policy import DEFAULT_RULES, Rules
+from lowtide.analysis.advice.resizing import Decision
 from lowtide.analysis.advice.sizing import fit, limit_floors, request_floors
 from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.advice.window import OLD_ENOUGH, is_month_end, oldest_age
 from lowtide.analysis.detect import Detection
-from lowtide.analysis.finding import FindingKind
+from lowtide.analysis.finding import Cause, Finding, FindingKind
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.measures import best_measure, largest_possible, without_impossible
+from lowtide.analysis.runtime.exits import with_heap_exits
 from lowtide.types import CAP_MEASURES, History, Platform
 from lowtide.units import HOUR, format_bytes, format_duration, iso, parse_time, plural
 
@@ -38,7 +41,7 @@ def advise(
     `earlier_peaks` maps the start of older UTC days to their peaks. `previous` keeps sizes steady,
     and remembers a cut or a fix from before the history.
     """
-    history = without_impossible(raw)
+    history = with_heap_exits(without_impossible(raw))
     measure = best_measure(history, CAP_MEASURES)
     whole = Usage.of(history, measure) if measure else None
     if whole is None:
@@ -51,7 +54,9 @@ def advise(
     advised = (
         (previous.recommended_limit_bytes, previous.recommended_request_bytes) if previous else ()
     )
-    decision = decide(evidence, Allocation(*advised))
+    decision = decide(
+        evidence, Allocation(*advised), previous.recommended_heap_bytes if previous else None
+    )
     age = oldest_age(detection.lives, usage.start)
     reasons = [*_basis(evidence), *decision.reasons, _age_sentence(age, usage)]
     if decision.action is Action.CUT and not any(map(is_month_end, [*whole.peaks_by_day, *peaks])):
@@ -75,6 +80,10 @@ def advise(
         recommended_limit_bytes=sizes.limit_bytes or None,
         recommended_request_bytes=request or None,
         recommended_cpu_millicores=sizes.cpu_millicores,
+        current_heap_bytes=evidence.heap.largest or None,
+        recommended_heap_bytes=decision.heap,
+        heap_flags=decision.heap_flags,
+        allocator_gap=allocator_gap(evidence),
         reclaimable_bytes=_reclaimable(evidence, decision),
         possible_after_fix_bytes=_possible_after_fix(evidence, decision),
         average_replicas=round(usage.average_replicas, 6),
@@ -102,8 +111,7 @@ def _reclaimable(evidence: Evidence, decision: Decision) -> int | None:
 
 def _possible_after_fix(evidence: Evidence, decision: Decision) -> int | None:
     """Beyond what is reclaimable now, if old replicas stayed as small as young ones."""
-    fixable = (FindingKind.LEAK, FindingKind.RETENTION)
-    if not any(one.kind in fixable and one.ongoing for one in evidence.detection.findings):
+    if not any(map(_is_fixable, evidence.detection.findings)):
         return None
     young = _young_peak(evidence.detection.lives, evidence.usage.start)
     floors = limit_floors if cuts_the_limit(evidence) else request_floors
@@ -111,6 +119,11 @@ def _possible_after_fix(evidence: Evidence, decision: Decision) -> int | None:
     before = paid_bytes(evidence.current)
     spare = min(before, paid_bytes(decision.sizes) or before) - fixed
     return round(spare * evidence.usage.average_replicas) if young and spare > 0 else None
+
+
+def _is_fixable(finding: Finding) -> bool:
+    is_retained = finding.kind is FindingKind.RETENTION and finding.cause in (None, Cause.ALLOCATOR)
+    return finding.ongoing and (is_retained or finding.kind is FindingKind.LEAK)
 
 
 def _young_peak(lives: Sequence[Life], since: int) -> int:

@@ -4,6 +4,7 @@ import numpy as np
 
 from lowtide.analysis.advice.evidence import PEAK_MEMORY, Evidence
 from lowtide.analysis.advice.usage import Usage
+from lowtide.analysis.finding import Cause
 from lowtide.analysis.growth import FEWEST_BLOCKS, Growth, fit_trend
 from lowtide.analysis.scales import LITTLE, LONG_CLIMB, MOST_OF_A_DAY
 from lowtide.units import DAY, HOUR, MIB
@@ -16,8 +17,18 @@ def unfinished_growth(evidence: Evidence) -> float:
     """Bytes a day, or 0."""
     usage, days = evidence.usage, evidence.rules.policy.margins.days
     since = max(usage.start, usage.watched_since(days * DAY))
-    eras = evidence.detection.eras
-    rates = [era.now.rate for era in eras.growths if era.side.end > since and _grows(era)]
+    detection = evidence.detection
+    eras, parts = detection.eras, [era for part in detection.parts for era in part.growths]
+    rates = [
+        era.now.rate
+        for era in parts
+        if era.side.end > since and era.now.gain >= 2 * LEAST_GAIN_BYTES and _grows(era)
+    ]
+    # A heap that expands ends at its largest size, which every advised size has room for.
+    is_bounded = evidence.heap.outside is not None and evidence.heap.is_managed
+    if is_bounded and any(one.ongoing and one.cause is Cause.HEAP for one in detection.findings):
+        return max(rates, default=0)
+    rates += [era.now.rate for era in eras.growths if era.side.end > since and _grows(era)]
     # A young release may be lost among its era's.
     young = eras.newest.climb if eras.newest and eras.newest.ages[-1] < 2 * LONG_CLIMB else None
     if young and young.gain >= LEAST_GAIN_BYTES and not (eras.precedent or usage.is_intermittent):

@@ -1,13 +1,15 @@
 """Weighs what a workload needs against what it has. Requests free memory; limits kill."""
 
-from typing import NamedTuple
+from math import inf
 
 from lowtide.analysis.advice.allocation import Allocation, paid_bytes
 from lowtide.analysis.advice.evidence import Evidence
 from lowtide.analysis.advice.headroom import Need, needed
-from lowtide.analysis.advice.model import Action, Change, Setting
+from lowtide.analysis.advice.heaps import BURST_FACTOR
+from lowtide.analysis.advice.model import Action
 from lowtide.analysis.advice.obstacles import NEAR_CAP_SHARE, Obstacle, find_obstacle
-from lowtide.analysis.advice.platforms import PAIR_BYTES, PAIR_MILLICORES
+from lowtide.analysis.advice.platforms import Catalog
+from lowtide.analysis.advice.resizing import Decision, resize, with_heap
 from lowtide.analysis.advice.safety import check
 from lowtide.analysis.advice.sizing import RAISE_FACTOR, fit, limit_floors, request_floors
 from lowtide.analysis.advice.window import Drop
@@ -16,21 +18,17 @@ from lowtide.units import DAY, MIB, format_bytes, format_duration, format_size, 
 WORTHWHILE_SHARE, WORTHWHILE_BYTES = 0.1, 16 * MIB  # A smaller cut is not worth a deploy.
 # A peak calls for a raise this long. It bars a cut for longer, so one never follows the other.
 PRESSING_SECONDS = 31 * DAY
-_HEAP_FOLLOWS_LIMIT = "Its heap is sized from the limit, so changing the limit resizes the heap."
+_HEAP_FOLLOWS_LIMIT = "If its heap is sized from the limit, changing the limit resizes the heap."
+_SMALLER_HEAP = (
+    "A smaller heap is collected more often, and samples miss brief bursts. Try it on one replica, "
+    "and watch CPU and latency."
+)
+_HEAP_SIZES = Catalog(has_requests=False)
 
 
-class Decision(NamedTuple):
-    action: Action
-    summary: str
-    sizes: Allocation = Allocation()
-    reasons: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    changes: tuple[Change, ...] = ()
-
-
-def decide(evidence: Evidence, previous: Allocation) -> Decision:
+def decide(evidence: Evidence, previous: Allocation, previous_heap: int | None) -> Decision:
     """`previous` is what was advised last time, which stands while it is near enough."""
-    decision = _propose(evidence, previous)
+    decision = _propose(evidence, previous, previous_heap)
     if decision.action in (Action.CUT, Action.KEEP):
         advised = decision.sizes if decision.action is Action.CUT else evidence.current
         if obstacle := check(evidence, advised):
@@ -38,26 +36,33 @@ def decide(evidence: Evidence, previous: Allocation) -> Decision:
     return decision
 
 
-def _propose(evidence: Evidence, previous: Allocation) -> Decision:
-    obstacle, usage = find_obstacle(evidence), evidence.usage
+def _propose(evidence: Evidence, previous: Allocation, previous_heap: int | None) -> Decision:
+    obstacle, usage, heap = find_obstacle(evidence), evidence.usage, evidence.heap
     if obstacle and obstacle.action is not Action.RAISE:
         return _blocked(obstacle)
+    if obstacle and obstacle.is_heap:
+        return _raise_heap(evidence, previous, obstacle.reason)
     if obstacle:
         return _raise_limit(evidence, previous, obstacle.reason, obstacle.at)
-    if _pressing_peak(evidence) >= evidence.limit * NEAR_CAP_SHARE > 0:
+    is_near = _pressing_peak(evidence) >= evidence.limit * NEAR_CAP_SHARE > 0
+    if is_near and not (heap.takes_no_more and evidence.peak < evidence.limit):
         if not evidence.is_page_cache:
             reason = "That leaves less than a tenth of its limit to spare."
             return _raise_limit(evidence, previous, reason)
         return _keep(evidence, "It nears the limit, but RSS does not: the rest is probably cache.")
     if 0 < paid_bytes(evidence.current) < usage.level() and not evidence.is_page_cache:
         return _raise_request(evidence, previous)
-    if evidence.heap.follows_limit:
-        reason = "Only the heap's use after a collection can show how much of this it needs."
+    if heap.is_managed and not heap.can_be_sized:
+        reason = "Only the heap's largest size and its use can show how much of this it needs."
         summary = "Keep its size, unless heap figures show room to spare."
         return Decision(Action.KEEP, summary, Allocation(), (reason,), (_HEAP_FOLLOWS_LIMIT,))
     need = needed(usage, evidence.peak, evidence.rules.policy.margins)
-    is_sized = paid_bytes(evidence.current)
-    decision = _cut(evidence, need, previous) if is_sized else _suggest(evidence, need)
+    if not paid_bytes(evidence.current):
+        decision = _suggest(evidence, need)
+    elif heap.is_managed:
+        decision = _cut_with_heap(evidence, need, previous, previous_heap)
+    else:
+        decision = _cut(evidence, need, previous)
     if drop := evidence.unproven_drop:
         return decision._replace(reasons=(*decision.reasons, _unproven(drop)))
     return decision
@@ -88,14 +93,32 @@ def _raise_limit(
         request = limit
     elif request and request < usage.level() and not evidence.is_page_cache:
         request = _usual_size(evidence, previous, limit)
-    warnings = (_HEAP_FOLLOWS_LIMIT,) if evidence.heap.follows_limit else ()
-    return _resize(evidence, Action.RAISE, limit, request, (reason,), warnings)
+    may_follow = evidence.heap.is_managed and not evidence.heap.is_fixed
+    return resize(
+        evidence, Action.RAISE, limit, request, (reason,), (_HEAP_FOLLOWS_LIMIT,) * may_follow
+    )
+
+
+def _raise_heap(evidence: Evidence, previous: Allocation, reason: str) -> Decision:
+    """More room in the container alone would not help."""
+    heap, limit, request = evidence.heap, evidence.limit, evidence.current.request_bytes
+    size = _HEAP_SIZES.round_up(
+        max(heap.largest * RAISE_FACTOR, BURST_FACTOR * heap.collected_peak)
+    )
+    room = evidence.catalog.round_up(heap.container_for(size), previous.limit_bytes)
+    if not heap.largest or room < heap.container_for(size):
+        summary = "Give it a larger heap and the memory to hold it, or have it use less."
+        return Decision(Action.FIX_FIRST, summary, reasons=(reason,))
+    new_limit = limit and max(limit, room)
+    if request:
+        request = new_limit if request == limit else max(request, min(room, new_limit or room))
+    return with_heap(evidence, resize(evidence, Action.RAISE, new_limit, request, (reason,)), size)
 
 
 def _raise_request(evidence: Evidence, previous: Allocation) -> Decision:
     reason = "It usually uses more than it requests, so a full node would evict it first."
     request = _usual_size(evidence, previous, evidence.limit)
-    return _resize(evidence, Action.RAISE, evidence.limit, request, (reason,))
+    return resize(evidence, Action.RAISE, evidence.limit, request, (reason,))
 
 
 def _usual_size(evidence: Evidence, previous: Allocation, limit: int) -> int:
@@ -112,18 +135,43 @@ def cuts_the_limit(evidence: Evidence) -> bool:
     return is_reserved and not evidence.rules.requests_only
 
 
-def _cut(evidence: Evidence, need: Need, previous: Allocation) -> Decision:
+def _cut_with_heap(
+    evidence: Evidence, need: Need, previous: Allocation, previous_heap: int | None
+) -> Decision:
+    """With a smaller heap where that frees more, and never with a heap that could shrink unseen."""
+    heap = evidence.heap
+    decision = _cut(evidence, need, previous) if heap.largest else None
+    size = heap.needed and _HEAP_SIZES.round_up(heap.needed, previous_heap)
+    if size and size < (heap.largest or inf) * (1 - WORTHWHILE_SHARE):
+        room = heap.container_for(size)
+        pair = _cut(evidence, Need(room, room, need.why), previous, size)
+        alone = paid_bytes(decision.sizes) if decision else inf
+        if pair.action is Action.CUT and paid_bytes(pair.sizes) < alone * (1 - WORTHWHILE_SHARE):
+            pair = pair._replace(reasons=heap.reasons, warnings=(*pair.warnings, _SMALLER_HEAP))
+            return with_heap(evidence, pair, size)
+    if decision is None:
+        return _keep(evidence, "No heap that holds its live data would free enough.")
+    is_lower = decision.action is Action.CUT and (decision.sizes.limit_bytes or 0) < evidence.limit
+    if is_lower and not heap.is_fixed:
+        return with_heap(evidence, decision, heap.largest)
+    if heap.largest > evidence.limit > 0:
+        warning = f"Its heap may grow to {format_size(heap.largest)}, past its limit. Lower it."
+        return decision._replace(warnings=(warning,))
+    return decision
+
+
+def _cut(evidence: Evidence, need: Need, previous: Allocation, heap: int = 0) -> Decision:
     peak, request = evidence.peak, evidence.current.request_bytes
     reasons: tuple[str, ...] = ()
     if cuts_the_limit(evidence):
         size, warnings = fit(
-            evidence, need.limit, limit_floors(evidence, peak), previous.limit_bytes
+            evidence, need.limit, limit_floors(evidence, peak, heap), previous.limit_bytes
         )
         limit, request = size, request and size
         reasons = (f"It should have {format_bytes(size - peak)} of headroom, as {need.why}.",)
     elif request:
         size, warnings = fit(
-            evidence, need.request, request_floors(evidence, peak), previous.request_bytes
+            evidence, need.request, request_floors(evidence, peak, heap), previous.request_bytes
         )
         limit, request = evidence.limit, size
         reasons = ("The request is what a node reserves, so the limit can stay.",) * bool(limit)
@@ -133,7 +181,7 @@ def _cut(evidence: Evidence, need: Need, previous: Allocation) -> Decision:
     if before - size < max(before * WORTHWHILE_SHARE, WORTHWHILE_BYTES):
         keep = _keep(evidence, "No safe cut is large enough to be worth a deploy.")
         return keep._replace(warnings=warnings)
-    return _resize(evidence, Action.CUT, limit, request, reasons, warnings)
+    return resize(evidence, Action.CUT, limit, request, reasons, warnings)
 
 
 def _suggest(evidence: Evidence, need: Need) -> Decision:
@@ -151,38 +199,6 @@ def _keep(evidence: Evidence, reason: str) -> Decision:
     current = evidence.current
     sizes = current if evidence.catalog.is_paired else current._replace(cpu_millicores=None)
     return Decision(Action.KEEP, "Keep its size.", sizes, (reason,))
-
-
-def _resize(
-    evidence: Evidence,
-    action: Action,
-    limit: int,
-    request: int | None,
-    reasons: tuple[str, ...],
-    warnings: tuple[str, ...] = (),
-) -> Decision:
-    """The sentence and the patches are both made from the changes, so they cannot differ."""
-    current, catalog = evidence.current, evidence.catalog
-    changes = []
-    if catalog.has_requests and request and request != current.request_bytes:
-        changes.append(Change(Setting.REQUEST, current.request_bytes, request))
-    if limit != evidence.limit:
-        changes.append(Change(Setting.LIMIT, current.limit_bytes, limit))
-    summary = f"{action.capitalize()} {_in_words(changes)}"
-    cpu = None
-    if catalog.is_paired and evidence.history.profile.platform:
-        cpu = limit // PAIR_BYTES * PAIR_MILLICORES
-        changes.append(Change(Setting.CPU, current.cpu_millicores, cpu))
-        summary += f", with {cpu / 1000:g} vCPU"
-    sizes = Allocation(limit, request, cpu)
-    return Decision(action, f"{summary}.", sizes, reasons, warnings, tuple(changes))
-
-
-def _in_words(changes: list[Change]) -> str:
-    moves = [f"from {format_size(one.before or 0)} to {format_size(one.after)}" for one in changes]
-    if len(moves) == 2 and moves[0] == moves[1]:
-        return f"the request and limit {moves[0]}"
-    return ", and ".join(f"the {x.setting} {move}" for x, move in zip(changes, moves, strict=True))
 
 
 def _unproven(drop: Drop) -> str:

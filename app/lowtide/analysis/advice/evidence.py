@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from lowtide.analysis.advice.allocation import Allocation, current_allocation
-from lowtide.analysis.advice.heaps import Heap, read_heap
+from lowtide.analysis.advice.heaps import Heap
 from lowtide.analysis.advice.platforms import Catalog, catalog_for
 from lowtide.analysis.advice.policy import Rules
 from lowtide.analysis.advice.usage import Usage
@@ -74,7 +74,9 @@ class Evidence:
 
     @cached_property
     def heap(self) -> Heap:
-        return read_heap(self.history)
+        inside = self.detection.inside
+        assert inside, "Usage has samples, so a model was fitted."
+        return Heap(inside, self.rules.policy.margins, self.usage.start, self.peak)
 
     def cannot_see(self, spot: BlindSpot) -> bool:
         return spot in (self.history.profile.blind_spots or ())

@@ -1,35 +1,204 @@
-"""What a runtime's heap settings mean for its container's limit."""
+"""What a managed heap may grow to, what it needs, and what its container needs beside it."""
 
-import re
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
-from lowtide.types import History
-from lowtide.units import MIB
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-_FIXED = re.compile(
-    r"(?:-Xmx|-XX:MaxHeapSize=|GOMEMLIMIT=)(?P<size>\d{1,15})(?P<unit>[kmgt]?)"
-    r"|--max[-_]old[-_]space[-_]size=(?P<mib>\d{1,9})",
-    re.IGNORECASE,
-)
-_SHARE_OF_LIMIT = re.compile(
-    r"MaxRAM(?:Percentage|Fraction)|GCHeapHardLimitPercent|space[-_]size[-_]percentage"
-)
-_JVM = re.compile(r"-X[Xms]")  # Any JVM flag. By default, its heap is a share too.
+from lowtide.analysis.advice.headroom import GROWTH_DAYS
+from lowtide.analysis.advice.policy import Margins
+from lowtide.analysis.model.measures import ENOUGH_COVERAGE
+from lowtide.analysis.model.side import Side
+from lowtide.analysis.robust import Flags, median
+from lowtide.analysis.runtime.inside import Inside
+from lowtide.analysis.runtime.settings import HeapSetting, heap_settings, newest_settings
+from lowtide.analysis.scales import LITTLE, MOST, NEAR_LIMIT, SETTLED, SIGNIFICANT, WARM_UP
+from lowtide.types import Floats, Metric, Runtime
+from lowtide.units import DAY, HOUR, MIB, format_bytes
+
+# Times live data. With less room, a collector that moves objects spends its time collecting.
+HEAP_FACTORS = {Runtime.JVM: 3, Runtime.GO: 3, Runtime.DOTNET: 3, Runtime.NODE: 2}
+BURST_FACTOR = 1.5  # Times what a job may have held at once, between two collections.
+SMALLEST_HEAP = 128 * MIB
+OFF_HEAP_FACTOR = 1.25  # Stacks, code and buffers, where they were not measured.
+JVM_OFF_HEAP = 192 * MIB  # Nor does a JVM with a web framework need less for them.
+LEAST_SPARE = 32 * MIB
+V8_YOUNG_GENERATION = 48 * MIB  # Its flag bounds only the old one.
 
 
-class Heap(NamedTuple):
-    fixed_bytes: int = 0
-    follows_limit: bool = False
+@dataclass(frozen=True, eq=False)
+class Heap:
+    inside: Inside
+    margins: Margins
+    since: int  # Earlier samples no longer count.
+    peak: int  # Of the whole container.
+
+    @property
+    def runtime(self) -> Runtime | None:
+        return self.inside.runtime
+
+    @property
+    def largest(self) -> int:
+        """0 if it is unknown, or if there is none."""
+        return self.inside.largest_heap
+
+    @cached_property
+    def settings(self) -> list[HeapSetting]:
+        """Those in effect: a variable that the start script ignores disagrees with the metrics."""
+        seen = [x for x in heap_settings(self.inside.model.history) if x.runtime is self.runtime]
+        is_fixed = any(one.is_largest and one.size for one in seen)
+        seen = [one for one in seen if not (is_fixed and one.is_largest and one.share)]
+        limit = self.inside.model.lives[-1].limit
+        sizes = [one.bytes_under(limit) for one in seen if one.is_largest]
+        agrees = any(abs(size - self.largest) <= LITTLE * self.largest for size in sizes)
+        return seen if agrees or not sizes else []
+
+    @property
+    def is_fixed(self) -> bool:
+        return any(one.is_largest and one.size for one in self.settings)
+
+    @property
+    def is_managed(self) -> bool:
+        """Whether sizes must allow for a heap that grows to a bound, known or not."""
+        has_figures = self._is_node and self.outside is not None
+        return self.runtime is Runtime.JVM or self.largest > 0 or has_figures or bool(self.settings)
+
+    @property
+    def can_be_sized(self) -> bool:
+        """A share of the limit, or a default, says nothing of what the program needs."""
+        return self.is_fixed or (self.outside is not None and (self.largest > 0 or self._is_node))
+
+    @property
+    def takes_no_more(self) -> bool:
+        return self.inside.is_fully_expanded and self.outside is not None
+
+    @cached_property
+    def outside(self) -> float | None:
+        """The most that was resident outside the heap; None unless that was measured lately."""
+        inside, recent = self.inside, self._side.between(self._recently, self._side.end)
+        if not inside.has_own_heap or not len(recent):
+            return None
+        memory, resident = inside.model.bins.mean, self._resident
+        if np.isfinite(resident[recent.bins]).mean() < ENOUGH_COVERAGE:
+            return None
+        known = self._side.bins[np.isfinite(resident[self._side.bins])]
+        unexplained = self.peak - memory[known].max()  # Spikes, page cache and older peaks.
+        return max(float((memory - resident)[known].max()), 0) + max(float(unexplained), 0)
+
+    @cached_property
+    def live(self) -> float:
+        """The most that collections left or, with too few of them, that garbage allows."""
+        inside, side = self.inside, self._side
+        left, bound = inside.live[side.bins], inside.live_or_more[side.bins]
+        is_collected = np.isin(side.life, side.life[np.isfinite(left)])
+        if is_collected.any():
+            highest = np.nanmax(bound[is_collected], initial=0)
+            return float(np.nanmax([*left, *bound[~is_collected & (bound > highest)]]))
+        trend = inside.trend(side, inside.live_or_more, (side.oldest / 2, side.oldest))
+        ahead = max(trend.rate, 0) * GROWTH_DAYS if trend else 0
+        return float(np.nanmax(bound, initial=0)) + ahead
+
+    @property
+    def collected_peak(self) -> float:
+        """0 if no collection was seen."""
+        return float(np.nanmax(self.inside.live[self._side.bins], initial=0))
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        live = f"Collections left at most {format_bytes(self.live)} of live data"
+        if not self.collected_peak:
+            live = (
+                "No old collection was seen, so garbage counts as live: at most "
+                f"{format_bytes(self.live)} in {GROWTH_DAYS} days"
+            )
+        return (f"{live}. Up to {format_bytes(self.outside or 0)} lies outside the heap.",)
+
+    @cached_property
+    def needed(self) -> float | None:
+        """The smallest heap that is safe; None without the figures for it."""
+        if self.outside is None or not self.live or self.runtime not in HEAP_FACTORS:
+            return None
+        young = sum(one.size for one in self.settings if one.is_young)
+        room = max(HEAP_FACTORS[self.runtime] * self.live, BURST_FACTOR * self._most_at_once)
+        return max(room + young, SMALLEST_HEAP)
+
+    def has_grown_since(self, at: int) -> bool:
+        """Whether the largest heap is above what it was then."""
+        history = self.inside.model.history.between(0, at)
+        series = history.levels(Metric.HEAP_MAX).values()
+        reported = max(series, key=lambda one: one.times[-1], default=None)
+        set_to = [one.size for one in heap_settings(history) if one.is_largest]
+        then = int(reported.values[-1]) if reported else max(set_to, default=0)
+        return 0 < then < NEAR_LIMIT * self.largest
+
+    def container_for(self, heap: int) -> float:
+        """The least that holds a full heap of this size."""
+        young = V8_YOUNG_GENERATION * self._is_node
+        if self.outside is None:
+            least = young + JVM_OFF_HEAP * (self.runtime is Runtime.JVM)
+            return max(heap * OFF_HEAP_FACTOR, heap + least)
+        full = heap + young + self.outside
+        return full + max(self.margins.base_share * full, LEAST_SPARE)
+
+    @cached_property
+    def starts_full(self) -> bool:
+        """Whether it commits its largest heap from the start, as with -Xms equal to -Xmx."""
+        committed = self.inside.at(Metric.HEAP_COMMITTED)[self._side.bins]
+        return bool(np.nanmin(committed, initial=np.inf) > MOST * self.largest > 0)
+
+    @property
+    def _is_node(self) -> bool:
+        return self.runtime is Runtime.NODE
+
+    @cached_property
+    def _side(self) -> Side:
+        return Side.whole(self.inside.model).between(self.since, self.inside.model.ends)
+
+    @property
+    def _recently(self) -> int:
+        return self.inside.model.ends - self.margins.days * DAY
+
+    @cached_property
+    def _resident(self) -> Floats:
+        """The least of the heap that is certain to be in RSS. The rest could be native memory."""
+        inside = self.inside
+        committed = inside.at(Metric.HEAP_COMMITTED)
+        if self.runtime is not Runtime.JVM:
+            return committed
+        return np.where(self._is_pretouched, committed, inside.most_used)
+
+    @property
+    def _is_pretouched(self) -> Flags:
+        """For each bin: its life had all of its heap resident at once, while using little of it."""
+        inside, bins = self.inside, self.inside.model.bins
+        committed = inside.at(Metric.HEAP_COMMITTED)
+        fits = bins.mean - inside.named_outside >= committed
+        if "+AlwaysPreTouch" in " ".join(newest_settings(inside.model.history).values()):
+            return bins.mean >= committed
+        at_once = bins.dated & (bins.age <= WARM_UP / 2) & (inside.most_used < MOST * committed)
+        return np.isin(bins.life, bins.life[at_once & fits])
+
+    @property
+    def _most_at_once(self) -> float:
+        """What a job may have held between two collections, going by the old generation's rises."""
+        inside, bins, most = self.inside, self.inside.model.bins, self.live
+        for life in self._side.lives.tolist():
+            own = inside.live_or_more[bins.of(life)][bins.age[bins.of(life)] >= WARM_UP]
+            if len(own := own[np.isfinite(own)]):
+                slow, quick = (_rises(own, seconds // bins.width) for seconds in (SETTLED, HOUR))
+                # Garbage comes at a steady pace, which the busy hours may double.
+                inflow = _rises(own, 1)
+                extra = np.cumsum(np.maximum(inflow - 2 * median(inflow), 0))
+                slow = np.minimum(slow, _rises(extra, SETTLED // bins.width))
+                # A job can set off a collection, and then takes the place of the garbage.
+                is_job = quick > max(SIGNIFICANT * median(quick), LITTLE * self.live)
+                most = max(most, self.live + slow.max(), own[is_job].max(initial=0))
+        return most
 
 
-def read_heap(history: History) -> Heap:
-    """From the settings of the newest release."""
-    newest = max(history.releases, key=lambda release: release.at, default=None)
-    settings = (newest and newest.settings) or {}
-    text = " ".join(f"{name}={value}" for name, value in settings.items())
-    if not (matches := list(_FIXED.finditer(text))):
-        return Heap(follows_limit=bool(_SHARE_OF_LIMIT.search(text) or _JVM.search(text)))
-    last = matches[-1]  # As in the runtimes, a later flag overrides an earlier one.
-    if last["mib"]:
-        return Heap(int(last["mib"]) * MIB)
-    return Heap(int(last["size"]) * 1024 ** " kmgt".index(last["unit"].lower() or " "))
+def _rises(values: Floats, count: int) -> Floats:
+    """Of each value, over the lowest of so many before it."""
+    count = max(count, 1)
+    lows = sliding_window_view(np.pad(values, (count, 0), "edge"), count + 1).min(axis=1)
+    return np.asarray(values - lows)

@@ -7,6 +7,7 @@ from lowtide.analysis.advice.evidence import Evidence
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.advice.usage import LEAST_RUNS
 from lowtide.analysis.finding import Finding, FindingKind
+from lowtide.analysis.scales import NEARLY_ALL
 from lowtide.types import Event, EventKind
 from lowtide.units import DAY, HOUR, WEEK, format_duration, format_size, iso, plural
 
@@ -23,6 +24,7 @@ class Obstacle(NamedTuple):
     summary: str
     reason: str
     at: int = 0  # When the trouble that calls for a raise was last seen.
+    is_heap: bool = False  # It is the heap that is too small.
 
 
 def find_obstacle(evidence: Evidence) -> Obstacle | None:
@@ -36,7 +38,7 @@ def find_obstacle(evidence: Evidence) -> Obstacle | None:
     if limits and all(limits) and evidence.usage.peak > MOST_OVER_LIMIT * max(limits):
         reason = "It has readings of many times its limit, which no platform allows."
         return Obstacle(Action.WAIT, "Check the units of its memory and its limit.", reason)
-    if obstacle := _oom_kills(evidence) or _cap(evidence, recent):
+    if obstacle := _oom_kills(evidence) or _full_heap(evidence) or _cap(evidence, recent):
         return obstacle
     if leaks or any(one.kind is FindingKind.KILLS for one in recent):
         trouble = "leaking" if leaks else "being killed"
@@ -69,6 +71,22 @@ def _oom_kills(evidence: Evidence) -> Obstacle | None:
     )
     limits = limits_when(evidence.history, kills)
     return _raise_or_wait(evidence, kills[-1].at, max(one or 0 for one in limits), reason)
+
+
+def _full_heap(evidence: Evidence) -> Obstacle | None:
+    heap = evidence.heap
+    exits = [event for event in recent_events(evidence) if event.kind is EventKind.HEAP_FULL]
+    if exits:
+        reason = (
+            f"It ran out of heap {plural(len(exits), 'time')}, last on {iso(exits[-1].at)[:10]}."
+        )
+        if heap.has_grown_since(exits[-1].at):
+            return wait(f"{reason} Its heap has been raised since.")
+    elif heap.inside.latest(heap.inside.live) >= NEARLY_ALL * heap.largest > 0:
+        reason = "Collections leave less than a fifth of its heap free."
+    else:
+        return None
+    return Obstacle(Action.RAISE, "Raise its heap.", reason, is_heap=True)
 
 
 def _cap(evidence: Evidence, recent: list[Finding]) -> Obstacle | None:

@@ -11,7 +11,7 @@ from lowtide.analysis.advice.model import Action, Advice
 from lowtide.analysis.advice.obstacles import recent_events
 from lowtide.analysis.advice.window import MONTH_END_MEMORY
 from lowtide.analysis.finding import FindingKind
-from lowtide.types import BlindSpot, EventKind, Span
+from lowtide.types import OUT_OF_MEMORY, BlindSpot, Span
 from lowtide.units import WEEK, format_duration, format_size, iso, parse_time
 
 HOLD = WEEK  # A cut has held once it has seen every day of the week.
@@ -59,7 +59,7 @@ def with_past_cut(advice: Advice, evidence: Evidence, previous: Advice | None) -
 
 def _with_alarm(advice: Advice, evidence: Evidence) -> Advice:
     """Only for a recent kill at today's limit, so that a raise clears it."""
-    kills = [event for event in recent_events(evidence) if event.kind is EventKind.OOM_KILL]
+    kills = [event for event in recent_events(evidence) if event.kind in OUT_OF_MEMORY]
     spans, limit = evidence.history.spans, evidence.limit
     if not kills or not (cut := _find_cut(spans, limit, lambda span: span.limit_bytes or 0)):
         return advice

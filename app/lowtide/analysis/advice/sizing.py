@@ -10,7 +10,6 @@ from lowtide.units import format_size
 
 CPU_TARGET_SHARE = 0.8  # Bursts within a minute are throttled well before the average is full.
 RAISE_FACTOR = 1.25  # Over a limit that was hit: the demand is unknown, so a step towards it.
-OFF_HEAP_FACTOR = 1.25  # Stacks, code and buffers come on top of a full heap.
 AUTOSCALER_FACTOR = 1.15  # Past a 10% tolerance, new replicas still take time to start.
 
 
@@ -21,11 +20,14 @@ class Floor(NamedTuple):
     why: str
 
 
-def request_floors(evidence: Evidence, peak: int) -> list[Floor]:
+def request_floors(evidence: Evidence, peak: int, heap: int = 0) -> list[Floor]:
+    """`heap` is the largest heap that is advised, if that is not today's."""
     floors = []
-    if heap := evidence.heap.fixed_bytes:
-        why = f"Its heap may grow to {format_size(heap)}. Lower that setting to cut further."
-        floors.append(Floor(heap * OFF_HEAP_FACTOR, why))
+    if heap := heap or evidence.heap.largest:
+        why = f"Its heap may grow to {format_size(heap)}."
+        if evidence.heap.needed is None:
+            why += " A week of its heap's metrics would show whether that can be lower."
+        floors.append(Floor(evidence.heap.container_for(heap), why))
     if percent := evidence.history.profile.autoscaler_percent:
         why = (
             f"An autoscaler adds replicas at {percent}% of the request. "
@@ -35,8 +37,8 @@ def request_floors(evidence: Evidence, peak: int) -> list[Floor]:
     return floors
 
 
-def limit_floors(evidence: Evidence, peak: int) -> list[Floor]:
-    floors = request_floors(evidence, peak)
+def limit_floors(evidence: Evidence, peak: int, heap: int = 0) -> list[Floor]:
+    floors = request_floors(evidence, peak, heap)
     if fatal := fatal_limit(evidence):
         why = (
             f"It was killed at a limit of {format_size(fatal)}, so it needs more than samples show."

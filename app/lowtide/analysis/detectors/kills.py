@@ -13,6 +13,7 @@ from lowtide.units import DAY, HOUR, format_duration, plural
 QUIET_TIME = 2 * DAY  # This long without a kill ends a finding.
 NOUNS = {
     EventKind.OOM_KILL: "OOM kill",
+    EventKind.HEAP_FULL: "out-of-memory exit",
     EventKind.EVICTION: "memory eviction",
     EventKind.PROBE_KILL: "probe kill",
     EventKind.KILL: "unexplained kill",
@@ -64,7 +65,8 @@ def _describe(events: list[Event], measure: Metric, is_last: bool, ends: int) ->
     sentence = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
     if end > start:
         sentence += f" over {format_duration(end - start)}"
-    if not counts[EventKind.OOM_KILL] and counts[EventKind.KILL] + counts[EventKind.PROBE_KILL]:
+    is_confirmed = counts[EventKind.OOM_KILL] + counts[EventKind.HEAP_FULL]
+    if not is_confirmed and counts[EventKind.KILL] + counts[EventKind.PROBE_KILL]:
         sentence += "; no OOM is confirmed"
     return Finding(
         kind=FindingKind.KILLS,
@@ -88,6 +90,8 @@ def _describe(events: list[Event], measure: Metric, is_last: bool, ends: int) ->
 def _next_step(counts: Counter[EventKind]) -> str:
     if counts[EventKind.OOM_KILL]:
         return "Raise the limit to stop the kills, then find what takes the memory."
+    if counts[EventKind.HEAP_FULL]:
+        return "Its heap was full: raise the heap with the limit, then find what fills it."
     if counts[EventKind.EVICTION]:
         return "Raise the request to what it really uses, so that its node keeps room for it."
     if counts[EventKind.PROBE_KILL]:

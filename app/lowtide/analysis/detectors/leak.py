@@ -18,6 +18,7 @@ from lowtide.analysis.scales import (
     PASSING,
     SETTLED,
 )
+from lowtide.types import Metric
 from lowtide.units import DAY, HOUR, WEEK, format_bytes, format_duration, format_rate, format_time
 
 UNKNOWN_WAIT = 2 * WEEK  # For the next deploy, where none has been seen or it is overdue.
@@ -31,7 +32,7 @@ class _Climb(NamedTuple):
     @property
     def has_stopped(self) -> bool:
         """By itself, and not because the limit holds it back."""
-        return self.trend is not self.era.now and not _reaches_cap(self.era)
+        return self.trend is not self.era.now and not reaches_cap(self.era)
 
     @property
     def start(self) -> int:
@@ -70,6 +71,11 @@ def find_leaks(model: Model, eras: Eras) -> list[Finding]:
     return findings
 
 
+def describe_climb(era: Growth) -> Finding:
+    """The newest era as a leak, on other evidence than its own shape."""
+    return _describe(era.side.model, [_Climb(era, era.now)], ongoing=True)
+
+
 def _has_ended(climb: Trend, later: Growth) -> bool:
     """Whether a later era is clearly slower, or ran as long and seems far slower."""
     ran_as_long = np.ptp(later.ages) >= max(climb.length, LONG_CLIMB)
@@ -87,7 +93,7 @@ def _is_leak(model: Model, era: Growth, climb: Trend, beside: list[Growth]) -> b
     first = era.side.bins[0]
     if np.exp(model.level[first]) - np.exp(era.levels[first]) > gained:
         return False  # It has not yet made up for a step down.
-    if _reaches_cap(era):
+    if reaches_cap(era):
         # A short way back to the cap after a restart only regains a plateau.
         had_room = not model.thresholds.is_at_cap(climb.last - climb.gain, last_level(era.side)[2])
         is_far = climb is era.now and climb.gain >= DEEP_FALL * climb.last
@@ -98,7 +104,7 @@ def _is_leak(model: Model, era: Growth, climb: Trend, beside: list[Growth]) -> b
 def _fills(era: Growth, eras: Eras) -> bool:
     """Whether the climb is one that release after release makes from its start, and then ends."""
     climb, side = era.climb, era.side
-    if climb is None or climb is era.now or era.onset or _reaches_cap(era):
+    if climb is None or climb is era.now or era.onset or reaches_cap(era):
         return False
     outlived = side.model.releases[side.life[side.ages > climb.oldest]]
     return len(np.unique(outlived)) > 1 or any(
@@ -107,7 +113,7 @@ def _fills(era: Growth, eras: Eras) -> bool:
     )
 
 
-def _reaches_cap(era: Growth) -> bool:
+def reaches_cap(era: Growth) -> bool:
     model = era.side.model
     lives = (model.lives[number] for number in era.side.lives.tolist())
     return any(model.thresholds.is_at_cap(life.values[-1], life.limit) for life in lives)
@@ -127,7 +133,7 @@ def _ends_by_design(era: Growth) -> bool:
 
 def _is_usual(model: Model, era: Growth, climb: Trend, other: Growth) -> bool:
     """Whether other releases, which did not leak, climbed as far at these ages or held as much."""
-    if _reaches_cap(other) or (other.now.is_steady and not _ends_by_design(other)):
+    if reaches_cap(other) or (other.now.is_steady and not _ends_by_design(other)):
         return False
     is_spent = other.now.is_steady or other.now.interval[1] < climb.rate
     is_spent &= len(other.side) >= len(era.side)
@@ -158,21 +164,24 @@ def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> Finding:
         "lives": len({life for one in episode for life in one.era.side.lives.tolist()}),
         "line": [[last.end - watched, round(level - gained)], [last.end, round(level)]],
     }
-    sentence = f"{'Grows' if ongoing else 'Grew'} {format_rate(trend.rate, is_short)} with age"
+    verb = "grows" if ongoing else "grew"
+    verb = f"Live data {verb}" if model.measure is Metric.HEAP_LIVE else verb.capitalize()
+    sentence = f"{verb} {format_rate(trend.rate, is_short)} with age"
     urgent, left = False, None if last.has_stopped else seconds_to_limit(side, trend)
     if left is not None:
-        has_reached = any(_reaches_cap(one.era) for one in episode[-2:])
+        has_reached = any(reaches_cap(one.era) for one in episode[-2:])
         urgent = has_reached or age + left <= _likely_life(model, age)
         evidence |= {"limit_bytes": limit, "age_at_limit_seconds": round(age + left)}
         running = ongoing and side.end >= model.ends - HOUR
         if running:
             evidence["seconds_to_limit"] = round(left)
-        sentence += f"; {outlook(left, None if running and not model.deploys else age)}"
+        since = None if running and not model.deploys else age
+        sentence += f"; {outlook(model, left, since)}"
     if last.has_stopped:
         sentence += f" for {format_duration(watched)}, {format_bytes(gained)} in all, then stopped"
     sentence += f".{_since_deploy(episode, is_short)}"
     next_step = "Take snapshots of a young and an old replica, to see what grows."
-    if is_short and not _reaches_cap(last.era) and side.end - episode[0].start < MOST_OF_A_DAY:
+    if is_short and not reaches_cap(last.era) and side.end - episode[0].start < MOST_OF_A_DAY:
         urgent &= left is not None and left < DAY
         sentence += f" It was steady for {format_duration(watched)}, but so is a slow warm-up."
         next_step = "Keep it running for a day: a warm-up slows down, and a leak keeps its pace."
@@ -195,17 +204,17 @@ def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> Finding:
     )
 
 
-def outlook(left: float, age: int | None = None, subject: str = "") -> str:
+def outlook(model: Model, left: float, age: int | None = None) -> str:
     """With an age, the time is counted from a deploy."""
+    is_heap = model.limit_is_heap
     if left > FAR_OFF:
-        return "its limit is months away"
+        return "a full heap is months away" if is_heap else "its limit is months away"
+    event = "the heap is full" if is_heap else "it reaches its limit"
     if age is not None:
-        return f"reaches its limit {format_duration(age + left)} after a deploy"
-    return (
-        f"{subject}reaches its limit in {format_duration(left)}"
-        if left
-        else "it has reached its limit"
-    )
+        return f"{event} {format_duration(age + left)} after a deploy"
+    if left:
+        return f"{event} in {format_duration(left)}"
+    return event if is_heap else "it has reached its limit"
 
 
 def _since_deploy(episode: list[_Climb], is_short: bool) -> str:

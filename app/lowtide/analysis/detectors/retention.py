@@ -43,7 +43,7 @@ def _could_show(era: Growth) -> bool:
     return bool(is_long and (era.side.dated.any() or _ratchets(era)))
 
 
-def _ends(era: Growth) -> tuple[float, float]:
+def warm_and_settled(era: Growth) -> tuple[float, float]:
     """The level once start-up is over, and the level at the end."""
     side = era.side
     young = side.bins[(side.ages >= MOST * WARM_UP) & (side.ages <= 2 * WARM_UP)]
@@ -51,7 +51,7 @@ def _ends(era: Growth) -> tuple[float, float]:
 
 
 def _ratchets(era: Growth) -> bool:
-    (warm, settled), model, curve = _ends(era), era.side.model, era.curve[1:]
+    (warm, settled), model, curve = warm_and_settled(era), era.side.model, era.curve[1:]
     gain = settled - warm
     if not gain >= max(LITTLE * warm, model.thresholds.min_change) or era.now.is_steady:
         return False
@@ -92,7 +92,7 @@ def _gain_in_stairs(era: Growth) -> float:
 
 def _describe(model: Model, episode: list[Growth], ongoing: bool) -> Finding:
     era = episode[-1]
-    (warm, settled), side = _ends(era), era.side
+    (warm, settled), side = warm_and_settled(era), era.side
     seconds = round(era.ages[np.argmax(era.curve >= settled - (settled - warm) / 10)])
     outcome = "and stays there"
     if _still_grows(era) or seconds > MOST * era.ages[-1]:

@@ -33,6 +33,7 @@ class Model:
     work_age: Ints  # The same, by CPU where traffic is not known.
     level: Floats  # Log memory at the usual load and hour.
     aging: Floats  # What its age usually adds to that.
+    limit_is_heap: bool = False  # The lives' limits are their largest heap.
 
     @cached_property
     def begins(self) -> int:
@@ -73,8 +74,13 @@ def fit_model(
     history: History, measure: Metric, thresholds: Thresholds, mark: int | None = None
 ) -> Model | None:
     """None if there are no samples. `mark` is a known change, where a restart is likely."""
-    if not (lives := split_lives(history, measure, mark)):
-        return None
+    lives = split_lives(history, measure, mark)
+    return fit_lives(history, measure, thresholds, lives) if lives else None
+
+
+def fit_lives(
+    history: History, measure: Metric, thresholds: Thresholds, lives: list[Life]
+) -> Model:
     interval = max(sampling_interval(lives), 1)
     bins = bin_lives(lives, interval)
     logs, ages, load = np.log(bins.mean), bins.age, fit_load(history, lives, bins)

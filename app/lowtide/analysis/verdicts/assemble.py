@@ -9,8 +9,10 @@ import numpy as np
 from lowtide.analysis.effect import LOAD_CHANGE, Effect, Method, estimate, percent
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.robust import median
+from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import DEEP_FALL
 from lowtide.analysis.verdicts.figures import at_other_hours, no_data, summarize
+from lowtide.analysis.verdicts.moved import with_what_moved
 from lowtide.analysis.verdicts.result import Caveat, Comparison, Verdict, Wait, WarningKind
 from lowtide.analysis.verdicts.rules import decide, in_total
 from lowtide.analysis.verdicts.sentences import lead_sentence, still_needed
@@ -53,6 +55,7 @@ def assemble(
     after: Side,
     found: Effect | None,
     *,
+    insides: tuple[Inside, Inside],
     ageing: bool,
     warnings: Sequence[Caveat] = (),
     **fields: Any,
@@ -76,6 +79,7 @@ def assemble(
     if found:
         is_resized = result.at is not None and not side_by_side and _is_resized(result, before)
         result = _with_effect(result, found, before, ageing=ageing, is_resized=is_resized)
+        result = with_what_moved(result, (before, after), insides)
     fell, other_hours = result.verdict is Verdict.IMPROVED, at_other_hours(before, after)
     warnings = [
         one

@@ -77,7 +77,7 @@ class ChangeJudge:
         found = self._found
         if found.timeline and _hides_a_restart(found.timeline, at):
             found = detect(self._history, self._thresholds, self._boundaries, mark=at)
-        if (timeline := found.timeline) is None:
+        if (timeline := found.timeline) is None or found.inside is None:
             return without_memory(self._history.key, NAMES, iso(at))
         sides = timeline.sides(timeline.cut(at))
         sick = None if before else _outliers_past(found, timeline, sides)
@@ -91,6 +91,7 @@ class ChangeJudge:
             sides.before,
             sides.after,
             sides.effect,
+            insides=(found.inside, found.inside),
             ageing=now <= last + timeline.tolerance,
             warnings=list(_warnings(timeline, sides, allocator_change)),
             at=iso(at),
@@ -213,7 +214,14 @@ def _offer_rollout(timeline: Timeline, cut: Cut, result: Comparison) -> Comparis
 def _undecided(result: Comparison, wait: Wait) -> Comparison:
     figures = ("before_bytes", "after_bytes", "change_percent", "interval_percent", "worth_bytes")
     blank: dict[str, Any] = dict.fromkeys(
-        (*figures, "latest_change_percent", "step_percent", "relapsed_at")
+        (
+            *figures,
+            "latest_change_percent",
+            "step_percent",
+            "relapsed_at",
+            "live_change_percent",
+            "what_moved",
+        )
     )
     warnings = [one for one in result.warnings if one.kind is not WarningKind.ACTIVATION_UNVERIFIED]
     return replace(result, verdict=Verdict.TOO_EARLY, waiting_for=wait, warnings=warnings, **blank)

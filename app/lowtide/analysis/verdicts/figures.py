@@ -9,10 +9,10 @@ from lowtide.analysis.model.curve import BLOCKS, tabulate
 from lowtide.analysis.model.releases import ROLLOUT_LENGTH
 from lowtide.analysis.model.side import Side, within
 from lowtide.analysis.verdicts.result import Figures, Overlay, SideSummary
-from lowtide.types import EventKind, Floats, Ints, Metric, Series
+from lowtide.types import OUT_OF_MEMORY, EventKind, Floats, Ints, Metric, Series
 from lowtide.units import DAY, iso
 
-KILLS = (EventKind.OOM_KILL, EventKind.PROBE_KILL, EventKind.KILL, EventKind.EVICTION)
+KILLS = (*OUT_OF_MEMORY, EventKind.PROBE_KILL, EventKind.KILL, EventKind.EVICTION)
 
 
 def no_data(name: str) -> SideSummary:
@@ -111,7 +111,7 @@ def _ends_per_day(side: Side) -> tuple[float, float | None, float | None]:
     )
     return (
         round(max(restarts, kinds.total()) / days, 2),
-        round(kinds[EventKind.OOM_KILL] / days, 2),
+        round(sum(kinds[kind] for kind in OUT_OF_MEMORY) / days, 2),
         round(sum(kinds[kind] for kind in KILLS) / days, 2),
     )
 

@@ -115,6 +115,8 @@ class Comparison:
     # Over the oldest quarter of the ages checked, where that differs from the change overall.
     latest_change_percent: float | None = None
     step_percent: float | None = None  # What the step finding at this change says, if any.
+    live_change_percent: float | None = None  # Of live data, where that explains the change.
+    what_moved: str | None = None  # The part of `sentence` that says so.
     sentence: str
     waiting_for: Wait | None = None
     still_needed: str | None = None

@@ -115,6 +115,8 @@ def _load_moved(result: Comparison) -> bool:
 
 def _remarks(result: Comparison, change: float) -> Iterator[str]:
     old, new = result.before.figures, result.after.figures
+    if result.what_moved:
+        yield result.what_moved
     if result.per_replica_percent is not None:
         size = "larger" if result.per_replica_percent > 0 else "smaller"
         yield f"{old.replicas:g} replicas became {new.replicas:g}, each {size}."

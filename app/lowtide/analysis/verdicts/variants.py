@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from lowtide.analysis.model.measures import usable_measures, without_impossible
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
 from lowtide.analysis.model.side import Side, Window, check_window
 from lowtide.analysis.model.workload import Model, fit_model
+from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import LITTLE
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
 from lowtide.analysis.verdicts.assemble import assemble, estimate_windows, without_memory
@@ -46,7 +48,7 @@ def compare_variants(
         _in_window(whole, one.window) if whole and one.window else whole
         for whole, one in zip(wholes, variants, strict=True)
     ]
-    baseline, results = _without(sides[0], sides[1:]), []
+    baseline, results, inside_of = _without(sides[0], sides[1:]), [], cache(Inside)
     for variant, own, whole in zip(variants[1:], sides[1:], wholes[1:], strict=True):
         names, side = (variants[0].name, variant.name), _without(own, [baseline])
         if baseline is None or side is None or whole is None or wholes[0] is None:
@@ -58,6 +60,7 @@ def compare_variants(
             baseline,
             side,
             estimate_windows(baseline, side, (wholes[0], whole)),
+            insides=(inside_of(baseline.model), inside_of(side.model)),
             ageing=variant.window is None,
             at=None,
             raw_change_percent=percent_change(baseline.mean(), side.mean()),

@@ -1,0 +1,159 @@
+"""Gives each leak and retention its cause, from what the runtime says of itself."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lowtide.analysis.detectors.leak import describe_climb
+from lowtide.analysis.eras import Eras
+from lowtide.analysis.finding import Cause, Finding, FindingKind, Severity
+from lowtide.analysis.growth import Growth
+from lowtide.analysis.runtime import wording
+from lowtide.analysis.runtime.climbs import Climb, Reason, settled_cause
+from lowtide.analysis.runtime.inside import Inside
+from lowtide.analysis.runtime.part_leaks import NO_PART, Part, live_part, outside_part
+from lowtide.analysis.scales import LITTLE, MOST_OF_A_DAY, NEARLY_ALL, SETTLED
+
+
+class Explained(NamedTuple):
+    findings: list[Finding]
+    leaking: Eras | None  # Of the part that leaks now.
+    parts: list[Eras]  # Live data, and what is outside the heap, where they are known.
+
+
+def explain(inside: Inside, eras: Eras, findings: list[Finding], cuts: list[int]) -> Explained:
+    """`findings` are the leaks and retentions that memory alone shows. `cuts` are boundaries."""
+    if not inside.has_metrics or not eras.growths:
+        unexplained = [wording.explained(inside, one, Reason.NO_METRICS) for one in findings]
+        return Explained(unexplained, None, [])
+    live, outside = live_part(inside, cuts), outside_part(inside, cuts)
+    leaks = [one for one in findings if one.kind is FindingKind.LEAK]
+    leaks += _thread_leak(inside, eras, leaks)
+    whole = [_explain_climb(inside, _era_of(eras, one), one) for one in leaks]
+    found = [one for one in whole if one.cause is Cause.THREADS]
+    leaking = None
+    for part in sorted((live, outside), key=_pace, reverse=True):
+        for leak in part.leaks:
+            own = _explain_part(inside, _era_of(eras, leak), _era_of(part.eras, leak), leak)
+            if own and not any(_overlaps(own, other) for other in found):
+                found.append(own)
+                leaking = part.eras if own.ongoing and part.eras.newest else leaking
+    retained = [
+        wording.explained(inside, one, settled_cause(inside, _era_of(eras, one)))
+        for one in findings
+        if one.kind is FindingKind.RETENTION
+    ]
+    for one in [*whole, *retained]:
+        if not any(_overlaps(one, other) for other in found):
+            found.append(one)
+    found = _with_gap(inside, eras.growths[-1], found)
+    return Explained(found, leaking, [one.eras for one in (live, outside) if one is not NO_PART])
+
+
+def heap_fills_limit(inside: Inside, findings: list[Finding]) -> bool:
+    """Whether a stay at the cap is only a heap at its maximum, which can take no more."""
+    ongoing = [one for one in findings if one.ongoing]
+    cap = next((one for one in ongoing if one.kind is FindingKind.AT_CAP), None)
+    if not cap or cap.severity is Severity.URGENT or not inside.is_fully_expanded:
+        return False
+    is_troubled = any(one.kind in (FindingKind.LEAK, FindingKind.KILLS) for one in ongoing)
+    return not is_troubled and inside.latest(inside.live) < NEARLY_ALL * inside.largest_heap
+
+
+def held_unused(inside: Inside, era: Growth) -> float:
+    """The allocator's gap, where it is large enough to act on; else 0."""
+    gap = inside.typical(era.side, inside.gap)
+    least = LITTLE * inside.typical(era.side, inside.model.bins.mean)
+    return gap if gap >= max(least, inside.model.thresholds.min_change) else 0
+
+
+def _era_of(eras: Eras, finding: Finding) -> Growth:
+    """The one that it has most time in, among those that still climb if any does."""
+
+    def fit(era: Growth) -> tuple[bool, int]:
+        shared = min(era.side.end, finding.end) - max(era.side.start, finding.start)
+        return shared > 0 and era.climb is not None and finding.kind is FindingKind.LEAK, shared
+
+    return max(eras.growths, key=fit)
+
+
+def _overlaps(finding: Finding, other: Finding) -> bool:
+    """Whether the other already tells of it. What has ended does not tell of what goes on."""
+    shared = min(finding.end, other.end) - max(finding.start, other.start)
+    shorter = min(finding.end - finding.start, other.end - other.start)
+    return 2 * shared >= shorter and other.ongoing >= finding.ongoing
+
+
+def _pace(part: Part) -> int:
+    return max((one.evidence["bytes_per_day"] for one in part.leaks[-1:]), default=0)
+
+
+def _thread_leak(inside: Inside, eras: Eras, leaks: list[Finding]) -> list[Finding]:
+    """A count that climbs for a day is a leak, though memory follows it only unevenly."""
+    era = eras.growths[-1]
+    if any(one.ongoing for one in leaks) or era.now.length < MOST_OF_A_DAY or era.now.rate <= 0:
+        return []
+    return [describe_climb(era)] if Climb(inside, era, era.now).threads_climb else []
+
+
+def _explain_climb(inside: Inside, era: Growth, leak: Finding) -> Finding:
+    climb = Climb(inside, era, era.climb or era.now)
+    reason = climb.reason()
+    if reason.is_leak:
+        return wording.explained(inside, leak, reason, climb)
+    retention = replace(
+        leak,
+        kind=FindingKind.RETENTION,
+        severity=Severity.INFO,
+        sentence=wording.harmless_climb(leak),
+        evidence={name: leak.evidence[name] for name in ("bytes_per_day", "lives", "line")},
+    )
+    if era.side.end >= inside.model.ends:  # What it took, it still has.
+        retention = replace(retention, ongoing=True, end=inside.model.ends)
+    # What the allocator holds is freed, but it counts against the limit all the same.
+    is_bounded = 0 < inside.largest_heap < (leak.evidence.get("limit_bytes") or np.inf)
+    if leak.severity is Severity.URGENT and (reason is Reason.ALLOCATOR or not is_bounded):
+        retention = replace(retention, severity=Severity.WARNING, sentence=leak.sentence)
+    return wording.explained(inside, retention, reason, climb)
+
+
+def _explain_part(inside: Inside, era: Growth, part_era: Growth, leak: Finding) -> Finding | None:
+    climb = Climb(inside, era, era.climb or era.now)
+    if leak.cause is Cause.HEAP:
+        if not part_era.onset and climb.has_levelled(inside.live):
+            return None
+        reason = Reason.THREADS if climb.threads_climb else Reason.LIVE
+        return wording.explained(inside, leak, reason, climb)
+    # A heap that gives pages back leaves more outside it, with no rise in the whole.
+    if 2 * era.now.interval[1] < leak.evidence["bytes_per_day"] and leak.ongoing:
+        return None
+    reason = Reason.THREADS if climb.threads_climb else climb.outside_reason()
+    return wording.explained(inside, leak, reason, climb)
+
+
+def _with_gap(inside: Inside, era: Growth, found: list[Finding]) -> list[Finding]:
+    """A gap that stands is a finding, whether or not it was seen to open."""
+    side, gap = era.side, round(held_unused(inside, era))
+    if not gap or side.end - side.start < min(SETTLED, inside.model.hold):
+        return found
+    if any(one.ongoing and one.cause is Cause.ALLOCATOR for one in found):
+        return found
+    others = [one for one in found if not (one.ongoing and one.kind is FindingKind.RETENTION)]
+    standing = Finding(
+        kind=FindingKind.RETENTION,
+        start=side.start,
+        end=inside.model.ends,
+        replica=None,
+        delta_bytes=gap,
+        measure=inside.model.measure,
+        severity=Severity.INFO,
+        ongoing=True,
+        sentence="",
+        next_step="",
+        evidence={"lives": len(side.lives)},
+    )
+    return [
+        *others,
+        wording.explained(inside, standing, Reason.ALLOCATOR),
+    ]

@@ -1,0 +1,196 @@
+"""A model's memory, split into what its runtime accounts for. Arrays have a value for each bin."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, cached_property
+from math import sqrt
+
+import numpy as np
+
+from lowtide.analysis.growth import FEWEST_BLOCKS, Trend, fit_trend, measure_growth
+from lowtide.analysis.model.lives import Life
+from lowtide.analysis.model.side import Side
+from lowtide.analysis.model.workload import Model, fit_lives
+from lowtide.analysis.robust import median
+from lowtide.analysis.runtime.live import MALLOC_RUNTIMES, LiveData, Points, Readings
+from lowtide.analysis.runtime.settings import heap_settings
+from lowtide.analysis.scales import LITTLE, NEAR_LIMIT, NOISE, SETTLED, SIGNIFICANT, WARM_UP
+from lowtide.types import RUNTIME_METRICS, Floats, Metric, Runtime
+from lowtide.units import DAY, WEEK
+
+
+class Inside:
+    """NaN stands where a metric was not collected."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.readings = model, Readings(model.history)
+        self.runtime = self.readings.runtime
+        self.has_metrics = model.history.has_any(RUNTIME_METRICS)
+        # Ruby's heap holds only the slots of objects, whose contents come from malloc.
+        self.has_own_heap = self.runtime not in MALLOC_RUNTIMES
+        self.at = cache(self._at)
+
+    @cached_property
+    def live_data(self) -> list[LiveData]:
+        return [self.readings.live(life) for life in self.model.lives]
+
+    @cached_property
+    def live(self) -> Floats:
+        """From a life's first collection to its last."""
+        if not self.has_metrics:  # Saves a pass over thousands of finished jobs.
+            return self.at(Metric.HEAP_LIVE)
+        return self._by_bin((one.collections for one in self.live_data), reach=0)
+
+    @cached_property
+    def live_or_more(self) -> Floats:
+        """With garbage, wherever that cannot be told apart."""
+        return self._by_bin(one.readings for one in self.live_data)
+
+    @cached_property
+    def most_used(self) -> Floats:
+        """The fullest that the heap has been. Its pages stay resident."""
+        peaks = (self.readings.of(life, Metric.HEAP_USED, peaks=True) for life in self.model.lives)
+        most = self._by_bin(Points(times, np.maximum.accumulate(sizes)) for times, sizes in peaks)
+        return np.fmin(most, np.where(np.isnan(most), np.nan, self.at(Metric.HEAP_COMMITTED)))
+
+    @cached_property
+    def gap(self) -> Floats:
+        """What malloc holds and has not handed out. Not all that it counts need be resident."""
+        heap = np.nan_to_num(self.most_used) * self.has_own_heap
+        held = np.minimum(self.at(Metric.ALLOCATOR_HELD), self.model.bins.mean - heap)
+        return np.maximum(held - self.at(Metric.ALLOCATOR_USED), 0)
+
+    @cached_property
+    def named_outside(self) -> Floats:
+        """What the runtime itself reports outside its heap."""
+        return np.asarray(np.nansum([self.at(Metric.NON_HEAP), self.at(Metric.BUFFERS)], axis=0))
+
+    @cached_property
+    def outside(self) -> Floats:
+        """What neither the heap nor the allocator's gap can account for."""
+        memory = self.model.bins.mean - np.nan_to_num(self.gap)
+        if not self.has_own_heap:
+            return memory - self.at(Metric.ALLOCATOR_USED)
+        beyond = memory - self.at(Metric.HEAP_COMMITTED)
+        if self.runtime is not Runtime.JVM:
+            return beyond
+        # A JVM touches its committed pages as it needs them. Until RSS has passed all of them, and
+        # all that could have been outside them at first, a climb may be only that.
+        known = self.named_outside
+        at_most = self._early(memory - self.most_used - known) + known
+        is_touched = (self._early(beyond - known) >= 0) | np.isnan(at_most)
+        return np.where(is_touched, beyond, np.maximum(beyond, at_most))
+
+    @cached_property
+    def largest_heap(self) -> int:
+        """As the newest replicas report it, or else as set; 0 if unknown."""
+        limit = self.model.lives[-1].limit
+        flags = [one for one in heap_settings(self.model.history) if one.is_largest]
+        as_set = max(
+            (one.bytes_under(limit) for one in [x for x in flags if x.size] or flags), default=0
+        )
+        return round(self.latest(self.at(Metric.HEAP_MAX))) or as_set
+
+    @cached_property
+    def is_fully_expanded(self) -> bool:
+        """Whether the heap is at its maximum and resident, so that it cannot add to RSS."""
+        heap = self.at(Metric.HEAP_COMMITTED)
+        extra = np.nan_to_num(self.at(Metric.NON_HEAP))
+        counted = heap + extra * (self.runtime is Runtime.GO)  # GOMEMLIMIT is for both.
+        is_largest = -self.latest(-counted) >= NEAR_LIMIT * self.largest_heap > 0
+        return is_largest and self.latest(heap + extra - self.model.bins.mean) < 0
+
+    def gap_until(self, start: int, end: int) -> float:
+        """The usual gap over the last week of that time, or 0 if unknown."""
+        side = Side.whole(self.model).between(start, end)
+        return float(np.nan_to_num(self.typical(side, self.gap))) if len(side) else 0
+
+    def latest(self, values: Floats) -> float:
+        """The largest among the newest release's last hours, or 0."""
+        model = self.model
+        is_new = model.releases[model.bins.life] == model.releases.max()
+        known = values[is_new & (model.bins.end >= model.ends - SETTLED) & np.isfinite(values)]
+        return float(known.max()) if len(known) else 0
+
+    def typical(self, side: Side, values: Floats) -> float:
+        """Over a side's last week, or NaN unless most of its last hours are known."""
+        last = values[side.between(side.end - SETTLED, side.end).bins]
+        if 2 * np.count_nonzero(np.isfinite(last)) <= len(last):
+            return np.nan
+        return float(np.nanmean(values[side.between(side.end - WEEK, side.end).bins]))
+
+    def trend(self, side: Side, values: Floats, ages: tuple[float, float]) -> Trend | None:
+        """A part's line between two ages, if it is known for half of them."""
+        side = side.only(np.isfinite(values[side.bins]))
+        if not len(side):
+            return None
+        # A curve is a product of factors, so a part near zero is lifted clear of it.
+        own = values[side.bins]
+        lift = max(0, np.ptp(own) / 4 + 1 - own.min())
+        growth = measure_growth(side, np.log(np.fmax(values + lift, 1)))
+        if growth is None:
+            return None
+        kept = (ages[0] <= growth.ages) & (growth.ages <= ages[1])
+        if kept.sum() < FEWEST_BLOCKS or 2 * np.ptp(growth.ages[kept]) < ages[1] - ages[0]:
+            return None
+        found = fit_trend(growth.ages[kept], growth.curve[kept], decay=ages[1] - ages[0])
+        return replace(found, last=found.last - lift)
+
+    def rise(self, side: Side, values: Floats) -> float:
+        """From the end of start-up to the oldest ages; NaN if unknown."""
+        side = side.only(np.isfinite(values[side.bins]))
+        if not len(side):
+            return np.nan
+        young, ages = max(side.ages.min(), WARM_UP // 2), side.ages
+        late = ages >= ages.max() - LITTLE * (ages.max() - young)
+        early = (young <= ages) & (ages <= young + WARM_UP)
+        return median(values[side.bins[late]]) - median(values[side.bins[early]])
+
+    def outruns_chance(self, start: int, end: int, rate: float) -> bool:
+        """Of live data. A line through few collections is straight anyway, so they are counted."""
+        squares, levels = 0.0, []
+        for one in self.live_data:
+            times, values = one.collections
+            if (own := (start <= times) & (times <= end)).any():
+                squares += float(np.var(times[own] / DAY)) * own.sum()
+                levels.append(values[own].mean())
+        return bool(levels and rate * sqrt(squares) >= SIGNIFICANT * NOISE * np.mean(levels))
+
+    def model_of(
+        self, measure: Metric, values: Floats, limit: Callable[[Life], float]
+    ) -> Model | None:
+        """A part as a model of its own, with the same lives."""
+        lives, bins = [], self.model.bins
+        for number, life in enumerate(self.model.lives):
+            own = values[bins.of(number)]
+            if np.count_nonzero(known := own >= 1) > 1:
+                times, sizes = bins.time[bins.of(number)][known], own[known].astype(np.int64)
+                limits = np.broadcast_to(np.int64(limit(life)), times.shape)
+                lives.append(replace(life, times=times, values=sizes, limits=limits))
+        model = self.model
+        return fit_lives(model.history, measure, model.thresholds, lives) if lives else None
+
+    def _at(self, metric: Metric) -> Floats:
+        if not self.readings.has(metric):
+            return np.full(len(self.model.level), np.nan)
+        return self._by_bin(self.readings.of(life, metric) for life in self.model.lives)
+
+    def _by_bin(self, each_life: Iterable[Points], reach: int = 2) -> Floats:
+        """Beyond its ends, a series holds for `reach` of its intervals."""
+        bins = self.model.bins
+        values = np.full(len(bins.time), np.nan)
+        for number, points in enumerate(each_life):
+            if len(points.times):
+                times = bins.time[own := bins.of(number)]
+                slack = bins.width // 2 + reach * np.ptp(points.times) // len(points.times)
+                near = (points.times[0] - slack <= times) & (times <= points.times[-1] + slack)
+                values[own] = np.where(near, np.interp(times, *points), np.nan)
+        return values
+
+    def _early(self, values: Floats) -> Floats:
+        """For each bin, the value once its life had been seen for long enough to start up."""
+        bins, early = self.model.bins, np.full(len(self.model.lives), np.nan)
+        for number in range(len(early)):
+            own = values[bins.of(number)]
+            early[number] = median(own[np.isfinite(own)][: max(2, 2 * WARM_UP // bins.width)])
+        return early[bins.life]

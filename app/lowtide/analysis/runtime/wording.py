@@ -1,0 +1,108 @@
+"""A cause in words, and what to do about it."""
+
+from dataclasses import replace
+
+from lowtide.analysis.finding import Cause, Finding, FindingKind, Severity
+from lowtide.analysis.runtime.climbs import Climb, Reason
+from lowtide.analysis.runtime.inside import Inside
+from lowtide.types import Metric, Runtime
+from lowtide.units import format_bytes, format_rate
+
+_CAUSES = {
+    Reason.LIVE: Cause.HEAP,
+    Reason.THREADS: Cause.THREADS,
+    Reason.NATIVE: Cause.NATIVE,
+    Reason.ALLOCATOR: Cause.ALLOCATOR,
+    Reason.EXPANSION: Cause.HEAP,
+    Reason.CACHE: Cause.CACHE,
+}
+_NEXT_STEPS = {
+    Reason.LIVE: "Compare heap profiles of a young and an old replica. No allocator helps.",
+    Reason.THREADS: "Take a thread dump, and see where most of them wait.",
+    Reason.NATIVE: "Look for buffers that are never released, and at its native libraries.",
+    Reason.MAYBE_CACHE: "Collect its RSS, or take a snapshot, to rule out page cache.",
+    Reason.ALLOCATOR: "Run an allocator trial. That gap is the most that it could save.",
+    Reason.EXPANSION: "Nothing is wrong. A smaller heap would give the memory back.",
+    Reason.CACHE: "Nothing is wrong.",
+    Reason.UNCOLLECTED: "Force a full collection on one replica, and see what it leaves.",
+}
+_PARTS = {
+    Metric.BUFFERS: "in buffers",
+    Metric.NON_HEAP: "in classes, compiled code or stacks",
+    Metric.ALLOCATOR_USED: "in blocks from malloc that are never freed",
+}
+
+
+def explained(
+    inside: Inside, finding: Finding, reason: Reason, climb: Climb | None = None
+) -> Finding:
+    if reason is Reason.ALLOCATOR and (gap := round(inside.gap_until(finding.start, finding.end))):
+        finding = replace(finding, evidence=finding.evidence | {"gap_bytes": gap})
+    sentence = f"{finding.sentence} {_why(inside, finding, reason, climb)}".strip()
+    return replace(
+        finding,
+        cause=_CAUSES.get(reason),
+        sentence=sentence,
+        next_step=_next_step(inside, finding, reason),
+    )
+
+
+def harmless_climb(leak: Finding) -> str:
+    rate = format_rate(leak.evidence["bytes_per_day"])
+    return f"{'Grows' if leak.ongoing else 'Grew'} {rate} with age."
+
+
+def _why(inside: Inside, finding: Finding, reason: Reason, climb: Climb | None) -> str:
+    match reason:
+        case Reason.LIVE:
+            return "Live data grows with it." * (finding.measure is not Metric.HEAP_LIVE)
+        case Reason.THREADS if climb and climb.threads:
+            noun = "goroutines" if inside.runtime is Runtime.GO else "threads"
+            return f"It gains {climb.threads.rate:,.0f} {noun} a day."
+        case Reason.NATIVE if climb and climb.named_part:
+            return f"The growth is outside the heap, {_PARTS[climb.named_part]}."
+        case Reason.NATIVE:
+            return "The growth is outside the heap."
+        case Reason.MAYBE_CACHE:
+            return "The growth is outside the heap, and without RSS it could be page cache."
+        case Reason.ALLOCATOR:
+            gap = finding.evidence.get("gap_bytes")
+            amount = format_bytes(gap) if gap else "memory"
+            return f"The allocator holds {amount} that the program has freed."
+        case Reason.EXPANSION:
+            return "Live data is level: the heap has grown, and keeps what it took."
+        case Reason.CACHE:
+            return "Live data grew too and then levelled off, as a cache that fills does."
+        case Reason.UNCOLLECTED:
+            return (
+                "The heap is filling, and too few old collections have been seen to tell garbage "
+                "from a leak."
+            )
+        case Reason.UNCLEAR:
+            return "Live data is too uneven so far to show the cause."
+        case Reason.BEYOND_METRICS if inside.readings.by_malloc:
+            return "Malloc's statistics do not show the cause: this memory is mapped around it."
+        case Reason.BEYOND_METRICS:
+            return "It is not the heap. Only the allocator's statistics can show if it is in use."
+    return f"The cause is unknown without {_missing(inside)}."
+
+
+def _missing(inside: Inside) -> str:
+    if inside.runtime is None:
+        return "metrics from its heap or its allocator"
+    return "its heap's metrics" if inside.has_own_heap else "its allocator's statistics"
+
+
+def _next_step(inside: Inside, finding: Finding, reason: Reason) -> str:
+    step = _NEXT_STEPS.get(reason)
+    if reason is Reason.THREADS and inside.runtime is Runtime.GO:
+        step = "Take a goroutine profile, and see where most of them wait."
+    if finding.kind is FindingKind.LEAK:
+        if not step or "warm-up" in finding.sentence:
+            return finding.next_step
+        return step + " Restart it before it runs out." * (finding.severity is Severity.URGENT)
+    if reason is Reason.EXPANSION and finding.severity is not Severity.INFO:
+        return "Set a largest heap that fits in its limit."
+    if step or not inside.has_own_heap or reason is Reason.BEYOND_METRICS:
+        return step or finding.next_step
+    return "See what collections leave: a heap that expands looks like this, and is harmless."
