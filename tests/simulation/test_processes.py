@@ -40,3 +40,10 @@ def test_a_pretouched_heap_fills_under_a_flat_rss():
     assert live.times[0] > rss.times[0] + HOUR  # Unknown until the first collection.
     assert live.values[-1] - live.values[0] > 700 * MIB
     assert np.ptp(rss.values[rss.times >= live.times[0]]) < 20 * MIB
+
+
+def test_the_old_generation_shrinks_only_when_it_is_collected():
+    for series in replicas("recommendations"):
+        old, live = series[Metric.HEAP_OLD], series[Metric.HEAP_LIVE]
+        collections = live.times[np.diff(live.values, prepend=0) != 0]
+        assert np.array_equal(old.times[1:][np.diff(old.values) < 0], collections)

@@ -51,6 +51,7 @@ class Jvm:
     def _old_generation(self, run: Run, live: Floats) -> tuple[Floats, Floats]:
         """Its size, and what its latest collection left."""
         promoted = self.promoted_mib_per_hour * run.load * STEP / HOUR
+        promoted -= np.diff(live, prepend=live[:1]).clip(max=0)  # What dies there stays there.
         old, left = live.copy(), np.full(len(live), np.nan)
         garbage, least = 0.0, _LEAST_GARBAGE * self.most_mib
         for index, (alive, more) in enumerate(zip(live.tolist(), promoted.tolist(), strict=True)):
