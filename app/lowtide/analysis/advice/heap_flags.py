@@ -1,12 +1,9 @@
 """The edits to a runtime's settings that give it a heap of some size."""
 
-from math import ceil
-
 from lowtide.analysis.advice.heaps import Heap
 from lowtide.analysis.advice.model import HeapFlag
 from lowtide.analysis.runtime.settings import HeapSetting
 from lowtide.types import Runtime
-from lowtide.units import MIB
 
 _USUAL = {
     Runtime.JVM: ("", "-Xmx"),
@@ -34,15 +31,7 @@ def flags_for(heap: Heap, size: int, limit: int) -> tuple[HeapFlag, ...]:
 
 
 def _edit(setting: HeapSetting, size: int, limit: int) -> HeapFlag:
-    if setting.share:
-        percent, tenths = ceil(100 * size / limit), ceil(1000 * size / limit)
-        # Java 8 refuses a percentage with no decimal point, and .NET reads hexadecimal.
-        forms = {Runtime.JVM: f"{tenths / 10:.1f}", Runtime.DOTNET: f"0x{percent:X}"}
-        value = forms.get(setting.runtime, str(percent))
-    else:
-        mib = size // MIB
-        forms = {Runtime.JVM: f"{mib}m", Runtime.GO: f"{mib}MiB", Runtime.DOTNET: f"0x{size:X}"}
-        value = forms.get(setting.runtime, str(mib))
+    value = setting.value_for(size, limit)
     name = "" if setting.is_whole_value else setting.name
     before = name + setting.value if setting.value else None
     return HeapFlag(setting.variable or None, before, name + value, setting.is_whole_value)

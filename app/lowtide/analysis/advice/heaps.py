@@ -10,10 +10,10 @@ from lowtide.analysis.advice.headroom import GROWTH_DAYS
 from lowtide.analysis.advice.policy import Margins
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE
 from lowtide.analysis.model.side import Side
-from lowtide.analysis.robust import Flags, median
+from lowtide.analysis.robust import Flags
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.runtime.settings import HeapSetting, heap_settings, newest_settings
-from lowtide.analysis.scales import LITTLE, MOST, NEAR_LIMIT, SETTLED, SIGNIFICANT, WARM_UP
+from lowtide.analysis.scales import LITTLE, MOST, NEAR_LIMIT, NEARLY_ALL, SETTLED, WARM_UP
 from lowtide.types import Floats, Metric, Runtime
 from lowtide.units import DAY, HOUR, MIB, format_bytes
 
@@ -187,12 +187,12 @@ class Heap:
             own = inside.live_or_more[bins.of(life)][bins.age[bins.of(life)] >= WARM_UP]
             if len(own := own[np.isfinite(own)]):
                 slow, quick = (_rises(own, seconds // bins.width) for seconds in (SETTLED, HOUR))
-                # Garbage comes at a steady pace, which the busy hours may double.
+                # Garbage comes all day, at up to twice the pace of the busy hours.
                 inflow = _rises(own, 1)
-                extra = np.cumsum(np.maximum(inflow - 2 * median(inflow), 0))
+                extra = np.cumsum(np.maximum(inflow - 2 * np.quantile(inflow, NEARLY_ALL), 0))
                 slow = np.minimum(slow, _rises(extra, SETTLED // bins.width))
                 # A job can set off a collection, and then takes the place of the garbage.
-                is_job = quick > max(SIGNIFICANT * median(quick), LITTLE * self.live)
+                is_job = quick > max(2 * np.quantile(quick, NEARLY_ALL), LITTLE * self.live)
                 most = max(most, self.live + slow.max(), own[is_job].max(initial=0))
         return most
 

@@ -45,6 +45,15 @@ class HeapSetting(NamedTuple):
     def bytes_under(self, limit: int) -> int:
         return self.size or round(self.share * limit)
 
+    def value_for(self, size: int, limit: int) -> str:
+        """Rounded down. Java 8 needs a percentage with a decimal point; .NET, hexadecimal."""
+        if not self.share:
+            unit = {Runtime.JVM: "m", Runtime.GO: "MiB"}.get(self.runtime, "")
+            return f"0x{size:X}" if self.runtime is Runtime.DOTNET else f"{size // MIB}{unit}"
+        tenths = max(1000 * size // limit, 10)
+        forms = {Runtime.JVM: f"{tenths / 10:.1f}", Runtime.DOTNET: f"0x{tenths // 10:X}"}
+        return forms.get(self.runtime, f"{tenths // 10}")
+
 
 def newest_settings(history: History) -> dict[str, str]:
     newest = max(history.releases, key=lambda release: release.at, default=None)
@@ -55,14 +64,20 @@ def heap_settings(history: History) -> list[HeapSetting]:
     """Of the newest release. Within a variable, a later flag overrides an earlier one."""
     found = {}
     for variable, text in newest_settings(history).items():
-        for word in text.split() if text.startswith("-") else [f"{variable}={text}"]:
-            for runtime, is_largest, pattern in _PATTERNS:
-                if match := re.fullmatch(pattern, word, re.IGNORECASE):
-                    name, amount = match["name"], _amount(match.groupdict())
-                    found[variable, name] = HeapSetting(
-                        runtime, is_largest, variable, name, word[len(name) :], *amount
-                    )
-    return [one for one in found.values() if one.size or one.share]
+        for word in [f"{variable}={text}", *text.split()]:
+            if setting := read_setting(word, variable):
+                found[variable, setting.name] = setting
+    return list(found.values())
+
+
+def read_setting(word: str, variable: str = "") -> HeapSetting | None:
+    """Of a flag, or of a variable written as NAME=value."""
+    for runtime, is_largest, pattern in _PATTERNS:
+        if match := re.fullmatch(pattern, word, re.IGNORECASE):
+            name, amount = match["name"], _amount(match.groupdict())
+            if any(amount):
+                return HeapSetting(runtime, is_largest, variable, name, word[len(name) :], *amount)
+    return None
 
 
 def _amount(parts: dict[str, str]) -> tuple[int, float]:

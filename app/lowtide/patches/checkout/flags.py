@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from lowtide.analysis.runtime.settings import HeapSetting, heap_settings
+from lowtide.analysis.runtime.settings import HeapSetting, read_setting
 from lowtide.patches.checkout.manifests import Value
 from lowtide.patches.checkout.matching import UncertainError
 from lowtide.patches.checkout.nodes import Edit, Node
 from lowtide.sources.container_spec import COMMAND_LINE
-from lowtide.types import History, Release, Runtime, WorkloadKey
-from lowtide.units import MIB
 
 _VARIABLE = r"GOMEMLIMIT|(?:DOTNET|COMPlus)_GCHeapHardLimit\w*"
 _FLAG = re.compile(
@@ -39,20 +37,13 @@ class Flag(NamedTuple):
 
     def size(self, limit: int | None) -> int:
         """In bytes. 0 for a template, or a share of no limit."""
-        setting = _read(self.name, self.amount)
+        setting = read_setting(self.text)
         return setting.bytes_under(limit or 0) if setting else 0
 
     def amount_for(self, size: int, limit: int | None) -> str:
-        """Rounded down."""
-        runtime = self.kind.runtime
         if self.is_share and not limit:
             raise UncertainError(f"it has {self.text}, and no limit")
-        if self.is_share and limit:
-            tenths = 1000 * size // limit
-            amounts = {Runtime.JVM: f"{tenths / 10:.1f}", Runtime.DOTNET: f"0x{tenths // 10:X}"}
-            return amounts.get(runtime, f"{tenths // 10}")
-        unit = {Runtime.JVM: "m", Runtime.GO: "MiB"}.get(runtime, "")
-        return f"0x{size:X}" if runtime is Runtime.DOTNET else f"{size // MIB}{unit}"
+        return self.kind.value_for(size, limit or 0)
 
     def set(self, name: str, amount: str) -> Edit:
         node = self.node
@@ -70,7 +61,7 @@ class Flag(NamedTuple):
 
 def kind_of(name: str) -> HeapSetting | None:
     """What a flag of this name sets, whatever its amount."""
-    return _read(name, "1")
+    return read_setting(f"{name}1")
 
 
 def split_flag(text: str) -> tuple[str, str]:
@@ -105,13 +96,6 @@ def _values(entries: Iterable[Value], seen: set[int]) -> Iterator[Value]:
         elif id(node.raw) not in seen and node["resources"].raw is None:
             seen.add(id(node.raw))
             yield from _values([*node.entries(), *((key, item) for item in node)], seen)
-
-
-def _read(name: str, amount: str) -> HeapSetting | None:
-    """As the advice would read it."""
-    settings = {COMMAND_LINE: name + amount} if name[:1] == "-" else {name[:-1]: amount}
-    history = History(WorkloadKey(), releases=[Release("", 0, settings=settings)])
-    return next(iter(heap_settings(history)), None)
 
 
 def _usual_name(name: str) -> str:
