@@ -5,8 +5,9 @@ import pytest
 
 from lowtide.changes.models import Share
 from lowtide.findings.models import Finding
+from lowtide.reclaim.models import StoredAdvice
 from lowtide.store.models import Chunk
-from lowtide.types import Metric, Profile, Runtime, Span
+from lowtide.types import Metric, Profile, Release, Runtime, Span
 from lowtide.units import DAY, GIB, HOUR, MIB
 from tests.support.changes import FIXED_ON_DAY_4, comparison_at, day, deployed
 from tests.support.stored import MONDAY, analyzed, flat, series, write
@@ -135,6 +136,31 @@ def test_a_sample_is_not_carried_across_a_restart(organization, viewer):
     drawn = stack(viewer, analyzed(organization, history))
     in_use, is_new = mebibytes(drawn["layers"])["In use"], np.array(drawn["times"]) >= restart
     assert (set(in_use[~is_new]), set(in_use[is_new])) == ({400}, {100})
+
+
+def test_the_hour_of_a_start_belongs_to_the_new_process(organization, viewer):
+    start = MONDAY + 1500
+    history = with_metrics(flat(mib=600, start=start, profile=JVM), rss=600, heap_committed=512)
+    with_metrics(history, heap_old=collected)
+    history.spans = [history.spans[0]._replace(started_at=start)]
+    layers = steady(stack(viewer, analyzed(organization, history), "range=30d")["layers"])
+    assert layers == {"Live heap": {200}, "Rest of the heap": {312}, "Native": {88}}
+
+
+def test_the_largest_heap_comes_from_its_flag_where_no_metric_has_it(organization, viewer):
+    release = Release("a", MONDAY, "api:1", settings={"JAVA_TOOL_OPTIONS": "-Xmx640m"})
+    history = with_metrics(flat(mib=500, releases=[release]), rss=450)
+    lines = steady(stack(viewer, analyzed(organization, history))["lines"])
+    assert lines["Largest heap"] == {640}
+
+
+def test_the_advised_heap_is_drawn_whichever_measure_the_lines_show(organization, viewer):
+    workload = analyzed(organization, with_metrics(flat(mib=500), rss=450))
+    stored = StoredAdvice.of(organization).get()
+    stored.document |= {"current_heap_bytes": GIB, "recommended_heap_bytes": 400 * MIB}
+    stored.save()
+    advised = viewer.get(f"{workload.get_absolute_url()}chart?measure=rss").json()["advised"]
+    assert ["advised heap 400 MiB", 400 * MIB] in advised
 
 
 def test_where_a_runtime_fell_silent_memory_is_not_broken_down(organization, viewer):

@@ -12,7 +12,7 @@ from lowtide.analysis.robust import Flags
 from lowtide.analysis.runtime.live import Readings, live_heap
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
-from lowtide.types import RUNTIME_METRICS, Floats, History, Ints, Metric, Series, Stat
+from lowtide.types import RUNTIME_METRICS, Floats, History, Ints, Metric, Series, Span, Stat
 from lowtide.units import HOUR
 
 TIME_BITS = 33  # As in `Buckets.cells`.
@@ -92,7 +92,7 @@ class ReplicaSamples:
         return np.where(is_between, np.interp(self._cells, cells, values), held)
 
     def _within_lives(self, hours: Series) -> Series:
-        """The lowest reading of an hour that ends in a restart may be of the next process."""
+        """Just before a restart that was only inferred, an hour's low may be the next process's."""
         cells = self._cell(hours.replica, 0) + hours.times
         first, last = (self._restarts.searchsorted(cells + n, side="right") for n in (0, HOUR))
         return replace(hours, times=hours.times[first == last], values=hours.values[first == last])
@@ -101,9 +101,11 @@ class ReplicaSamples:
         is_own = np.array([name in self._numbers for name in hours.names], bool)
         hours = hours.where(is_own[hours.replica] & (hours.count > 0))
         edges = [*np.flatnonzero(np.diff(hours.replica, prepend=-1)), len(hours.times)]
-        means = hours.total // hours.count
+        means, spans = hours.total // hours.count, self.history.spans_by_replica()
         for a, b in pairwise(edges):
-            one = Series(hours.names[hours.replica[a]], metric, hours.times[a:b], means[a:b])
+            name = hours.names[hours.replica[a]]
+            times = _from_starts(hours.times[a:b], spans.get(name, []))
+            one = Series(name, metric, times, means[a:b])
             self.history.series += [one, replace(one, values=hours.high[a:b], stat=Stat.MAX)]
             if metric in FLOORS:
                 self._lows.append(replace(one, values=hours.low[a:b]))
@@ -127,6 +129,12 @@ class ReplicaSamples:
             np.concatenate([nothing, *(self._cell(one.replica, 0) + one.times for one in own)]),
             np.concatenate([nothing, *(one.values for one in own)]),
         )
+
+
+def _from_starts(hours: Ints, spans: list[Span]) -> Ints:
+    """An hour in which a process started is dated to that start, so that it counts as its own."""
+    starts = np.sort([0, *(span.started_at or 0 for span in spans)])
+    return np.asarray(np.maximum(hours, starts[starts.searchsorted(hours + HOUR) - 1]))
 
 
 def _usual(waits: Ints) -> float:

@@ -14,10 +14,11 @@ from lowtide.findings.explaining import NEAR_SECONDS, explanations, last_kill
 from lowtide.findings.models import SHOWN, WORST_FIRST, Finding, Summary
 from lowtide.fleet.annotations import annotations_on, overlapping
 from lowtide.fleet.models import Annotation, AnnotationKind, Source, Workload
+from lowtide.reclaim.advising import stored_advice
 from lowtide.runtime_help import help_for
 from lowtide.store.reading import Window, newest_time
 from lowtide.types import CAP_MEASURES, MEASURES, Metric, Runtime
-from lowtide.units import DAY, HOUR, MINUTE, InputError, parse_time
+from lowtide.units import DAY, HOUR, MINUTE, InputError, format_size, parse_time
 from lowtide.web.access import PageRequest, page
 from lowtide.web.advice import advice_panel, advised_lines
 from lowtide.web.annotations import AnnotationForm
@@ -70,6 +71,7 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
     replicas = summary.replicas if summary else 1
     replica = request.GET.get("replica", "")
     data, days = memory_chart(window, measure, replicas, replica)
+    stack = stack_chart(window, data["step"], replica)
     in_view = overlapping(annotations_on(workload), window.start, window.end)
     annotations = list(in_view.reverse()[:MAX_ANNOTATIONS])
     findings = _findings(workload).filter(start__lte=window.end, end__gte=window.start)
@@ -78,14 +80,14 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
     unmarked = _unmarked(summary.deploys if summary else [], annotations, window)
     context |= {"verdicts": verdicts, "unmarked": unmarked}
     data |= {
-        "stack": stack_chart(window, data["step"], replica),
+        "stack": stack,
         "measures": [
             {"name": one, "label": one.label, "chosen": one is measure} for one in measures
         ],
         "sides": [side_chart(window, one, data["step"]) for one in SIDE_METRICS if one in metrics],
         "findings": [_shading(finding) for finding in findings.filter(withdrawn=False)],
         "annotations": [mark(request, one, verdicts.get((one.pk, pk))) for one in annotations],
-        "advised": advised_lines(workload, measure),
+        "advised": _advised_over_layers(workload) if stack else advised_lines(workload, measure),
         "deploys": summary.deploys if summary else [],
         "tables": render_to_string("workload/tables.html", context, request),
     }
@@ -122,6 +124,16 @@ def mark(request: PageRequest, annotation: Annotation, judged: Comparison | None
         "folded": folded,
         "url": reverse("annotation", args=[request.organization.slug, annotation.pk]),
     }
+
+
+def _advised_over_layers(workload: Workload) -> list[tuple[str, int]]:
+    """The stacked picture has every measure, and the heap that is advised with the limit."""
+    if not (advice := stored_advice(workload)) or not advice.measure:
+        return []
+    lines, heap = advised_lines(workload, advice.measure), advice.recommended_heap_bytes
+    if heap and heap != advice.current_heap_bytes:
+        lines.append((f"advised heap {format_size(heap)}", heap))
+    return lines
 
 
 def _unmarked(deploys: list[int], annotations: list[Annotation], window: Window) -> list[int]:

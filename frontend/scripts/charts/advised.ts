@@ -1,4 +1,4 @@
-/** The advised limit and request, as labelled lines across the calendar chart. */
+/** The advised limit, request and heap, as labelled lines across the calendar chart. */
 
 import type { AnnotationOptions } from "chartjs-plugin-annotation";
 import { colour, faded } from "./theme";
@@ -14,7 +14,7 @@ export function advisedLines(advised: [label: string, bytes: number][]): Annotat
     label: {
       display: true,
       content: label,
-      position: index ? "start" : "end", // The two can be a few pixels apart.
+      position: (["end", "start", "center"] as const)[index], // They can be a few pixels apart.
       yAdjust: index ? 10 : -10,
       padding: 2,
       color: colour("good"),
