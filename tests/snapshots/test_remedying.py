@@ -8,7 +8,7 @@ from lowtide.analysis.advice.model import AllocatorGap, Change, HeapFlag, Settin
 from lowtide.findings.models import Finding
 from lowtide.types import Profile, Release, Runtime
 from lowtide.units import DAY, GIB, iso
-from tests.diagnosis.listings import PROGRAM, STACK, smaps
+from tests.diagnosis.listings import PROGRAM, STACK, malloc_stats, smaps
 from tests.support.changes import FIXED_ON_DAY_4, day, deployed
 from tests.support.snapshots import upload
 from tests.support.stored import MONDAY, analyzed, flat, refreshed
@@ -65,9 +65,10 @@ def test_a_heap_leak_gets_no_allocator_for_arenas_or_an_estimate(organization, e
     assert "GC.class_histogram" in editor.get(f"/o/acme/workloads/{workload.pk}/diagnose").text
 
 
-def test_a_static_program_gets_no_allocator(organization, editor):
+@pytest.mark.parametrize("text", [smaps(PROGRAM, STACK), malloc_stats((900, 880))])
+def test_a_static_program_or_a_full_malloc_gets_no_allocator(organization, editor, text):
     workload = analyzed(organization, flat(mib=1000))
-    upload(editor, workload, {"smaps": smaps(PROGRAM, STACK).encode()})
+    upload(editor, workload, {}, text=text)
     assert offered(editor, workload) == []
 
 

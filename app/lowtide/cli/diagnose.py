@@ -41,6 +41,7 @@ def command(
         runtime=diagnosis.runtime,
         platform=platform,
         allocator=allocator_in(diagnosis),
+        diagnosis=diagnosis,
     )
     if as_json:
         click.echo(json.dumps({**asdict(diagnosis), "remedies": list(map(asdict, remedies))}))

@@ -47,6 +47,8 @@ def causes_in(process: Process) -> Iterator[Cause]:
 def without_a_cause(process: Process) -> str:
     """What can still be said, where nothing clears a bar."""
     statistics, whole = process.statistics, size_of(process)
+    if process.lacks and not statistics:
+        return f"The listing lacks {process.lacks}. The {format_bytes(whole)} in it shows no cause."
     if process.restarts is not None:
         return f"No OOM kill shows. {' '.join(_last_run(process))}"
     if process.runtime in OWN_HEAPS and (account := _own_account(process)):
@@ -60,7 +62,7 @@ def without_a_cause(process: Process) -> str:
             f"{share(anonymous, whole)} is anonymous memory, which in {OWN_HEAPS[process.runtime]} "
             "is usually its own heap. No malloc setting touches that."
         )
-    if statistics and statistics.in_use_bytes >= MOSTLY_IN_USE * statistics.held_bytes:
+    if statistics and is_mostly_in_use(process):
         return (
             f"The program uses {share(statistics.in_use_bytes, statistics.held_bytes)} that "
             f"{process.allocator} holds, so another allocator has little to give back."
@@ -71,6 +73,11 @@ def without_a_cause(process: Process) -> str:
             "is live data, or was freed and not given back."
         )
     return "These files point to no cause. That does not rule one out."
+
+
+def is_mostly_in_use(process: Process) -> bool:
+    statistics = process.statistics
+    return bool(statistics and statistics.in_use_bytes >= MOSTLY_IN_USE * statistics.held_bytes)
 
 
 def _own_account(process: Process) -> str:
@@ -90,6 +97,9 @@ def share(part: int, whole: int) -> str:
 def cause_in(
     process: Process, kind: CauseKind, confidence: str, size: int | None, summary: str, *facts: str
 ) -> Cause:
+    if process.lacks and size:
+        confidence = "possible"
+        facts += (f"The listing lacks {process.lacks}, so the whole is larger than this.",)
     return Cause(kind, confidence, summary, list(facts), [process.name], size)
 
 

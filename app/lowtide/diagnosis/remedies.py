@@ -9,6 +9,7 @@ from importlib.resources import files
 from itertools import product
 from typing import Any, NamedTuple
 
+from lowtide.diagnosis.causes import is_mostly_in_use
 from lowtide.diagnosis.libraries import OWN_HEAPS
 from lowtide.diagnosis.model import Diagnosis
 from lowtide.diagnosis.processes import largest_of
@@ -45,14 +46,17 @@ def remedies_for(
     allocator: str | None = None,
     app: ContainerApp | None = None,
     advised_heap: str = "",
+    diagnosis: Diagnosis | None = None,
 ) -> list[Remedy]:
     """Remedies for kinds of evidence, as remedies.toml lists them, those of the first kind first.
 
     A runtime's remedies need it to be known. An unknown allocator is taken for glibc's, and an
     unknown platform gets a Dockerfile. `advised_heap` replaces the snippet that sizes a heap.
+    A `diagnosis` whose allocator has little to give back rules the others out.
     """
     kinds, platform = list(kinds), platform or "docker"
     explained = any(kind in _kinds() and kind not in _NO_EXPLANATION for kind in kinds)
+    full = diagnosis is not None and is_mostly_in_use(largest_of(diagnosis.processes))
     chosen: dict[str, Remedy] = {}
     for kind, entry in product(kinds, _catalogue()):
         facts = {"runtimes": runtime, "allocators": allocator or "glibc", "platforms": platform}
@@ -60,7 +64,7 @@ def remedies_for(
             kind in entry["for"]
             and not (explained and kind in SYMPTOMS)
             and all(value in entry.get(name, [value]) for name, value in facts.items())
-            and (entry["change"] != "allocator" or _malloc_in_play(kind, runtime, allocator))
+            and (entry["change"] != "allocator" or _malloc_in_play(kind, runtime, allocator, full))
         ):
             if advised_heap and "heap_advice" in entry["for"]:
                 entry = entry | {"snippet": advised_heap, "environment": {}}
@@ -77,9 +81,11 @@ def allocator_in(diagnosis: Diagnosis) -> str | None:
     return STATIC if largest_of(diagnosis.processes).is_static else diagnosis.allocator
 
 
-def _malloc_in_play(kind: str, runtime: str | None, allocator: str | None) -> bool:
-    if runtime not in OWN_HEAPS or kind in _SHOWN_BY_MALLOC:
+def _malloc_in_play(kind: str, runtime: str | None, allocator: str | None, full: bool) -> bool:
+    if kind in _SHOWN_BY_MALLOC:
         return True
+    if full or runtime not in OWN_HEAPS:
+        return not full
     # Most Go programs are static, so there a C library has to be seen.
     return kind not in SYMPTOMS and (runtime != "go" or allocator is not None)
 

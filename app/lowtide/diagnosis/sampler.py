@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import psutil
@@ -70,16 +71,21 @@ def read_memory(pids: Iterable[int]) -> Reading | None:
 
 
 def loaded_allocator(pid: int) -> str | None:
-    return allocator_of(line for line in _maps(pid) if ".so" in line)
+    return allocator_and_runtime(pid)[0]
 
 
 def allocator_and_runtime(pid: int) -> tuple[str | None, str | None]:
     lines = _maps(pid)
-    paths = {line[line.index("/") :] for line in lines if "/" in line}
-    runtime = runtime_of(paths)
+    allocator, runtime = _named_by(frozenset(line.partition(" /")[2] for line in lines))
     if not runtime and go_heap([_mapping(line) for line in lines if "/" not in line]):
         runtime = "go"
-    return allocator_of(path for path in paths if ".so" in path), runtime
+    return allocator, runtime
+
+
+@lru_cache(maxsize=128)
+def _named_by(paths: frozenset[str]) -> tuple[str | None, str | None]:
+    """A process maps the same files round after round."""
+    return allocator_of(path for path in paths if ".so" in path), runtime_of(paths)
 
 
 def _maps(pid: int) -> list[str]:

@@ -11,7 +11,8 @@ from lowtide.snapshots.models import Snapshot
 from lowtide.units import format_bytes
 
 _LARGE_HEAP = (CauseKind.V8_HEAP, CauseKind.SPARE_HEAP)
-_NOT_MALLOC = (Cause.HEAP, Cause.THREADS, Cause.CACHE)
+# These overrule a gap that is only estimated.
+_NOT_MALLOC = {Cause.HEAP, Cause.THREADS, Cause.CACHE, CauseKind.V8_HEAP, CauseKind.LIVE_GROWTH}
 
 
 def kinds_to_remedy(
@@ -33,7 +34,7 @@ def kinds_to_remedy(
     kinds: list[str] = [CauseKind.PRELOAD_FAILED] if failed else []
     kinds += [kind for kind in found if ":" in kind]
     # Live data and fragmentation both fill arenas and climb, so a possible cause follows a leak.
-    kinds += [cause.kind for cause in causes if cause.confidence == "likely"]
+    kinds += (sure := [cause.kind for cause in causes if cause.confidence == "likely"])
     kinds += [kind for kind in found if kind == FindingKind.LEAK]
     kinds += named
     if advice and advice.heap_flags:
@@ -41,7 +42,7 @@ def kinds_to_remedy(
     if gap := advice.allocator_gap if advice else None:
         if gap.measured:
             kinds.append(f"{FindingKind.RETENTION}:{Cause.ALLOCATOR}")
-        elif not any(finding.cause in _NOT_MALLOC for finding in findings):
+        elif _NOT_MALLOC.isdisjoint([*(finding.cause for finding in findings), *sure]):
             kinds.append("allocator_gap")
     return [*kinds, *found]
 

@@ -52,6 +52,7 @@ def remedies_panel(
         allocator=allocator,
         app=app,
         advised_heap=advised_heap(advice, platform, app),
+        diagnosis=diagnosis,
     )
     rows = AppliedRemedy.of(workload.organization_id).filter(
         workload=workload, annotation__in=annotations_on(workload)

@@ -8,7 +8,7 @@ from lowtide.diagnosis.model import Snapshot
 from lowtide.units import KIB
 
 _FIELD = re.compile(
-    r"(?:/proc/(\d{1,7})/status[:-]|\b)(?:(Name):[ \t]++(\S.{0,99})"
+    r"(?:/proc/(\d{1,7})/status[:-]|\b)(?:(Name):[ \t]++(\S[^\t\n]{0,99})"
     r"|(Pid|Threads):[ \t]*+(\d{1,9})"
     r"|(VmHWM|VmRSS|VmSwap|RssAnon|RssFile|RssShmem):[ \t]*+(\d{1,15})[ \t]*+kB)"
 )
