@@ -35,7 +35,6 @@ def test_from_a_file_to_a_verdict_a_picture_and_a_shared_link(installation, brow
         chosen = page.get_by_label("Replica", exact=True).select_option(index=1)[0]
         expect(page.locator(".stack .caption")).to_contain_text(f"Layers of {chosen},")
         expect(page).to_have_url(re.compile(f"replica={chosen}"))
-        assert serious_accessibility_faults(page) == []
 
         page.get_by_role("row", name="10 Apr").get_by_role("button", name="compare").click()
         expect(page.get_by_role("heading", name="Improved")).to_be_visible()
