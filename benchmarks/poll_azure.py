@@ -1,11 +1,13 @@
 """One poll of 5,000 replicas, which must take under 30 s and 500 MB.
 
 The tests' stand-in serves one subscription and throttles as Azure does. A fresh process collects,
-so the peak is its own, and the seconds include the stand-in's work.
+so the peak is its own, and the seconds include the stand-in's work. With --java, every app has Java
+metrics.
 """
 
 import importlib
 import multiprocessing
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -21,6 +23,7 @@ VARIABLES = 20
 
 stand_in: Any = importlib.import_module("tests.support.azure")  # Untyped, like all tests.
 container_of: Any = importlib.import_module("tests.support.azure_apps").container
+add_jvm: Any = importlib.import_module("tests.sources.azure.test_java").add_jvm
 
 
 def add_fleet(azure: Any, now: int) -> None:
@@ -32,6 +35,11 @@ def add_fleet(azure: Any, now: int) -> None:
             app.deploy(now - days * DAY, container)
         for _ in range(REPLICAS):
             app.run(memory, restarts=dict.fromkeys(memory, 1))
+        if "--java" in sys.argv:
+            app.java_metrics = True
+            add_jvm(first := app.replicas[0])
+            for replica in app.replicas:
+                replica.java = first.java
         if number % (APPS // DEPLOYING_APPS) == 1:
             app.deploy(now - MINUTE, container)
             azure.log_end(now - MINUTE, app.replicas[0])

@@ -28,7 +28,7 @@ def poll(kind: type[Collector[Any]], options: dict[str, str], end: int) -> dict[
     }
 
 
-def report(result: dict[str, Any]) -> None:
+def report(result: dict[str, Any], *, passed: bool = True) -> None:
     print(json.dumps(result))
     within = result["seconds"] < MAX_SECONDS and result["peak_megabytes"] < MAX_MEGABYTES
-    sys.exit(0 if within and result["containers"] == CONTAINERS else 1)
+    sys.exit(0 if passed and within and result["containers"] == CONTAINERS else 1)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from lowtide.types import Metric, Runtime
@@ -51,6 +53,19 @@ def test_no_reading_outlives_its_replica(azure):
     add_jvm(replica)
     (used,) = Poll(azure).only.levels(Metric.HEAP_USED).values()
     assert used.times.tolist() == [START + 4 * MINUTE]
+
+
+def test_one_poll_in_ten_reads_them_and_no_reading_is_missed(azure, monkeypatch):
+    replica = running(azure, java_metrics=True).replicas[0]
+    add_jvm(replica)
+    times = set()
+    for now in range(START + MINUTE, START + 21 * MINUTE, MINUTE):
+        clock = SimpleNamespace(time=lambda now=now: now)
+        monkeypatch.setattr("lowtide.sources.azure.collector.time", clock)
+        for used in Poll(azure, now - 16 * MINUTE, now).only.levels(Metric.HEAP_USED).values():
+            times.update(used.times.tolist())
+    assert azure.calls["batch"] == 20 + 2 * 2
+    assert times >= set(range(START - MINUTE, START + 10 * MINUTE, 5 * MINUTE))
 
 
 def test_other_apps_cost_no_further_call(azure):

@@ -1,6 +1,7 @@
 """Collects Azure Container Apps."""
 
 import time
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -24,6 +25,7 @@ RETENTION_SECONDS = 93 * DAY
 LOG_DELAY_SECONDS = 8 * MINUTE  # A restart waits this long for the log row that explains it.
 SETTLE_SECONDS = 10 * MINUTE  # From a change to an app until its revision is surely listed.
 REFRESHED_APPS = 50  # Unchanged apps whose revisions a poll reads anyway, taking turns.
+JAVA_ROUND_SECONDS = 10 * MINUTE  # Well under the time that each poll reads again.
 PARALLEL_BATCHES = 4  # Hides Azure's latency, and bounds the replies held at once.
 
 
@@ -45,6 +47,7 @@ class _Poll:
         self, clients: Clients, options: AzureOptions, start: int, end: int, now: int
     ) -> None:
         self._clients, self._start, self._end = clients, start, end
+        self._now = now
         self._reader = MetricsReader(clients)
         self._apps, self._warnings = discover_apps(clients, options)
         self._keys = workload_keys(self._apps, options.namespace)
@@ -83,7 +86,7 @@ class _Poll:
         try:
             self._reader.read(apps, REPLICAS, first - LOOKBACK_SECONDS, stop, readings)
             self._read_traffic(apps, first, stop, readings)
-            inside = self._read_java(apps, readings)
+            inside = self._read_java(apps, readings) if self._is_java_turn(apps) else {}
             for app in apps:
                 if app.id in readings.apps and (history := self._history(app, readings)):
                     if series := java.runtime_series(inside.get(app.id, []), history):
@@ -101,6 +104,15 @@ class _Poll:
                 self._reader.read(serving, TRAFFIC, first, stop, readings)
             except SourceError as error:  # Memory is worth having without it.
                 readings.errors.append(error)
+
+    def _is_java_turn(self, apps: list[App]) -> bool:
+        """Java metrics would triple a poll's cost, so in routine polls the batches take turns."""
+        polled = self._start + AzureCollector.late_seconds
+        if not self._now - JAVA_ROUND_SECONDS < polled < self._end:
+            return True
+        offset = zlib.crc32(apps[0].id.path.encode())
+        before, after = ((at + offset) // JAVA_ROUND_SECONDS for at in (polled, self._end))
+        return before != after
 
     def _read_java(self, apps: list[App], readings: Readings) -> dict[AppId, list[Exported]]:
         """A failure is only a warning, so that it does not hold memory back."""
