@@ -33,10 +33,12 @@ class Metric(StrEnum):
     LATENCY = "latency"  # Microseconds, for the whole workload.
     # What a runtime says of itself, summed over a replica's processes.
     HEAP_USED = "heap_used"  # Live objects and garbage.
-    HEAP_OLD = "heap_old"  # The part of that in the old generation.
+    HEAP_PEAK = "heap_peak"  # Its highest, where that is kept apart. A JVM has touched so much.
+    HEAP_OLD = "heap_old"  # The part of the used heap in the old generation.
     HEAP_LIVE = "heap_live"  # What the latest collection of the old generation left.
     HEAP_COMMITTED = "heap_committed"  # Taken from the kernel and not given back.
     HEAP_MAX = "heap_max"  # What it may grow to.
+    HEAP_OLD_MAX = "heap_old_max"  # The same of the old generation, where it has its own.
     NON_HEAP = "non_heap"  # Committed for classes, compiled code and the runtime's own tables.
     BUFFERS = "buffers"  # Off-heap memory that objects hold: direct buffers, Node's external.
     THREADS = "threads"  # A count. In Go, of goroutines.
@@ -56,10 +58,12 @@ CAP_MEASURES = (Metric.WORKING_SET, Metric.MEMORY, Metric.PSS, Metric.RSS)
 GROWTH_MEASURES = (Metric.PSS, Metric.RSS, Metric.WORKING_SET, Metric.MEMORY)
 RUNTIME_METRICS = (
     Metric.HEAP_USED,
+    Metric.HEAP_PEAK,
     Metric.HEAP_OLD,
     Metric.HEAP_LIVE,
     Metric.HEAP_COMMITTED,
     Metric.HEAP_MAX,
+    Metric.HEAP_OLD_MAX,
     Metric.NON_HEAP,
     Metric.BUFFERS,
     Metric.THREADS,

@@ -158,7 +158,7 @@ def _history(key: WorkloadKey, parts: list[PushedWorkload]) -> History:
     for (name, metric, stat), group in pieces.items():
         times = np.array([time for one in group for time in one.times], np.int64)
         values = np.array([round(value) for one in group for value in one.values], np.int64)
-        if metric in (Metric.HEAP_LIVE, Metric.HEAP_MAX):
+        if metric in (Metric.HEAP_LIVE, Metric.HEAP_MAX, Metric.HEAP_OLD_MAX):
             times, values = times[values > 0], values[values > 0]
         series.append(Series(name, metric, *tidy(times, values), stat))
     last = parts[-1]

@@ -55,7 +55,8 @@ def file_options(command: Callable[..., None]) -> Callable[..., None]:
 def read_aloud(files: Iterable[Path], options: FileOptions) -> tuple[list[History], list[str]]:
     """The files' workloads, and what was assumed of them, which is also printed."""
     readings = [read_file(file, options) for file in files]
+    histories = merge(readings)  # First, since joining files adds to their notes.
     notes = [f"{reading.name}: {note}" for reading in readings for note in reading.notes]
     for note in notes:
         click.echo(note, err=True)
-    return merge(readings), notes
+    return histories, notes

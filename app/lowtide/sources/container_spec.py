@@ -16,6 +16,7 @@ MAX_SETTING_LENGTH = 1000  # Characters; several times the longest real MALLOC_C
 SETTINGS_VERSION = 2
 _ADDED_VARIABLE = r"GOGC|(DOTNET|COMPlus)_(GCHeapHardLimit(Percent)?|gcServer|GCConserveMemory)"
 _ADDED_FLAG = r"-XX:[+-]ExitOnOutOfMemoryError"
+_INLINE_HEAP = r"(GOMEMLIMIT|(DOTNET|COMPlus)_GCHeapHardLimit(Percent)?)=\S+"
 
 _MEMORY_VARIABLE = re.compile(
     rf"LD_PRELOAD|MALLOC_\w+|GLIBC_TUNABLES|PYTHONMALLOC|GOMEMLIMIT|{_ADDED_VARIABLE}"
@@ -78,7 +79,9 @@ def describe_release(
         if equals and _is_setting(name)
     }
     settings = _settings({**environment, **inline})
-    if flags := _heap_flags(words):
+    # A heap's size that is set there must be changed there: the environment's would be overridden.
+    in_script = [word for word in words if re.fullmatch(_INLINE_HEAP, word)]
+    if flags := " ".join([_heap_flags(words), *in_script]).strip():
         settings[COMMAND_LINE] = flags
     # Without the settings, so that changing one is not also a change of command.
     rest = [
@@ -104,7 +107,7 @@ def comparable(release: Release) -> Release:
     if release.settings is None:
         return release
     kept = {
-        name: re.sub(rf" {_ADDED_FLAG}", "", f" {value}").strip()
+        name: re.sub(rf" ({_ADDED_FLAG}|{_INLINE_HEAP})", "", f" {value}").strip()
         for name, value in release.settings.items()
         if not re.fullmatch(_ADDED_VARIABLE, name)
     }

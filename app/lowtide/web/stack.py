@@ -26,7 +26,7 @@ from lowtide.web.layers import capitalized, split_layers
 from lowtide.web.replica_samples import MISSED, Live, ReplicaSamples
 
 CONTEXT = 7 * DAY  # Read on each side: live data is known at collections, which can be days apart.
-SIZES = {*MEASURES, *RUNTIME_METRICS} - {Metric.THREADS}
+SIZES = {*MEASURES, *RUNTIME_METRICS} - {Metric.THREADS, Metric.HEAP_PEAK, Metric.HEAP_OLD_MAX}
 NOTABLE_SHARE = 0.05  # Of resident memory. Less could be samples taken at different moments.
 MAX_CHOICES = 200
 

@@ -193,3 +193,14 @@ def test_the_runtime_is_known_from_settings_or_an_image(image, settings, runtime
     history = History(WorkloadKey(), releases=[Release("a", 0, image, settings=settings)])
     assert runtime_of(history) == runtime
     assert runtime_of(replace(history, profile=Profile(runtime="ruby"))) == "ruby"
+
+
+def test_under_parallel_gc_the_heap_is_full_when_its_old_generation_is():
+    history = run(jvm(climbs(200, 60), pretouch=True))
+    history.series += [
+        replace(one, metric=Metric.HEAP_OLD_MAX, values=one.values * 2 // 3)
+        for one in history.series
+        if one.metric is Metric.HEAP_MAX
+    ]
+    (leak,) = detect(history).findings
+    assert leak.evidence["age_at_limit_seconds"] == pytest.approx((683 - 200) / 60 * DAY, rel=0.1)

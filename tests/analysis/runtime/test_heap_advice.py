@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from lowtide.sources.container_spec import comparable, describe_release
 from lowtide.types import RUNTIME_METRICS, Event, EventKind, Metric, Runtime
 from lowtide.units import GIB, MIB
 from tests.analysis.drawing import day
@@ -176,3 +177,23 @@ def test_an_allocators_gap_is_measured_or_else_estimated():
 )
 def test_no_gap_is_claimed_where_malloc_is_not_the_cause(history):
     assert advice_for(history).allocator_gap is None
+
+
+def test_a_heap_set_in_a_start_script_is_not_one_that_a_patch_can_set():
+    command = ["sh", "-c", "GOMEMLIMIT=3GiB exec /server"]
+    release = describe_release("a", 0, image=None, command=command, environment={})
+    (flag,) = advice_for(run(go(100, memory_limit=3072), settings=release.settings)).heap_flags
+    assert (flag.variable, flag.before) == ("command line", "GOMEMLIMIT=3GiB")
+    assert not flag.is_whole_value
+    assert comparable(release).settings == {"GOMEMLIMIT": "3GiB"}
+
+
+def test_a_young_generation_that_was_seen_full_counts_as_heap_and_not_as_native_memory():
+    history = run(jvm(300, xmx=6144, garbage=1200), limit=8192)
+    lows = [one for one in history.series if one.metric is Metric.HEAP_OLD]
+    peaks = [one for one in history.series if one.metric is Metric.HEAP_USED]
+    history = without(history, Metric.HEAP_USED)
+    history.series += [replace(one, metric=Metric.HEAP_USED) for one in lows]
+    unseen = advice_for(history).recommended_limit_bytes
+    history.series += [replace(one, metric=Metric.HEAP_PEAK) for one in peaks]
+    assert advice_for(history).recommended_limit_bytes < unseen - 512 * MIB

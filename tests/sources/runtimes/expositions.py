@@ -16,6 +16,7 @@ NON_HEAP = {
 }
 G1_FIGURES = {
     "heap_used": 112,
+    "heap_peak": 112,
     "heap_old": 100,
     "heap_committed": 200,
     "heap_max": 512,
@@ -124,7 +125,9 @@ CASES = {  # What is exported, the runtime, and our figures.
     "serial": (
         micrometer(SERIAL),
         "jvm",
-        JVM_FIGURES | {"heap_used": 62, "heap_old": 50, "heap_committed": 300, "heap_max": 600},
+        JVM_FIGURES
+        | {"heap_used": 62, "heap_peak": 48, "heap_old": 50, "heap_committed": 300}
+        | {"heap_max": 600, "heap_old_max": 400},
     ),
     "zgc": (micrometer(ZGC), "jvm", JVM_FIGURES),
     "no-generations": (

@@ -15,7 +15,7 @@ def allocator_gap(evidence: Evidence) -> AllocatorGap | None:
     ongoing = [one for one in evidence.detection.findings if one.ongoing]
     found = next((one for one in ongoing if one.cause is Cause.ALLOCATOR), None)
     if found and (gap := found.evidence.get("gap_bytes")):
-        sentence = f"Its allocator holds {format_bytes(gap)} a replica that the program has freed."
+        sentence = f"A replica's allocator holds an average of {format_bytes(gap)} that is free."
     elif gap := _estimate(evidence):
         sentence = (
             f"Each replica gains {format_bytes(gap)} after its start, and keeps it. A cache would "

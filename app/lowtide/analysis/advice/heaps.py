@@ -79,10 +79,14 @@ class Heap:
         inside, recent = self.inside, self._side.between(self._recently, self._side.end)
         if not inside.has_own_heap or not len(recent):
             return None
-        memory, resident = inside.model.bins.mean, self._resident
+        bins, resident = inside.model.bins, self._resident
+        memory = bins.mean
         if np.isfinite(resident[recent.bins]).mean() < ENOUGH_COVERAGE:
             return None
         known = self._side.bins[np.isfinite(resident[self._side.bins])]
+        if self.runtime is Runtime.JVM:  # It takes some readings to see its young generation full.
+            ages = bins.age[known] - bins.age[bins.firsts[bins.life[known]]]
+            known = known[ages >= min(WARM_UP, ages.max())]
         unexplained = self.peak - memory[known].max()  # Spikes, page cache and older peaks.
         return max(float((memory - resident)[known].max()), 0) + max(float(unexplained), 0)
 

@@ -58,7 +58,7 @@ def heap_fills_limit(inside: Inside, findings: list[Finding]) -> bool:
     if not cap or cap.severity is Severity.URGENT or not inside.is_fully_expanded:
         return False
     is_troubled = any(one.kind in (FindingKind.LEAK, FindingKind.KILLS) for one in ongoing)
-    return not is_troubled and inside.latest(inside.live) < NEARLY_ALL * inside.largest_heap
+    return not is_troubled and inside.latest(inside.live) < NEARLY_ALL * inside.room_for_live
 
 
 def held_unused(inside: Inside, era: Growth) -> float:

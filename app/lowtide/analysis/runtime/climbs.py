@@ -103,7 +103,7 @@ class Climb:
         # Within days, the daily pattern and a few collections can bend a straight climb as much.
         if (late.rate if whole.length > PASSING else 2 * late.interval[1]) >= MOST * whole.rate:
             return False
-        is_full = late.last >= NEARLY_ALL * (inside.largest_heap or np.inf) or reaches_cap(era)
+        is_full = late.last >= NEARLY_ALL * (inside.room_for_live or np.inf) or reaches_cap(era)
         little = max(inside.model.thresholds.min_change, 2 * NOISE * late.last)
         return late.gain < little and not is_full
 

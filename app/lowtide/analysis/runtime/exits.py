@@ -19,6 +19,9 @@ def with_heap_exits(history: History) -> History:
         return history
     code = _EXIT_CODES.get(runtime_of(history))
     used, largest = history.levels(Metric.HEAP_USED), history.levels(Metric.HEAP_MAX)
+    if old_largest := history.levels(Metric.HEAP_OLD_MAX):
+        # Garbage fills an old generation too, so only what a collection left counts.
+        used, largest = history.levels(Metric.HEAP_LIVE), old_largest
 
     def share_of_heap(event: Event) -> float | None:
         if event.replica not in used or event.replica not in largest:

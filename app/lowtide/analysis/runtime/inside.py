@@ -49,8 +49,12 @@ class Inside:
     @cached_property
     def most_used(self) -> Floats:
         """The fullest that the heap has been. Its pages stay resident."""
-        peaks = (self.readings.of(life, Metric.HEAP_USED, peaks=True) for life in self.model.lives)
-        most = self._by_bin(Points(times, np.maximum.accumulate(sizes)) for times, sizes in peaks)
+
+        def highest(metric: Metric) -> Floats:
+            peaks = (self.readings.of(life, metric, peaks=True) for life in self.model.lives)
+            return self._by_bin(Points(times, np.maximum.accumulate(own)) for times, own in peaks)
+
+        most = np.fmax(highest(Metric.HEAP_USED), highest(Metric.HEAP_PEAK))
         return np.fmin(most, np.where(np.isnan(most), np.nan, self.at(Metric.HEAP_COMMITTED)))
 
     @cached_property
@@ -90,6 +94,11 @@ class Inside:
             (one.bytes_under(limit) for one in [x for x in flags if x.size] or flags), default=0
         )
         return round(self.latest(self.at(Metric.HEAP_MAX))) or as_set
+
+    @property
+    def room_for_live(self) -> int:
+        """Under Parallel and Serial GC, live data has only the old generation."""
+        return round(self.latest(self.at(Metric.HEAP_OLD_MAX))) or self.largest_heap
 
     @cached_property
     def is_fully_expanded(self) -> bool:

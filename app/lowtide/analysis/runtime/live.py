@@ -11,7 +11,7 @@ from lowtide.analysis.model.lives import Life, split_lives
 from lowtide.analysis.model.measures import best_measure
 from lowtide.analysis.robust import Flags
 from lowtide.analysis.runtime.identity import runtime_of
-from lowtide.analysis.scales import LITTLE, NEAR_LIMIT, NOISE
+from lowtide.analysis.scales import LITTLE, NEAR_LIMIT, NOISE, WARM_UP
 from lowtide.types import GROWTH_MEASURES, History, Ints, Metric, Runtime, Series, tidy
 from lowtide.units import MINUTE
 
@@ -65,10 +65,11 @@ class Readings:
         reported = reported.only(reported.values > 0)
         heap = old if len(old.times) else self.of(life, Metric.HEAP_USED)
         if self.runtime is not Runtime.JVM:
-            return LiveData(
-                heap if len(heap.times) else reported,
-                _changes(reported) if len(reported.times) else _troughs(heap)[0],
-            )
+            # Near GOMEMLIMIT, Go's live heap can no longer be worked out from its goal.
+            troughs = _troughs(heap)[0]
+            later = troughs.only(troughs.times > reported.times.max(initial=0) + WARM_UP)
+            collections = Points(*_joined([_changes(reported), later]))
+            return LiveData(heap if len(heap.times) else reported, collections)
         if len(reported.times) and not len(old.times):
             changes = _changes(reported)
             # G1 empties its old generation in several rounds, and each is reported.

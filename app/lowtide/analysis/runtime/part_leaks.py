@@ -40,7 +40,9 @@ def live_part(inside: Inside, boundaries: list[int]) -> Part:
         return largest > 0 and not 0 < life.limit < largest + rest
 
     def limit(life: Life) -> float:
-        return largest if fills_heap(life) else max(life.limit - rest - spare, 0) / ratio
+        if fills_heap(life):
+            return inside.room_for_live
+        return min(max(life.limit - rest - spare, 0) / ratio, inside.room_for_live or np.inf)
 
     model = inside.model_of(Metric.HEAP_LIVE, live, limit)
     if model is None:

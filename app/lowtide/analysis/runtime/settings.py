@@ -67,7 +67,8 @@ def heap_settings(history: History) -> list[HeapSetting]:
         for word in [f"{variable}={text}", *text.split()]:
             if setting := read_setting(word, variable):
                 found[variable, setting.name] = setting
-    return list(found.values())
+    in_script = {one.name for one in found.values() if not one.is_whole_value}
+    return [one for one in found.values() if not (one.is_whole_value and one.name in in_script)]
 
 
 def read_setting(word: str, variable: str = "") -> HeapSetting | None:

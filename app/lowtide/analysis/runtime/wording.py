@@ -67,7 +67,7 @@ def _why(inside: Inside, finding: Finding, reason: Reason, climb: Climb | None) 
             return "The growth is outside the heap, and without RSS it could be page cache."
         case Reason.ALLOCATOR:
             gap = finding.evidence.get("gap_bytes")
-            amount = format_bytes(gap) if gap else "memory"
+            amount = f"an average of {format_bytes(gap)}" if gap else "memory"
             return f"The allocator holds {amount} that the program has freed."
         case Reason.EXPANSION:
             return "Live data is level: the heap has grown, and keeps what it took."

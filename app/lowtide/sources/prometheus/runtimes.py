@@ -20,6 +20,7 @@ from lowtide.units import HOUR, MINUTE
 STEP = 5 * MINUTE
 SLICE_READINGS = 125_000  # Of one metric. A library has about ten, and all are held at once.
 
+_FUNCTIONS = {"lowest": "min_over_time", "highest": "max_over_time"}
 _SCRAPED = [library for library in LIBRARIES if library is not CONTAINER_APPS]
 _MARKERS = sorted({term.name for library in _SCRAPED for term in library.markers})
 
@@ -60,7 +61,7 @@ class Runtimes:
     def _readings(self, term: Term, start: int, end: int, pods: str) -> list[Row]:
         matchers = [f"{label}=~{json.dumps(pattern)}" for label, pattern in term.where]
         matchers += [f"{label}!~{json.dumps(pattern)}" for label, pattern in term.unless]
-        function = "min_over_time" if term.take == "lowest" else "last_over_time"
+        function = _FUNCTIONS.get(term.take, "last_over_time")
         # Just under a step, or a sample on its edge would be read twice.
         window = f"{HOUR}s" if term.take == "setting" else f"{STEP * 1000 - 1}ms"
         values = f"{function}({shards.selector(term.name, *matchers, pods)}[{window}])"

@@ -19,6 +19,7 @@ _OLD_POOLS = ".*Old Gen.*|Tenured Gen|tenured.*|balanced-old"
 _SHARED_POOLS = "G1 .*|ZGC .*|Shenandoah.*|balanced-.*"
 # The other collectors have two survivor spaces, and report one.
 _TWIN_POOLS = "(PS |Par )?Survivor Space"
+_PEAK_STEP = 16 * MIB  # A peak is only a lower bound, and round figures take little room.
 _IN_METASPACE = "Compressed Class Space"
 _GO_SMALLEST_GOAL = 4 * MIB  # At GOGC=100. The goal stays there however little is live.
 _GO_UNBOUND_SHARE = 0.8  # Of GOMEMLIMIT. Above it, fragmentation may have lowered the goal.
@@ -34,6 +35,7 @@ def jvm_pools(pool: str, *metrics: Term, heap: dict[str, str]) -> tuple[Figure, 
     non_heap = committed.without(**heap).without(**{pool: _IN_METASPACE})
     return (
         figure(Metric.HEAP_USED, used.only(**heap).over(pool)),
+        figure(Metric.HEAP_PEAK, used.only(**heap).over(pool), formula=_coarse),
         figure(Metric.HEAP_OLD, used.only(**old).over(pool)),
         *(figure(Metric.HEAP_LIVE, term.only(**old).over(pool)) for term in left),
         figure(
@@ -49,8 +51,13 @@ def jvm_pools(pool: str, *metrics: Term, heap: dict[str, str]) -> tuple[Figure, 
             largest.only(**twin),
             formula=plus_any,
         ),
+        figure(Metric.HEAP_OLD_MAX, largest.only(**old).without(**shared).over(pool)),
         figure(Metric.NON_HEAP, non_heap.over(pool)),
     )
+
+
+def _coarse(size: Floats) -> Floats:
+    return size // _PEAK_STEP * _PEAK_STEP
 
 
 def plus_any(first: Floats, *others: Floats) -> Floats:

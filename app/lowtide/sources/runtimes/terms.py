@@ -8,7 +8,7 @@ from typing import Literal
 from lowtide.types import Floats, Metric, Runtime
 
 # Of the samples in one step. A setting is scraped rarely by some, and holds until it changes.
-Take = Literal["last", "lowest", "setting"]
+Take = Literal["last", "lowest", "highest", "setting"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ def figure(
     """Garbage comes and goes between collections, so the floor of the used heap is what counts."""
     if metric in (Metric.HEAP_USED, Metric.HEAP_OLD):
         terms = tuple(term.lowest for term in terms)
+    if metric is Metric.HEAP_PEAK:
+        terms = tuple(replace(term, take="highest") for term in terms)
     return Figure(metric, terms, formula)
 
 
