@@ -54,7 +54,7 @@ def check_page(html, seen):
 def check_shell(snippet):
     """Run for real, with no program on the path and a stand-in for each one that it names."""
     tools = "kubectl() { echo called >&3; }; az() { kubectl; }; evil() { echo evil >&3; };"
-    script = f"exec 3>&1 >/dev/null; PATH=; {tools}\n{snippet}"
+    script = f"exec 3>&1 >/dev/null; PATH=; date() {{ echo 0; }}; {tools}\n{snippet}"
     ran = subprocess.run(["bash", "-c", script], capture_output=True, text=True, input="")
     assert set(ran.stdout.split()) == {"called"}, snippet
 
