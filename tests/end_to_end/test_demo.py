@@ -134,7 +134,7 @@ def test_no_page_has_an_error_a_serious_accessibility_fault_or_a_sideways_scroll
             if kind in seen or not url.startswith(installed.url):
                 continue
             seen.add(kind)
-            reply = page.request.get(url)
+            reply = page.request.get(url, max_retries=1)  # The server closes idle connections.
             assert reply.ok, url
             if (
                 "html" not in reply.headers["content-type"]
