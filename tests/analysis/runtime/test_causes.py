@@ -204,3 +204,18 @@ def test_under_parallel_gc_the_heap_is_full_when_its_old_generation_is():
     ]
     (leak,) = detect(history).findings
     assert leak.evidence["age_at_limit_seconds"] == pytest.approx((683 - 200) / 60 * DAY, rel=0.1)
+
+
+def test_a_gap_ends_within_a_day_of_the_change_that_closes_it():
+    history = run(python(gap=climbs(100, 40)), python(gap=15)).between(0, day(5.5))
+    (gap,) = (one for one in detect(history).findings if one.cause == "allocator")
+    assert not gap.ongoing
+    assert advice_for(history).allocator_gap is None
+
+
+def test_a_dip_just_before_a_collection_is_not_one():
+    history = run(jvm(200, xmx=4096, pretouch=True, garbage=1500), limit=8192)
+    for one in history.series:
+        if one.metric is Metric.HEAP_OLD:
+            one.values[::7] -= 12 * MIB
+    assert np.nanmax(detect(history).inside.live) < 250 * MIB

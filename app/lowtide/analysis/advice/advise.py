@@ -8,7 +8,7 @@ from lowtide.analysis.advice.allocation import Allocation, paid_bytes
 from lowtide.analysis.advice.allocator_gap import allocator_gap
 from lowtide.analysis.advice.decision import cuts_the_limit, decide
 from lowtide.analysis.advice.evidence import Evidence
-from lowtide.analysis.advice.model import Action, Advice, Saving
+from lowtide.analysis.advice.model import Action, Advice, AllocatorGap, Saving
 from lowtide.analysis.advice.past_cuts import with_past_cut
 from lowtide.analysis.advice.policy import DEFAULT_RULES, Rules
 from lowtide.analysis.advice.resizing import Decision
@@ -63,7 +63,7 @@ def advise(
         reasons.append("No month end has been seen. Check whether it does more work then.")
     if faulty := _count_samples(raw) - _count_samples(history):
         reasons.append(f"Left out as impossibly large: {plural(faulty, 'reading')}.")
-    sizes = decision.sizes
+    sizes, gap = decision.sizes, allocator_gap(evidence)
     request = sizes.request_bytes if evidence.catalog.has_requests else paid_bytes(sizes)
     advice = Advice(
         action=decision.action,
@@ -83,9 +83,9 @@ def advise(
         current_heap_bytes=evidence.heap.largest or None,
         recommended_heap_bytes=decision.heap,
         heap_flags=decision.heap_flags,
-        allocator_gap=allocator_gap(evidence),
+        allocator_gap=gap,
         reclaimable_bytes=_reclaimable(evidence, decision),
-        possible_after_fix_bytes=_possible_after_fix(evidence, decision),
+        possible_after_fix_bytes=_possible_after_fix(evidence, decision, gap),
         average_replicas=round(usage.average_replicas, 6),
         measure=usage.measure,
         based_on_start=iso(usage.start),
@@ -109,7 +109,9 @@ def _reclaimable(evidence: Evidence, decision: Decision) -> int | None:
     return round((before - after) * evidence.usage.average_replicas)
 
 
-def _possible_after_fix(evidence: Evidence, decision: Decision) -> int | None:
+def _possible_after_fix(
+    evidence: Evidence, decision: Decision, gap: AllocatorGap | None
+) -> int | None:
     """Beyond what is reclaimable now, if old replicas stayed as small as young ones."""
     if not any(map(_is_fixable, evidence.detection.findings)):
         return None
@@ -118,7 +120,11 @@ def _possible_after_fix(evidence: Evidence, decision: Decision) -> int | None:
     fixed, _ = fit(evidence, young * AFTER_FIX_FACTOR, floors(evidence, young))
     before = paid_bytes(evidence.current)
     spare = min(before, paid_bytes(decision.sizes) or before) - fixed
-    return round(spare * evidence.usage.average_replicas) if young and spare > 0 else None
+    if not young or spare <= 0:
+        return None
+    if gap and decision.action is not Action.FIX_FIRST:
+        return gap.total_bytes
+    return round(spare * evidence.usage.average_replicas)
 
 
 def _is_fixable(finding: Finding) -> bool:

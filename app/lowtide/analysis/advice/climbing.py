@@ -6,7 +6,7 @@ from lowtide.analysis.advice.evidence import PEAK_MEMORY, Evidence
 from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.finding import Cause
 from lowtide.analysis.growth import FEWEST_BLOCKS, Growth, fit_trend
-from lowtide.analysis.scales import LITTLE, LONG_CLIMB, MOST_OF_A_DAY
+from lowtide.analysis.scales import LITTLE, LONG_CLIMB, MOST_OF_A_DAY, NOISE
 from lowtide.units import DAY, HOUR, MIB
 
 LEAST_GAIN_BYTES = 4 * MIB
@@ -22,7 +22,9 @@ def unfinished_growth(evidence: Evidence) -> float:
     rates = [
         era.now.rate
         for era in parts
-        if era.side.end > since and era.now.gain >= 2 * LEAST_GAIN_BYTES and _grows(era)
+        if era.side.end > since
+        and era.now.gain >= max(2 * LEAST_GAIN_BYTES, NOISE * era.now.last)
+        and _grows(era)
     ]
     # A heap that expands ends at its largest size, which every advised size has room for.
     is_bounded = evidence.heap.outside is not None and evidence.heap.is_managed

@@ -175,7 +175,7 @@ def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> Finding:
         running = ongoing and side.end >= model.ends - HOUR
         if running:
             evidence["seconds_to_limit"] = round(left)
-        since = None if running and not model.deploys else age
+        since = None if running and (urgent or not model.deploys) else age
         sentence += f"; {outlook(model, left, since)}"
     if last.has_stopped:
         sentence += f" for {format_duration(watched)}, {format_bytes(gained)} in all, then stopped"

@@ -9,6 +9,7 @@ from lowtide.analysis.detectors.leak import describe_climb
 from lowtide.analysis.eras import Eras
 from lowtide.analysis.finding import Cause, Finding, FindingKind, Severity
 from lowtide.analysis.growth import Growth
+from lowtide.analysis.robust import median
 from lowtide.analysis.runtime import wording
 from lowtide.analysis.runtime.climbs import Climb, Reason, settled_cause
 from lowtide.analysis.runtime.inside import Inside
@@ -47,6 +48,7 @@ def explain(inside: Inside, eras: Eras, findings: list[Finding], cuts: list[int]
     for one in [*whole, *retained]:
         if not any(_overlaps(one, other) for other in found):
             found.append(one)
+    found = [_until_gap_closed(inside, eras, one) for one in found]
     found = _with_gap(inside, eras.growths[-1], found)
     return Explained(found, leaking, [one.eras for one in (live, outside) if one is not NO_PART])
 
@@ -106,7 +108,7 @@ def _explain_climb(inside: Inside, era: Growth, leak: Finding) -> Finding:
         leak,
         kind=FindingKind.RETENTION,
         severity=Severity.INFO,
-        sentence=wording.harmless_climb(leak),
+        sentence="Keeps climbing with age." if leak.ongoing else "Climbed with age.",
         evidence={name: leak.evidence[name] for name in ("bytes_per_day", "lives", "line")},
     )
     if era.side.end >= inside.model.ends:  # What it took, it still has.
@@ -130,6 +132,21 @@ def _explain_part(inside: Inside, era: Growth, part_era: Growth, leak: Finding) 
         return None
     reason = Reason.THREADS if climb.threads_climb else climb.outside_reason()
     return wording.explained(inside, leak, reason, climb)
+
+
+def _until_gap_closed(inside: Inside, eras: Eras, finding: Finding) -> Finding:
+    """The allocator's own figures show a fix within hours, long before the shape of RSS does."""
+    model, side = inside.model, eras.growths[-1].side
+    if finding.cause is not Cause.ALLOCATOR or not finding.ongoing:
+        return finding
+    is_newest = model.releases == model.releases.max()
+    era = _era_of(eras, finding).side
+    new = side if era is not side else side.of_lives(is_newest)
+    old = era.between(0, new.start - 1) if len(new) else new
+    if not len(old) or new.oldest < SETTLED:
+        return finding
+    before, after = (median(inside.gap[one.bins[one.ages <= new.oldest]]) for one in (old, new))
+    return replace(finding, ongoing=False, end=old.end) if 2 * after < before else finding
 
 
 def _with_gap(inside: Inside, era: Growth, found: list[Finding]) -> list[Finding]:

@@ -160,7 +160,8 @@ def settled_cause(inside: Inside, era: Growth) -> Reason:
     outside = climb.of(inside.outside, last=1 / 2)
     if rise(inside.outside) >= whole / 2 or (outside and outside.is_steady):
         return Reason.BEYOND_METRICS
-    is_rising = late.interval[0] > 0 and late.rate * max(late.length, DAY) / DAY >= least / 2
+    gain = late.rate * max(late.length, DAY) / DAY
+    is_rising = late.interval[0] > 0 and gain >= max(least / 2, 2 * NOISE * late.last)
     if is_rising and not climb.has_levelled(values):
         return Reason.UNCLEAR if collected else Reason.UNCOLLECTED
     if rise(values) >= max(least, LITTLE * (late.last - rise(values))):

@@ -127,8 +127,13 @@ def _old_collections(old: Points, committed: Points, deep: float) -> Points:
     lows, falls = troughs.values, peaks - troughs.values
     room = np.interp(troughs.times, *committed) if len(committed.times) else np.inf
     was_due = (falls >= deep * peaks) | (peaks >= COLLECTED_FROM * room)
-    # A slight fall beside deep ones counts if the heap was as full, or the next leaves no less.
-    is_whole = (falls >= LITTLE * falls.max()) | (peaks >= NEAR_LIMIT * peaks[falls.argmax()])
+    # A slight fall beside deep ones counts where falls have shrunk by degrees, as a leak makes
+    # them, or where no later one leaves less.
+    is_whole, last = falls >= LITTLE * falls.max(), int(falls.argmax())
+    for index in range(last + 1, len(falls)):
+        is_like = falls[index] >= LITTLE * falls[last] and peaks[index] >= NEAR_LIMIT * peaks[last]
+        if is_whole[index] or is_like:
+            is_whole[index], last = True, index
     later = np.minimum.accumulate(np.where(is_whole, lows, np.inf)[::-1])[::-1]
     is_whole |= np.isfinite(later) & (lows <= (1 + NOISE) * later)
     return troughs.only(was_due & is_whole & (troughs.times < old.times[-1]))

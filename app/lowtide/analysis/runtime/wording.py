@@ -6,7 +6,7 @@ from lowtide.analysis.finding import Cause, Finding, FindingKind, Severity
 from lowtide.analysis.runtime.climbs import Climb, Reason
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.types import Metric, Runtime
-from lowtide.units import format_bytes, format_rate
+from lowtide.units import format_bytes
 
 _CAUSES = {
     Reason.LIVE: Cause.HEAP,
@@ -45,11 +45,6 @@ def explained(
         sentence=sentence,
         next_step=_next_step(inside, finding, reason),
     )
-
-
-def harmless_climb(leak: Finding) -> str:
-    rate = format_rate(leak.evidence["bytes_per_day"])
-    return f"{'Grows' if leak.ongoing else 'Grew'} {rate} with age."
 
 
 def _why(inside: Inside, finding: Finding, reason: Reason, climb: Climb | None) -> str:
