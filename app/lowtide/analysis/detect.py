@@ -22,6 +22,7 @@ from lowtide.analysis.model.workload import Model, fit_model
 from lowtide.analysis.runtime.causes import Explained, explain, heap_fills_limit
 from lowtide.analysis.runtime.exits import with_heap_exits
 from lowtide.analysis.runtime.inside import Inside
+from lowtide.analysis.runtime.wording import uncollected
 from lowtide.analysis.scales import MOST_OF_A_DAY, WARM_UP
 from lowtide.analysis.sides import Timeline
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
@@ -82,6 +83,9 @@ def detect(
     if heap_fills_limit(inside, findings):
         findings = [one for one in findings if not (one.kind is FindingKind.AT_CAP and one.ongoing)]
         note = "It is near its limit, but its heap is at its maximum and nothing else grows."
+    has_leak = any(one.kind is FindingKind.LEAK and one.ongoing for one in findings)
+    if not has_leak and (rate := inside.collections.uncollected_rate):
+        note = uncollected(rate)
     findings.sort(key=lambda finding: (finding.start, finding.kind, finding.end, finding.sentence))
     return Detection(findings, timeline, eras, note, inside, explained.leaking, explained.parts)
 

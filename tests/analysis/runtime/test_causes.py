@@ -44,6 +44,14 @@ LEAKS = {
         go(climbs(100, 10), goroutines=climbs(50, 900)),
         "threads",
     ),
+    "a heap leak beside a few more goroutines": (
+        go(climbs(100, 20), goroutines=climbs(20, 12)),
+        "heap",
+    ),
+    "native memory beside a large heap": (
+        jvm(1500, xmx=8192, pretouch=True, garbage=5000, native=climbs(0, 80)),
+        "native",
+    ),
     "cgo": (go(native=climbs(0, 20)), "native"),
     "V8's heap": (node(climbs(100, 20)), "heap"),
     "Python's objects": (python(climbs(200, 30)), "heap"),
@@ -53,6 +61,10 @@ LEAKS = {
 HARMLESS = {
     "garbage in a large heap": (jvm(xmx=4096, garbage=100), None),
     "a heap that fills once": (jvm(50, garbage=600), "heap"),
+    "a pool of buffers": (
+        jvm(pretouch=True, xmx=256, live=50, buffers=settles(0, 400, 0.2)),
+        "cache",
+    ),
     "a bounded cache": (go(settles(60, 100, 1)), "cache"),
     "fragmentation that goes on": (python(gap=climbs(10, 40)), "allocator"),
     "fragmentation that ends": (python(gap=settles(10, 300)), "allocator"),
@@ -63,7 +75,7 @@ HARMLESS = {
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("program", "cause"), LEAKS.values(), ids=LEAKS)
 def test_a_leak_has_its_cause_and_no_cut(program, cause, seed):
-    history = run(program, seed=seed)
+    history = run(program, seed=seed, limit=16384)
     assert causes(history) == [("leak", cause)]
     assert advice_for(history).action == "fix_first"
 
@@ -219,3 +231,21 @@ def test_a_dip_just_before_a_collection_is_not_one():
         if one.metric is Metric.HEAP_OLD:
             one.values[::7] -= 12 * MIB
     assert np.nanmax(detect(history).inside.live) < 250 * MIB
+
+
+def test_a_leak_in_the_heap_and_another_outside_it_are_both_named():
+    both = jvm(climbs(200, 60), pretouch=True, native=climbs(0, 60))
+    assert sorted(causes(run(both))) == [("leak", "heap"), ("leak", "native")]
+
+
+def test_a_few_collections_that_each_leave_more_are_a_leak_though_the_steps_shrink():
+    def stairs(age):
+        return np.interp(age, (0, 1.6, 2.6, 3.2, 3.5, 5), (50, 128, 185, 209, 215, 216))
+
+    history = without(run(jvm(stairs, pretouch=True), days=4), Metric.HEAP_OLD, Metric.HEAP_USED)
+    for one in [one for one in history.series if one.metric is Metric.HEAP_MAX]:
+        ages = (one.times - one.times[0]) / DAY
+        last = np.array([0, 1.6, 2.6, 3.2, 3.5])[np.searchsorted((1.6, 2.6, 3.2, 3.5), ages)]
+        left = (stairs(last) * (last > 0) * MIB).astype(np.int64)
+        history.series.append(replace(one, metric=Metric.HEAP_LIVE, values=left))
+    assert causes(history) == [("leak", "heap")]

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from lowtide.analysis.detect import detect
 from lowtide.sources.container_spec import comparable, describe_release
 from lowtide.types import RUNTIME_METRICS, Event, EventKind, Metric, Runtime
 from lowtide.units import GIB, MIB
@@ -28,8 +29,8 @@ def flags(advice):
 def test_an_oversized_heap_is_cut_with_its_limit():
     advice = advice_for(run(OVERSIZED, limit=8192, settings={"JAVA_OPTS": "-Xms6g -Xmx6g"}))
     heap, limit = advice.recommended_heap_bytes, advice.recommended_limit_bytes
-    assert 900 * MIB <= heap <= 1200 * MIB
-    assert heap + 160 * MIB < limit <= 1600 * MIB
+    assert 900 * MIB <= heap <= 2 * GIB
+    assert heap + 160 * MIB < limit <= 2.75 * GIB
     size = f"{heap // MIB}m"
     assert flags(advice) == [
         ("JAVA_OPTS", "-Xmx6g", f"-Xmx{size}"),
@@ -97,9 +98,31 @@ def test_a_job_between_two_collections_is_kept_room_for():
     assert advice.recommended_heap_bytes > 2500 * MIB
 
 
-def test_with_no_collection_garbage_counts_as_a_leak_would():
-    advice = advice_for(run(jvm(200, xmx=6144, pretouch=True, garbage=20), limit=8192))
-    assert 3 * (200 + 19 * 20) * MIB <= advice.recommended_heap_bytes < 3 * GIB
+def test_an_old_generation_that_fills_uncollected_gets_no_cut_and_no_all_clear():
+    history = run(jvm(200, xmx=6144, pretouch=True, garbage=20), limit=8192)
+    assert advice_for(history).action == "wait"
+    assert "tell garbage from a leak" in detect(history).note
+
+
+def test_a_release_that_is_overdue_for_a_collection_is_not_cut_on_the_last_ones_evidence():
+    slow = jvm(climbs(300, 200), xmx=6144, pretouch=True, garbage=0)
+    busy = jvm(300, xmx=6144, pretouch=True, garbage=6000)
+    history = run(busy, busy, slow, limit=8192)
+    assert advice_for(history.between(0, day(10) - 1)).action == "cut"
+    assert advice_for(history.between(0, day(11))).action == "wait"
+
+
+def test_one_cut_leaves_room_for_a_burst_that_fits_in_the_young_generation():
+    advice = advice_for(run(jvm(20, xmx=2048, pretouch=True, garbage=0), limit=4096))
+    assert 1.5 * 0.15 * 2048 * MIB < advice.recommended_heap_bytes < GIB
+
+
+def test_what_node_loads_at_start_must_fit_in_its_heap():
+    history = run(node(40))
+    for one in history.series:
+        if one.metric is Metric.RSS:
+            one.values[0] += 300 * MIB
+    assert advice_for(history).recommended_heap_bytes > 340 * MIB
 
 
 @pytest.mark.parametrize(
@@ -194,6 +217,10 @@ def test_a_young_generation_that_was_seen_full_counts_as_heap_and_not_as_native_
     peaks = [one for one in history.series if one.metric is Metric.HEAP_USED]
     history = without(history, Metric.HEAP_USED)
     history.series += [replace(one, metric=Metric.HEAP_USED) for one in lows]
-    unseen = advice_for(history).recommended_limit_bytes
+    unseen = advice_for(history)
     history.series += [replace(one, metric=Metric.HEAP_PEAK) for one in peaks]
-    assert advice_for(history).recommended_limit_bytes < unseen - 512 * MIB
+    before, after = (
+        one.recommended_limit_bytes - one.recommended_heap_bytes
+        for one in (unseen, advice_for(history))
+    )
+    assert after < before - 512 * MIB

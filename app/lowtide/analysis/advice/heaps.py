@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lowtide.analysis.advice.headroom import GROWTH_DAYS
 from lowtide.analysis.advice.policy import Margins
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE
 from lowtide.analysis.model.side import Side
-from lowtide.analysis.robust import Flags
+from lowtide.analysis.robust import Flags, median
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.runtime.settings import HeapSetting, heap_settings, newest_settings
 from lowtide.analysis.scales import LITTLE, MOST, NEAR_LIMIT, NEARLY_ALL, SETTLED, WARM_UP
@@ -20,6 +19,7 @@ from lowtide.units import DAY, HOUR, MIB, format_bytes
 # Times live data. With less room, a collector that moves objects spends its time collecting.
 HEAP_FACTORS = {Runtime.JVM: 3, Runtime.GO: 3, Runtime.DOTNET: 3, Runtime.NODE: 2}
 BURST_FACTOR = 1.5  # Times what a job may have held at once, between two collections.
+DEEPEST_CUT = 3  # Times, of a JVM's heap at once.
 SMALLEST_HEAP = 128 * MIB
 OFF_HEAP_FACTOR = 1.25  # Stacks, code and buffers, where they were not measured.
 JVM_OFF_HEAP = 192 * MIB  # Nor does a JVM with a web framework need less for them.
@@ -96,12 +96,9 @@ class Heap:
         inside, side = self.inside, self._side
         left, bound = inside.live[side.bins], inside.live_or_more[side.bins]
         is_collected = np.isin(side.life, side.life[np.isfinite(left)])
-        if is_collected.any():
-            highest = np.nanmax(bound[is_collected], initial=0)
-            return float(np.nanmax([*left, *bound[~is_collected & (bound > highest)]]))
-        trend = inside.trend(side, inside.live_or_more, (side.oldest / 2, side.oldest))
-        ahead = max(trend.rate, 0) * GROWTH_DAYS if trend else 0
-        return float(np.nanmax(bound, initial=0)) + ahead
+        highest = np.nanmax(bound[is_collected], initial=0)
+        unmatched = bound[~is_collected & (bound > highest)]
+        return float(np.nanmax([inside.collections.last_left, *left, *unmatched]))
 
     @property
     def collected_peak(self) -> float:
@@ -112,10 +109,7 @@ class Heap:
     def reasons(self) -> tuple[str, ...]:
         live = f"Collections left at most {format_bytes(self.live)} of live data"
         if not self.collected_peak:
-            live = (
-                "No old collection was seen, so garbage counts as live: at most "
-                f"{format_bytes(self.live)} in {GROWTH_DAYS} days"
-            )
+            live = f"Its old generation held at most {format_bytes(self.live)}, with its garbage"
         return (f"{live}. Up to {format_bytes(self.outside or 0)} lies outside the heap.",)
 
     @cached_property
@@ -125,7 +119,7 @@ class Heap:
             return None
         young = sum(one.size for one in self.settings if one.is_young)
         room = max(HEAP_FACTORS[self.runtime] * self.live, BURST_FACTOR * self._most_at_once)
-        return max(room + young, SMALLEST_HEAP)
+        return max(room + young, self._for_unseen_bursts, SMALLEST_HEAP)
 
     def has_grown_since(self, at: int) -> bool:
         """Whether the largest heap is above what it was then."""
@@ -182,6 +176,20 @@ class Heap:
             return bins.mean >= committed
         at_once = bins.dated & (bins.age <= WARM_UP / 2) & (inside.most_used < MOST * committed)
         return np.isin(bins.life, bins.life[at_once & fits])
+
+    @property
+    def _for_unseen_bursts(self) -> float:
+        """Room for what was held too briefly for any reading of the old generation to show."""
+        inside, bins = self.inside, self._side.bins
+        if self.runtime is Runtime.JVM:
+            # A burst can fill the young generation and leave no trace, so one cut goes only so far.
+            used = np.fmax(inside.at(Metric.HEAP_USED), inside.at(Metric.HEAP_PEAK))
+            young = np.nanmax((used - inside.live_or_more)[bins], initial=0)
+            return min(BURST_FACTOR * (self.live + float(young)), self.largest / DEEPEST_CUT)
+        # Elsewhere a burst shows in RSS, even one during start-up.
+        peaks = inside.model.history.peaks(inside.model.measure).values()
+        peak = max(one.values[one.times >= self.since].max(initial=0) for one in peaks)
+        return BURST_FACTOR * (float(peak) - median(inside.outside[bins]))
 
     @property
     def _most_at_once(self) -> float:

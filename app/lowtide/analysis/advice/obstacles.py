@@ -82,7 +82,7 @@ def _full_heap(evidence: Evidence) -> Obstacle | None:
         )
         if heap.has_grown_since(exits[-1].at):
             return wait(f"{reason} Its heap has been raised since.")
-    elif heap.inside.latest(heap.inside.live) >= NEARLY_ALL * heap.inside.room_for_live > 0:
+    elif heap.inside.collections.last_left >= NEARLY_ALL * heap.inside.room_for_live > 0:
         reason = "Collections leave less than a fifth of its heap free."
     else:
         return None

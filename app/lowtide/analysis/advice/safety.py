@@ -19,6 +19,7 @@ from lowtide.analysis.advice.obstacles import (
 )
 from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE, are_alike, replica_hours
+from lowtide.analysis.runtime.wording import uncollected
 from lowtide.analysis.scales import DEEP_FALL
 from lowtide.types import BlindSpot, ContainerRole, Event, EventKind, Platform, Stat
 from lowtide.units import HOUR, format_bytes, format_size, iso, plural
@@ -101,6 +102,9 @@ def _unseen_peaks(evidence: Evidence) -> Obstacle | None:
 
 def _still_growing(evidence: Evidence) -> Obstacle | None:
     """Whatever detection made of it: an old leak is a small share of what it has piled up."""
+    if rate := evidence.heap.inside.collections.uncollected_rate:
+        summary = "Leave it as it is until its heap has been collected."
+        return Obstacle(Action.WAIT, summary, uncollected(rate))
     if not (rate := unfinished_growth(evidence)):
         return None
     reason = f"It has been gaining {format_bytes(rate)} a day, so its peak may be still to come."

@@ -37,9 +37,9 @@ def explain(inside: Inside, eras: Eras, findings: list[Finding], cuts: list[int]
     for part in sorted((live, outside), key=_pace, reverse=True):
         for leak in part.leaks:
             own = _explain_part(inside, _era_of(eras, leak), _era_of(part.eras, leak), leak)
-            if own and not any(_overlaps(own, other) for other in found):
+            if own and not any(_overlaps(own, x) and not _is_second(own, x) for x in found):
                 found.append(own)
-                leaking = part.eras if own.ongoing and part.eras.newest else leaking
+                leaking = leaking or (part.eras if own.ongoing and part.eras.newest else None)
     retained = [
         wording.explained(inside, one, settled_cause(inside, _era_of(eras, one)))
         for one in findings
@@ -60,7 +60,7 @@ def heap_fills_limit(inside: Inside, findings: list[Finding]) -> bool:
     if not cap or cap.severity is Severity.URGENT or not inside.is_fully_expanded:
         return False
     is_troubled = any(one.kind in (FindingKind.LEAK, FindingKind.KILLS) for one in ongoing)
-    return not is_troubled and inside.latest(inside.live) < NEARLY_ALL * inside.room_for_live
+    return not is_troubled and inside.collections.last_left < NEARLY_ALL * inside.room_for_live
 
 
 def held_unused(inside: Inside, era: Growth) -> float:
@@ -85,6 +85,12 @@ def _overlaps(finding: Finding, other: Finding) -> bool:
     shared = min(finding.end, other.end) - max(finding.start, other.start)
     shorter = min(finding.end - finding.start, other.end - other.start)
     return 2 * shared >= shorter and other.ongoing >= finding.ongoing
+
+
+def _is_second(leak: Finding, other: Finding) -> bool:
+    """Whether it is in the other part of the process, and too fast to be a side effect."""
+    rates = leak.evidence["bytes_per_day"], other.evidence["bytes_per_day"]
+    return {leak.cause, other.cause} == {Cause.HEAP, Cause.NATIVE} and 2 * rates[0] >= rates[1]
 
 
 def _pace(part: Part) -> int:

@@ -1,6 +1,6 @@
 """Which part of a process accounts for a rise in its memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, partial
 
@@ -11,9 +11,10 @@ from lowtide.analysis.growth import Growth, Trend
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import LITTLE, MOST, NEARLY_ALL, NOISE, PASSING
 from lowtide.types import Floats, Metric, Runtime
-from lowtide.units import DAY
+from lowtide.units import DAY, MIB
 
 LEAST_THREAD_GAIN = 25  # Pools and timers add fewer.
+LARGEST_THREAD = 2 * MIB  # A stack, with its buffers. Too few threads cannot explain a climb.
 
 
 class Reason(Enum):
@@ -29,6 +30,7 @@ class Reason(Enum):
     ALLOCATOR = auto()
     EXPANSION = auto()
     CACHE = auto()
+    POOL = auto()  # Of threads or buffers.
     UNCOLLECTED = auto()  # Inside a heap whose old generation has not been collected.
 
     @property
@@ -62,6 +64,7 @@ class Climb:
     def threads_climb(self) -> bool:
         threads = self.threads
         least = max(LEAST_THREAD_GAIN, (threads.last - threads.gain) / 2) if threads else 0
+        least = max(least, self.whole.gain / LARGEST_THREAD)
         return bool(threads and threads.is_steady and threads.gain >= least)
 
     def reason(self) -> Reason:
@@ -82,12 +85,14 @@ class Climb:
             if live.rate >= small and live.gain >= least:
                 if self.has_levelled(inside.live if collected else inside.live_or_more):
                     return Reason.CACHE
-                if not collected or inside.outruns_chance(side.start, side.end, live.rate):
+                if not collected or inside.collections.bear_out(side.start, side.end, live.rate):
                     return Reason.LIVE
         if any(one and (one.interval[1] < small or one.gain < least) for one in (live, bound)):
             return self._level_reason()
         if inside.has_own_heap and self._heap_grows and bound and not live:
             return Reason.UNCOLLECTED
+        if collected and self.has_levelled(inside.live):
+            return Reason.CACHE
         return Reason.UNCLEAR if bound else Reason.NO_METRICS
 
     def has_levelled(self, live: Floats) -> bool:
@@ -148,7 +153,7 @@ class Climb:
 
 def settled_cause(inside: Inside, era: Growth) -> Reason:
     """For memory that rose after a start, and levelled off."""
-    side, climb = era.side, Climb(inside, era, era.now)
+    side, climb = era.side, Climb(inside, era, replace(era.now, youngest=era.ages[0]))
     rise = partial(inside.rise, side)
     whole, least = rise(inside.model.bins.mean), inside.model.thresholds.min_change
     if rise(inside.gap) >= whole / 2:
@@ -158,11 +163,15 @@ def settled_cause(inside: Inside, era: Growth) -> Reason:
     if not (late := climb.of(values, last=1 / 2)):
         return Reason.NO_METRICS
     outside = climb.of(inside.outside, last=1 / 2)
-    if rise(inside.outside) >= whole / 2 or (outside and outside.is_steady):
+    if outside and outside.is_steady:
         return Reason.BEYOND_METRICS
+    if (beyond := rise(inside.outside)) >= whole / 2:
+        pooled = rise(inside.named_outside), rise(inside.at(Metric.THREADS)) * LARGEST_THREAD
+        return Reason.POOL if np.fmax(*pooled) >= beyond / 2 else Reason.BEYOND_METRICS
     gain = late.rate * max(late.length, DAY) / DAY
     is_rising = late.interval[0] > 0 and gain >= max(least / 2, 2 * NOISE * late.last)
-    if is_rising and not climb.has_levelled(values):
+    could_be = late.interval[1] * late.length / DAY >= max(least, LITTLE * late.last)
+    if could_be or (is_rising and not climb.has_levelled(values)):
         return Reason.UNCLEAR if collected else Reason.UNCOLLECTED
     if rise(values) >= max(least, LITTLE * (late.last - rise(values))):
         return Reason.CACHE

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, cached_property
-from math import sqrt
+from functools import cached_property
 
 import numpy as np
 
@@ -12,11 +11,17 @@ from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.model.workload import Model, fit_lives
 from lowtide.analysis.robust import median
-from lowtide.analysis.runtime.live import MALLOC_RUNTIMES, LiveData, Points, Readings
+from lowtide.analysis.runtime.collections import Collections
+from lowtide.analysis.runtime.live import MALLOC_RUNTIMES, Points, Readings
 from lowtide.analysis.runtime.settings import heap_settings
-from lowtide.analysis.scales import LITTLE, NEAR_LIMIT, NOISE, SETTLED, SIGNIFICANT, WARM_UP
+from lowtide.analysis.scales import (
+    LITTLE,
+    NEAR_LIMIT,
+    SETTLED,
+    WARM_UP,
+)
 from lowtide.types import RUNTIME_METRICS, Floats, Metric, Runtime
-from lowtide.units import DAY, WEEK
+from lowtide.units import WEEK
 
 
 class Inside:
@@ -28,23 +33,24 @@ class Inside:
         self.has_metrics = model.history.has_any(RUNTIME_METRICS)
         # Ruby's heap holds only the slots of objects, whose contents come from malloc.
         self.has_own_heap = self.runtime not in MALLOC_RUNTIMES
-        self.at = cache(self._at)
+        self.collections = Collections(model, self.readings)
+        self._metrics: dict[Metric, Floats] = {}
 
-    @cached_property
-    def live_data(self) -> list[LiveData]:
-        return [self.readings.live(life) for life in self.model.lives]
+    def at(self, metric: Metric) -> Floats:
+        if metric not in self._metrics:
+            lives = self.model.lives if self.readings.has(metric) else ()
+            self._metrics[metric] = self._by_bin(self.readings.of(life, metric) for life in lives)
+        return self._metrics[metric]
 
     @cached_property
     def live(self) -> Floats:
         """From a life's first collection to its last."""
-        if not self.has_metrics:  # Saves a pass over thousands of finished jobs.
-            return self.at(Metric.HEAP_LIVE)
-        return self._by_bin((one.collections for one in self.live_data), reach=0)
+        return self._by_bin(self.collections.confirmed, reach=0)
 
     @cached_property
     def live_or_more(self) -> Floats:
         """With garbage, wherever that cannot be told apart."""
-        return self._by_bin(one.readings for one in self.live_data)
+        return self._by_bin(one.readings for one in self.collections.by_life)
 
     @cached_property
     def most_used(self) -> Floats:
@@ -155,16 +161,6 @@ class Inside:
         early = (young <= ages) & (ages <= young + WARM_UP)
         return median(values[side.bins[late]]) - median(values[side.bins[early]])
 
-    def outruns_chance(self, start: int, end: int, rate: float) -> bool:
-        """Of live data. A line through few collections is straight anyway, so they are counted."""
-        squares, levels = 0.0, []
-        for one in self.live_data:
-            times, values = one.collections
-            if (own := (start <= times) & (times <= end)).any():
-                squares += float(np.var(times[own] / DAY)) * own.sum()
-                levels.append(values[own].mean())
-        return bool(levels and rate * sqrt(squares) >= SIGNIFICANT * NOISE * np.mean(levels))
-
     def model_of(
         self, measure: Metric, values: Floats, limit: Callable[[Life], float]
     ) -> Model | None:
@@ -178,11 +174,6 @@ class Inside:
                 lives.append(replace(life, times=times, values=sizes, limits=limits))
         model = self.model
         return fit_lives(model.history, measure, model.thresholds, lives) if lives else None
-
-    def _at(self, metric: Metric) -> Floats:
-        if not self.readings.has(metric):
-            return np.full(len(self.model.level), np.nan)
-        return self._by_bin(self.readings.of(life, metric) for life in self.model.lives)
 
     def _by_bin(self, each_life: Iterable[Points], reach: int = 2) -> Floats:
         """Beyond its ends, a series holds for `reach` of its intervals."""

@@ -11,7 +11,7 @@ from lowtide.analysis.model.lives import Life, split_lives
 from lowtide.analysis.model.measures import best_measure
 from lowtide.analysis.robust import Flags
 from lowtide.analysis.runtime.identity import runtime_of
-from lowtide.analysis.scales import LITTLE, NEAR_LIMIT, NOISE, WARM_UP
+from lowtide.analysis.scales import LITTLE, NEAR_LIMIT, NOISE, SETTLED, WARM_UP
 from lowtide.types import GROWTH_MEASURES, History, Ints, Metric, Runtime, Series, tidy
 from lowtide.units import MINUTE
 
@@ -59,6 +59,14 @@ class Readings:
         return Points(series.times[own], series.values[own])
 
     def live(self, life: Life) -> LiveData:
+        """Collections during start-up say nothing of later, where there is a later."""
+        readings, collections = self._live(life)
+        is_long = life.end - life.start >= SETTLED
+        return LiveData(
+            readings, collections.only(collections.times >= life.start + WARM_UP * is_long)
+        )
+
+    def _live(self, life: Life) -> LiveData:
         if self.by_malloc:
             return LiveData(used := self.of(life, Metric.ALLOCATOR_USED), used)
         old, reported = self.of(life, Metric.HEAP_OLD), self.of(life, Metric.HEAP_LIVE)
@@ -66,7 +74,7 @@ class Readings:
         heap = old if len(old.times) else self.of(life, Metric.HEAP_USED)
         if self.runtime is not Runtime.JVM:
             # Near GOMEMLIMIT, Go's live heap can no longer be worked out from its goal.
-            troughs = _troughs(heap)[0]
+            troughs = _without_undercut(_troughs(heap)[0])
             later = troughs.only(troughs.times > reported.times.max(initial=0) + WARM_UP)
             collections = Points(*_joined([_changes(reported), later]))
             return LiveData(heap if len(heap.times) else reported, collections)
@@ -112,6 +120,12 @@ def _troughs(points: Points) -> tuple[Points, Ints]:
         return points, _NOTHING
     edges = np.diff((np.diff(points.values) < 0).astype(np.int8), prepend=0, append=0)
     return points.only(edges < 0), points.values[edges > 0]
+
+
+def _without_undercut(troughs: Points) -> Points:
+    """One well above either of the next two came amid a job, or before its sweep had ended."""
+    padded = np.append(troughs.values, [np.inf, np.inf])
+    return troughs.only(troughs.values <= (1 + LITTLE) * np.minimum(padded[1:-1], padded[2:]))
 
 
 def _old_collections(old: Points, committed: Points, deep: float) -> Points:

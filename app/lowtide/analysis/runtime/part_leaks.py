@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowtide.analysis.detectors.leak import find_leaks
+from lowtide.analysis.detectors.leak import describe_climb, find_leaks
 from lowtide.analysis.eras import Eras, measure_eras
 from lowtide.analysis.finding import Cause, Finding
+from lowtide.analysis.growth import fit_trend
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.workload import Model
+from lowtide.analysis.runtime.collections import FEW_COLLECTIONS
 from lowtide.analysis.runtime.inside import Inside
-from lowtide.analysis.scales import LITTLE, PASSING
+from lowtide.analysis.scales import LITTLE, MOST_OF_A_DAY, PASSING, WARM_UP
 from lowtide.analysis.sides import Timeline
 from lowtide.types import Floats, Metric, Runtime
-from lowtide.units import DAY
+from lowtide.units import DAY, MIB
 
 
 class Part(NamedTuple):
@@ -23,6 +25,8 @@ class Part(NamedTuple):
 
 
 NO_PART = Part(Eras([], None), [])
+SMALL_HEAP = 512 * MIB  # Beside a larger one, 2% a day would overlook a fast native leak.
+_LIVE_LINE = {"line_metric": Metric.HEAP_LIVE.value}
 
 
 def live_part(inside: Inside, boundaries: list[int]) -> Part:
@@ -33,8 +37,11 @@ def live_part(inside: Inside, boundaries: list[int]) -> Part:
     heap = inside.at(Metric.HEAP_COMMITTED) if inside.has_own_heap else live
     rest, largest = max(inside.latest(memory - heap), 0), inside.largest_heap
     # Go's heap is a multiple of its live data. The others grow theirs about byte for byte.
-    ratio = (inside.runtime is Runtime.GO and inside.latest(heap) / (inside.latest(live) or 1)) or 1
-    spare = max(inside.latest(heap) - ratio * inside.latest(live), 0)
+    last = inside.collections.last_left or inside.latest(heap)
+    ratio = (
+        inside.runtime is Runtime.GO and not largest and last and inside.latest(heap) / last
+    ) or 1
+    spare = max(inside.latest(heap) - ratio * last, 0)
 
     def fills_heap(life: Life) -> bool:
         return largest > 0 and not 0 < life.limit < largest + rest
@@ -58,21 +65,46 @@ def live_part(inside: Inside, boundaries: list[int]) -> Part:
         [
             replace(one, cause=Cause.HEAP, evidence=one.evidence | limits | _LIVE_LINE)
             for one in leaks
-            if inside.outruns_chance(one.start - DAY, one.end, one.evidence["bytes_per_day"])
+            if inside.collections.bear_out(one.start - DAY, one.end, one.evidence["bytes_per_day"])
         ],
     )
 
 
 def outside_part(inside: Inside, boundaries: list[int]) -> Part:
-    """Memory as it would be if the heap had always had today's size."""
+    """Memory as it would be with a constant heap, and none so large that it dwarfs the rest."""
     if not inside.has_own_heap or not _could_leak(inside, inside.outside):
         return NO_PART
     heap = inside.latest(inside.model.bins.mean - inside.outside)
-    model = inside.model_of(inside.model.measure, inside.outside + heap, lambda life: life.limit)
-    return _search(inside, model, inside.outside, boundaries) if model else NO_PART
+    left_out = round(max(heap - max(inside.latest(inside.outside), SMALL_HEAP), 0))
+    model = inside.model_of(
+        inside.model.measure,
+        inside.outside + heap - left_out,
+        lambda life: life.limit and max(life.limit - left_out, 1),
+    )
+    if model is None:
+        return NO_PART
+    eras, leaks = _search(inside, model, inside.outside, boundaries)
+
+    def whole(leak: Finding) -> Finding:
+        line = [[time, size + left_out] for time, size in leak.evidence["line"]]
+        limit = {"limit_bytes": inside.model.lives[-1].limit or None}
+        return replace(leak, evidence=leak.evidence | limit | {"line": line})
+
+    return Part(eras, list(map(whole, leaks)))
 
 
-_LIVE_LINE = {"line_metric": Metric.HEAP_LIVE.value}
+def _rise_from_few(inside: Inside, eras: Eras) -> Part | None:
+    """A few collections draw no smooth curve. It is enough that each leaves more than the last."""
+    era = eras.growths[-1]
+    trend = fit_trend(era.ages, era.curve)
+    collections = inside.collections.between(era.side.start - WARM_UP, era.side.end + WARM_UP)
+    each = [one.values for one in collections if len(one.times) > 1]
+    is_rising = all(len(one) < FEW_COLLECTIONS and np.all(np.diff(one) > 0) for one in each)
+    least = max(inside.model.thresholds.min_change, LITTLE * (trend.last - trend.gain))
+    if not (is_rising and len(each) > 1 and trend.gain >= least and trend.length >= MOST_OF_A_DAY):
+        return None
+    era = replace(era, now=trend, climb=trend, onset=0)
+    return Part(Eras([*eras.growths[:-1], era], era), [describe_climb(era)])
 
 
 def _could_leak(inside: Inside, values: Floats) -> bool:
@@ -84,8 +116,12 @@ def _search(inside: Inside, model: Model, readings: Floats, boundaries: list[int
     """A leak lasts to the newest sample, unless its metrics stopped long before."""
     eras, ends = measure_eras(Timeline(model, boundaries)), inside.model.ends
     is_current = inside.model.bins.end[np.isfinite(readings)].max() >= ends - PASSING
+    found = find_leaks(model, eras)
+    is_missed = model.measure is Metric.HEAP_LIVE and not any(one.ongoing for one in found)
+    if is_missed and eras.growths and (few := _rise_from_few(inside, eras)):
+        eras, found = few.eras, [x for x in found if x.end < few.leaks[0].start] + few.leaks
     leaks = [
         replace(one, end=ends) if one.ongoing and is_current else replace(one, ongoing=False)
-        for one in find_leaks(model, eras)
+        for one in found
     ]
     return Part(eras, leaks)

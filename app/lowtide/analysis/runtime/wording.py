@@ -6,7 +6,7 @@ from lowtide.analysis.finding import Cause, Finding, FindingKind, Severity
 from lowtide.analysis.runtime.climbs import Climb, Reason
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.types import Metric, Runtime
-from lowtide.units import format_bytes
+from lowtide.units import format_bytes, format_rate
 
 _CAUSES = {
     Reason.LIVE: Cause.HEAP,
@@ -15,6 +15,7 @@ _CAUSES = {
     Reason.ALLOCATOR: Cause.ALLOCATOR,
     Reason.EXPANSION: Cause.HEAP,
     Reason.CACHE: Cause.CACHE,
+    Reason.POOL: Cause.CACHE,
 }
 _NEXT_STEPS = {
     Reason.LIVE: "Compare heap profiles of a young and an old replica. No allocator helps.",
@@ -24,6 +25,7 @@ _NEXT_STEPS = {
     Reason.ALLOCATOR: "Run an allocator trial. That gap is the most that it could save.",
     Reason.EXPANSION: "Nothing is wrong. A smaller heap would give the memory back.",
     Reason.CACHE: "Nothing is wrong.",
+    Reason.POOL: "Nothing is wrong.",
     Reason.UNCOLLECTED: "Force a full collection on one replica, and see what it leaves.",
 }
 _PARTS = {
@@ -68,6 +70,8 @@ def _why(inside: Inside, finding: Finding, reason: Reason, climb: Climb | None) 
             return "Live data is level: the heap has grown, and keeps what it took."
         case Reason.CACHE:
             return "Live data grew too and then levelled off, as a cache that fills does."
+        case Reason.POOL:
+            return "Its threads or buffers grew too and then levelled off, as a pool does."
         case Reason.UNCOLLECTED:
             return (
                 "The heap is filling, and too few old collections have been seen to tell garbage "
@@ -101,3 +105,10 @@ def _next_step(inside: Inside, finding: Finding, reason: Reason) -> str:
     if step or not inside.has_own_heap or reason is Reason.BEYOND_METRICS:
         return step or finding.next_step
     return "See what collections leave: a heap that expands looks like this, and is harmless."
+
+
+def uncollected(rate: float) -> str:
+    return (
+        f"Its old generation gains {format_rate(rate)}, and has been collected too seldom to tell "
+        "garbage from a leak. Force a full collection (jcmd PID GC.run) on three days to find out."
+    )
