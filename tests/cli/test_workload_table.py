@@ -32,7 +32,7 @@ def test_a_size_that_needs_a_smaller_heap_is_not_printed_alone(capsys):
     advice = with_heap(cut(), HeapFlag("JAVA_OPTS", "-Xmx3g", "-Xmx512m")).advice
     advised = {"advice": asdict(advice) | {"recommended_limit_bytes": 2**30}}
     print_workloads([summary(name="cart") | advised, summary(name="api")])
-    out = capsys.readouterr().out
+    out = " ".join(capsys.readouterr().out.split())
     assert ("1 GiB + heap" in out, "-Xmx3g to -Xmx512m in JAVA_OPTS" in out) == (True, True)
 
 

@@ -40,7 +40,9 @@ def test_no_amount_is_more_than_was_allocated_and_no_cut_is_below_a_peak(demo):
     for _, advice in demo:
         allocated = advice.current_limit_bytes * advice.average_replicas
         assert (advice.reclaimable_bytes or 0) + (advice.possible_after_fix_bytes or 0) < allocated
-        if advice.action == "cut":
+        if advice.action == "cut" and (heap := advice.recommended_heap_bytes):
+            assert heap < advice.recommended_request_bytes <= advice.recommended_limit_bytes
+        elif advice.action == "cut":
             assert advice.peak_bytes < advice.recommended_request_bytes
             assert advice.recommended_request_bytes <= advice.recommended_limit_bytes
             assert advice.recommended_limit_bytes >= 1.25 * advice.peak_bytes
