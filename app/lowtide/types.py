@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 JOB_KINDS = ("CronJob", "Job")
 SCALABLE_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "Rollout")
 KUBERNETES_KINDS = (*SCALABLE_KINDS, *JOB_KINDS, "DaemonSet", "Pod")
+BUILT_IN = "built-in "  # Before the name of an allocator that no preload can replace.
 NO_LIMIT = 0  # Known to have no limit (or no request), as opposed to None, which is unknown.
 
 
@@ -215,14 +216,19 @@ class Profile:
     autoscaler_percent: int | None = None
     autoscaler_bytes: int | None = None
     containers: tuple[str, ...] | None = None  # Those measured together, with no known split.
-    allocator: str | None = None  # The one really loaded, which only the agent can see.
+    allocator: str | None = None  # The one really loaded, as the agent or its own metrics show.
     runtime: Runtime | None = None  # As its own metrics or the agent show it.
+    may_be_jvm: bool | None = None  # Its pod has a JVM's metrics, and whose they are is unclear.
     role: ContainerRole | None = None
     shares_pod: bool | None = None  # With other containers.
     subscription: str | None = None  # On Azure.
     consumption_only: bool | None = None  # Its environment has no workload profiles.
     # Files and pushed samples make no claim, and are taken at face value.
     blind_spots: tuple[BlindSpot, ...] | None = None
+
+    @property
+    def has_built_in_allocator(self) -> bool:
+        return (self.allocator or "").startswith(BUILT_IN)
 
 
 @dataclass(slots=True)

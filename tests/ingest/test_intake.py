@@ -38,10 +38,16 @@ def test_a_source_adds_to_the_profile_without_wiping_what_another_said(organizat
 def test_a_runtime_is_kept_and_is_no_news_whether_or_not_a_batch_names_it(organization):
     analyzed(organization, flat(profile=Profile(team="shop")))
     for runtime in (Runtime.JVM, None):
-        workload = write(organization, flat(profile=Profile(team="shop", runtime=runtime)))
+        inside = {
+            "runtime": runtime,
+            "allocator": runtime and "glibc",
+            "may_be_jvm": runtime and False,
+        }
+        workload = write(organization, flat(profile=Profile(team="shop", **inside)))
         assert not is_news(organization)
     write(organization, flat(profile=Profile(runtime=Runtime.GO)), backfill=True)
-    assert Window(workload).history().profile.runtime is Runtime.JVM
+    profile = Window(workload).history().profile
+    assert (profile.runtime, profile.allocator, profile.may_be_jvm) == (Runtime.JVM, "glibc", False)
 
 
 def test_backfill_does_not_bring_back_an_old_team(organization):

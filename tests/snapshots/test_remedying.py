@@ -6,6 +6,9 @@ import pytest
 
 from lowtide.analysis.advice.model import AllocatorGap, Change, HeapFlag, Setting
 from lowtide.findings.models import Finding
+from lowtide.jobs.models import Job
+from lowtide.reclaim.advising import stored_advice
+from lowtide.snapshots.models import Snapshot
 from lowtide.types import Profile, Release, Runtime
 from lowtide.units import DAY, GIB, iso
 from tests.diagnosis.listings import PROGRAM, STACK, malloc_stats, smaps
@@ -129,3 +132,18 @@ def test_a_remedy_applied_just_now_is_too_early_and_one_in_the_future_is_refused
     assert apply(editor, workload, "no-such-remedy").status_code == 404
     assert apply(editor, workload, at=iso(now)).context["comparison"].verdict == "too_early"
     assert workload.annotations.get().kind == "allocator"
+
+
+def test_a_snapshot_of_a_jvm_withdraws_a_cut_until_it_is_deleted(organization, editor):
+    workload = analyzed(organization, flat(mib=300, hours=8 * 24))
+    assert stored_advice(workload).action == "cut"
+    tracking = b"""Native Memory Tracking:
+
+Total: reserved=7000000KB, committed=400000KB
+-                 Java Heap (reserved=6291456KB, committed=262144KB)
+"""
+    upload(editor, workload, [("nmt.txt", tracking)])
+    assert Job.of(organization).filter(kind="detect", subject_id=workload.pk, due_at__gt=0).exists()
+    assert stored_advice(refreshed(workload)).changes == ()
+    Snapshot.of(organization).delete()
+    assert stored_advice(refreshed(workload)).action == "cut"

@@ -23,6 +23,8 @@ MAX_NAME_LENGTH = 255  # Kubernetes names end at 253.
 SECONDS_PER_WORKLOAD = 2
 QUICKEST_ROUND, SLOWEST_ROUND = 5 * MINUTE, HOUR
 NEW_SHARE = 0.02  # A short history is looked at again as soon as it has grown by this much.
+# Only some of a poll's batches say these, so they are left out of its digest.
+_FROM_INSIDE: dict[str, Any] = dict.fromkeys(("runtime", "allocator", "may_be_jvm"))
 
 
 class _Known(NamedTuple):
@@ -31,7 +33,7 @@ class _Known(NamedTuple):
     digest: str
     first_seen: int | None
     last_seen: int | None
-    runtime: str | None
+    profile: dict[str, Any]
 
 
 def source_named(organization: Organization, kind: SourceKind, name: str) -> Source:
@@ -77,9 +79,8 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
     # In one order, or two pushes that name the same workloads would deadlock.
     for history in sorted(histories, key=lambda one: known[one.key].workload_id):
         alias = known[history.key]
-        runtime = history.profile.runtime
-        if runtime and runtime != alias.runtime and not (backfill and alias.runtime):
-            _add_to_profile(source, alias, {"runtime": runtime})
+        if inside := _news_from_inside(history.profile, alias.profile, backfill):
+            _add_to_profile(source, alias, inside)
         if backfill:
             due_at = now + max(10, fleet_size // 5)
             if not alias.digest:
@@ -105,7 +106,7 @@ def _resolve(source: Source, histories: Sequence[History]) -> dict[WorkloadKey, 
     if len(histories) < 500:
         aliases = aliases.filter(name__in={history.key.name for history in histories})
     columns = ("pk", "workload", "digest", "workload__first_seen", "workload__last_seen")
-    rows = aliases.values_list(*WorkloadKey._fields, *columns, "workload__profile__runtime")
+    rows = aliases.values_list(*WorkloadKey._fields, *columns, "workload__profile")
     known = {WorkloadKey(*row[:5]): _Known(*row[5:]) for row in rows}
     new = {history.key: history for history in histories if history.key not in known}
     if new:
@@ -166,7 +167,7 @@ def _digest(history: History, previous: str) -> str:
         sorted(history.events),
         sorted(repr(replace(release, at=0)) for release in history.releases),
         sorted({repr((span.limit_bytes, span.request_bytes)) for span in history.spans}),
-        [replace(history.profile, runtime=None)],  # Only some of a poll's batches have it.
+        [replace(history.profile, **_FROM_INSIDE)],
     )
     return "".join(
         hashlib.blake2b(repr(said).encode(), digest_size=4).hexdigest()
@@ -176,8 +177,17 @@ def _digest(history: History, previous: str) -> str:
     )
 
 
+def _news_from_inside(profile: Profile, stored: dict[str, Any], backfill: bool) -> dict[str, Any]:
+    said = {name: getattr(profile, name) for name in _FROM_INSIDE}
+    return {
+        name: value
+        for name, value in said.items()
+        if value not in (None, stored.get(name)) and not (backfill and name in stored)
+    }
+
+
 def _describe(source: Source, alias: _Known, digest: str, profile: Profile) -> None:
-    fields = asdict(replace(profile, runtime=None))
+    fields = asdict(replace(profile, **_FROM_INSIDE))
     said = {name: value for name, value in fields.items() if value is not None}
     own = {"blind_spots": said.pop("blind_spots")} if "blind_spots" in said else {}
     Alias.of(source.organization_id).filter(pk=alias.alias_id).update(digest=digest, **own)

@@ -1,5 +1,7 @@
 """Brings all that is stored about one workload up to date with its samples."""
 
+from dataclasses import replace
+
 from django.db import transaction
 
 from lowtide.alerts.noticing import notice_troubles
@@ -14,6 +16,7 @@ from lowtide.ingest.automatic import annotate
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
 from lowtide.reclaim.predictions import keep_predictions
 from lowtide.reclaim.preferences import preferences_of
+from lowtide.snapshots.evidence import runtime_in_snapshots
 from lowtide.store.compaction import compact
 from lowtide.store.reading import Window
 from lowtide.types import MEASURES
@@ -21,7 +24,10 @@ from lowtide.types import MEASURES
 
 def refresh(workload: Workload) -> None:
     compact(workload)
-    history = with_heap_exits(Window(workload).history())
+    history = Window(workload).history()
+    if history.profile.runtime is None:
+        history.profile = replace(history.profile, runtime=runtime_in_snapshots(workload))
+    history = with_heap_exits(history)
     with transaction.atomic():
         workload.lock()  # A worker that was stalled past its lease may be here too.
         annotate(workload, history)  # First, since detection reads the boundaries among them.

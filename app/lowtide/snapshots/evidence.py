@@ -8,6 +8,7 @@ from lowtide.findings.models import Finding
 from lowtide.fleet.models import Workload
 from lowtide.snapshots.allocators import Loaded, asked_for
 from lowtide.snapshots.models import Snapshot
+from lowtide.types import Runtime
 from lowtide.units import format_bytes
 
 _LARGE_HEAP = (CauseKind.V8_HEAP, CauseKind.SPARE_HEAP)
@@ -45,6 +46,13 @@ def kinds_to_remedy(
         elif _NOT_MALLOC.isdisjoint([*(finding.cause for finding in findings), *sure]):
             kinds.append("allocator_gap")
     return [*kinds, *found]
+
+
+def runtime_in_snapshots(workload: Workload) -> Runtime | None:
+    """By the newest one."""
+    snapshots = Snapshot.of(workload.organization_id).filter(workload=workload)
+    seen = snapshots.order_by("at", "pk").values_list("document__runtime", flat=True).last()
+    return next((runtime for runtime in Runtime if runtime == seen), None)
 
 
 def runtime_and_allocator(

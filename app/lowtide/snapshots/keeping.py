@@ -9,6 +9,8 @@ from django.db.models import Sum
 
 from lowtide.diagnosis.diagnose import diagnose
 from lowtide.fleet.models import Workload
+from lowtide.jobs import queue
+from lowtide.jobs.models import JobKind
 from lowtide.snapshots.models import Snapshot, SnapshotFile
 from lowtide.units import GIB, MIB, InputError, format_bytes
 
@@ -56,7 +58,13 @@ def keep_snapshot(
                 size_bytes=len(content),
                 packed=small,
             ).save()
+        advise_again(workload)
     return snapshot
+
+
+def advise_again(workload: Workload) -> None:
+    """A snapshot may be all that shows a JVM, whose heap a cut must allow for."""
+    queue.request(workload.organization_id, JobKind.DETECT, {workload.pk: queue.now()})
 
 
 def _check_room(snapshot: Snapshot) -> None:

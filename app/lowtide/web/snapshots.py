@@ -20,7 +20,7 @@ from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
 from lowtide.snapshots.allocators import loaded_in, loaded_now
 from lowtide.snapshots.capturing import capture_for, live_replicas
-from lowtide.snapshots.keeping import MAX_UNPACKED_BYTES, keep_snapshot
+from lowtide.snapshots.keeping import MAX_UNPACKED_BYTES, advise_again, keep_snapshot
 from lowtide.snapshots.models import Snapshot, SnapshotFile
 from lowtide.snapshots.pairing import pair
 from lowtide.store.reading import Window
@@ -133,6 +133,7 @@ def download(request: PageRequest, pk: int) -> FileResponse:
 def delete(request: PageRequest, pk: int) -> HttpResponse:
     snapshot = _snapshot(request, pk)
     snapshot.delete()
+    advise_again(snapshot.workload)
     messages.success(request, "Deleted the snapshot and its files.")
     return go(request, "diagnose", snapshot.workload_id)
 

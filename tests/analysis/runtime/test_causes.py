@@ -15,6 +15,7 @@ from lowtide.types import (
     Metric,
     Profile,
     Release,
+    Runtime,
     WorkloadKey,
 )
 from lowtide.units import DAY, MIB
@@ -249,3 +250,18 @@ def test_a_few_collections_that_each_leave_more_are_a_leak_though_the_steps_shri
         left = (stairs(last) * (last > 0) * MIB).astype(np.int64)
         history.series.append(replace(one, metric=Metric.HEAP_LIVE, values=left))
     assert causes(history) == [("leak", "heap")]
+
+
+def test_rubys_slots_give_the_cause_and_rss_gives_the_time_left():
+    def ruby(ages, _):
+        return {Metric.RSS: 300 + 120 * ages, Metric.HEAP_USED: 50 + 20 * ages + ages * 288 % 2}
+
+    (leak,) = detect(run((Runtime.RUBY, ruby), limit=1500)).findings
+    assert leak.cause == "heap"
+    assert leak.evidence["age_at_limit_seconds"] == pytest.approx(10 * DAY, rel=0.05)
+
+
+def test_a_leak_that_fragments_as_it_goes_reaches_the_limit_at_the_pace_of_rss():
+    history = run(python(climbs(200, 30), gap=climbs(0, 60)), limit=1130)
+    (leak,) = (one for one in detect(history).findings if one.kind == "leak")
+    assert leak.evidence["age_at_limit_seconds"] == pytest.approx(10 * DAY, rel=0.1)

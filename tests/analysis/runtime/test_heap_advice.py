@@ -224,3 +224,23 @@ def test_a_young_generation_that_was_seen_full_counts_as_heap_and_not_as_native_
         for one in (unseen, advice_for(history))
     )
     assert after < before - 512 * MIB
+
+
+def test_a_container_that_may_be_the_pods_jvm_gets_no_cut():
+    history = without(run(go()), *RUNTIME_METRICS)
+    history.profile = replace(history.profile, runtime=None, may_be_jvm=True)
+    assert advice_for(history).changes == ()
+
+
+def test_nodes_other_heap_flags_count():
+    options = "--max-heap-size=3072 --max-semi-space-size=256"
+    advice = advice_for(run(node(100), settings={"NODE_OPTIONS": options}))
+    assert [one.before for one in advice.heap_flags] == ["--max-heap-size=3072"]
+    assert advice.recommended_limit_bytes > advice.recommended_heap_bytes + 768 * MIB
+
+
+def test_an_allocator_that_is_built_in_is_not_one_to_change():
+    history = run(python(gap=200))
+    history.profile = replace(history.profile, runtime=None, allocator="built-in jemalloc")
+    assert advice_for(history).allocator_gap is None
+    assert "built in" in detect(history).findings[0].next_step

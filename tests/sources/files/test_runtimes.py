@@ -74,3 +74,17 @@ def test_all_that_a_real_library_exports_is_read_and_none_is_taken_for_memory(
     assert {metric: values(history)[metric][0] for metric in expected} == expected
     assert history.profile.runtime == runtime
     assert not history.has_any([Metric.MEMORY])
+
+
+def test_a_jvm_of_no_certain_container_marks_each_that_it_could_be(read):
+    heap = series("jvm_memory_used_bytes", "300", container="", area="heap", id="G1 Old Gen")
+    both = merge([read(reply(series(), series(container="worker"), heap))])
+    assert [(one.profile.may_be_jvm, values(one)) for one in both] == [
+        (True, {"working_set": [500]})
+    ] * 2
+
+
+@pytest.mark.parametrize("name", ["jvm_info", "jvm_memory_used_bytes"])
+def test_a_jvm_is_known_though_it_gives_no_figure(read, name):
+    (history,) = merge([read(reply(series(), series(name, "1")))])
+    assert (history.profile.runtime, values(history)) == (Runtime.JVM, {"working_set": [500]})

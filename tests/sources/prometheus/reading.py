@@ -1,10 +1,11 @@
 """Runs the collector, and puts its batches together."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lowtide.sources.base import Access
 from lowtide.sources.prometheus.collector import PrometheusCollector
 from lowtide.sources.prometheus.options import PrometheusOptions
+from lowtide.sources.runtimes.joining import described
 from lowtide.types import History, Metric
 from lowtide.units import HOUR, MIB, MINUTE
 
@@ -36,8 +37,8 @@ class Fleet:
         self.warnings += batch.warnings
         for part in batch.histories:
             whole = self.histories.setdefault(part.key, History(part.key, profile=part.profile))
-            if part.profile.runtime:
-                whole.profile = replace(whole.profile, runtime=part.profile.runtime)
+            if part.profile.runtime or part.profile.allocator or part.profile.may_be_jvm:
+                whole.profile = described(whole.profile, part.profile)
             for name in ("series", "spans", "events", "releases"):
                 getattr(whole, name).extend(getattr(part, name))
 

@@ -42,8 +42,16 @@ def histories(request, tmp_path_factory):
     return {one.key.namespace: one for one in fleet.all()}
 
 
+ALLOCATORS = {
+    **dict.fromkeys(("jemalloc", "jemalloc-stats"), "jemalloc"),
+    **dict.fromkeys(("clickhouse", "tikv", "redis"), "built-in jemalloc"),
+    **dict.fromkeys(("envoy", "mongo"), "built-in tcmalloc"),
+}
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_librarys_metrics_become_ours(histories, name):
     _, runtime, expected = CASES[name]
     assert figures(histories[name]) == pytest.approx(expected)
-    assert (histories[name].profile.runtime, histories[name].profile.allocator) == (runtime, None)
+    profile = histories[name].profile
+    assert (profile.runtime, profile.allocator) == (runtime, ALLOCATORS.get(name))

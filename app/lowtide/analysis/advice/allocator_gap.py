@@ -12,6 +12,8 @@ from lowtide.units import format_bytes
 
 def allocator_gap(evidence: Evidence) -> AllocatorGap | None:
     """Measured where the allocator has statistics, and the same figure as its finding's."""
+    if evidence.history.profile.has_built_in_allocator:
+        return None
     ongoing = [one for one in evidence.detection.findings if one.ongoing]
     found = next((one for one in ongoing if one.cause is Cause.ALLOCATOR), None)
     if found and (gap := found.evidence.get("gap_bytes")):

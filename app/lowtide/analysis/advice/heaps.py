@@ -24,6 +24,7 @@ SMALLEST_HEAP = 128 * MIB
 OFF_HEAP_FACTOR = 1.25  # Stacks, code and buffers, where they were not measured.
 JVM_OFF_HEAP = 192 * MIB  # Nor does a JVM with a web framework need less for them.
 LEAST_SPARE = 32 * MIB
+V8_SEMI_SPACES = 3  # Two, and as much again for large objects.
 V8_YOUNG_GENERATION = 48 * MIB  # Its flag bounds only the old one.
 
 
@@ -62,7 +63,8 @@ class Heap:
     def is_managed(self) -> bool:
         """Whether sizes must allow for a heap that grows to a bound, known or not."""
         has_figures = self._is_node and self.outside is not None
-        return self.runtime is Runtime.JVM or self.largest > 0 or has_figures or bool(self.settings)
+        is_jvm = self.runtime is Runtime.JVM or self.inside.model.history.profile.may_be_jvm
+        return is_jvm or self.largest > 0 or has_figures or bool(self.settings)
 
     @property
     def can_be_sized(self) -> bool:
@@ -117,7 +119,7 @@ class Heap:
         """The smallest heap that is safe; None without the figures for it."""
         if self.outside is None or not self.live or self.runtime not in HEAP_FACTORS:
             return None
-        young = sum(one.size for one in self.settings if one.is_young)
+        young = self._young_as_set * (not self._is_node)  # Node's is beside its largest heap.
         room = max(HEAP_FACTORS[self.runtime] * self.live, BURST_FACTOR * self._most_at_once)
         return max(room + young, self._for_unseen_bursts, SMALLEST_HEAP)
 
@@ -132,7 +134,7 @@ class Heap:
 
     def container_for(self, heap: int) -> float:
         """The least that holds a full heap of this size."""
-        young = V8_YOUNG_GENERATION * self._is_node
+        young = max(V8_YOUNG_GENERATION, V8_SEMI_SPACES * self._young_as_set) * self._is_node
         if self.outside is None:
             least = young + JVM_OFF_HEAP * (self.runtime is Runtime.JVM)
             return max(heap * OFF_HEAP_FACTOR, heap + least)
@@ -144,6 +146,10 @@ class Heap:
         """Whether it commits its largest heap from the start, as with -Xms equal to -Xmx."""
         committed = self.inside.at(Metric.HEAP_COMMITTED)[self._side.bins]
         return bool(np.nanmin(committed, initial=np.inf) > MOST * self.largest > 0)
+
+    @property
+    def _young_as_set(self) -> int:
+        return max((one.size for one in self.settings if one.is_young), default=0)
 
     @property
     def _is_node(self) -> bool:

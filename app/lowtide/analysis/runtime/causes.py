@@ -28,7 +28,7 @@ def explain(inside: Inside, eras: Eras, findings: list[Finding], cuts: list[int]
     if not inside.has_metrics or not eras.growths:
         unexplained = [wording.explained(inside, one, Reason.NO_METRICS) for one in findings]
         return Explained(unexplained, None, [])
-    live, outside = live_part(inside, cuts), outside_part(inside, cuts)
+    live, outside = live_part(inside, eras.growths[-1], cuts), outside_part(inside, cuts)
     leaks = [one for one in findings if one.kind is FindingKind.LEAK]
     leaks += _thread_leak(inside, eras, leaks)
     whole = [_explain_climb(inside, _era_of(eras, one), one) for one in leaks]

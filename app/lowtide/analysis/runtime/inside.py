@@ -21,7 +21,7 @@ from lowtide.analysis.scales import (
     WARM_UP,
 )
 from lowtide.types import RUNTIME_METRICS, Floats, Metric, Runtime
-from lowtide.units import WEEK
+from lowtide.units import MIB, WEEK
 
 
 class Inside:
@@ -99,7 +99,8 @@ class Inside:
         as_set = max(
             (one.bytes_under(limit) for one in [x for x in flags if x.size] or flags), default=0
         )
-        return round(self.latest(self.at(Metric.HEAP_MAX))) or as_set
+        reported = round(self.latest(self.at(Metric.HEAP_MAX)))
+        return reported if reported >= MIB else as_set  # Less is in some other unit than bytes.
 
     @property
     def room_for_live(self) -> int:

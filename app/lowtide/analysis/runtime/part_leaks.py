@@ -8,7 +8,7 @@ import numpy as np
 from lowtide.analysis.detectors.leak import describe_climb, find_leaks
 from lowtide.analysis.eras import Eras, measure_eras
 from lowtide.analysis.finding import Cause, Finding
-from lowtide.analysis.growth import fit_trend
+from lowtide.analysis.growth import Growth, fit_trend
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.workload import Model
 from lowtide.analysis.runtime.collections import FEW_COLLECTIONS
@@ -29,19 +29,17 @@ SMALL_HEAP = 512 * MIB  # Beside a larger one, 2% a day would overlook a fast na
 _LIVE_LINE = {"line_metric": Metric.HEAP_LIVE.value}
 
 
-def live_part(inside: Inside, boundaries: list[int]) -> Part:
+def live_part(inside: Inside, era: Growth, boundaries: list[int]) -> Part:
     """Its limit is the live size at which the heap is full or, if sooner, the container."""
-    if not _could_leak(inside, inside.live):
+    is_only_slots = not inside.has_own_heap and not inside.readings.by_malloc
+    if is_only_slots or not _could_leak(inside, inside.live):
         return NO_PART
     memory, live = inside.model.bins.mean, inside.live
     heap = inside.at(Metric.HEAP_COMMITTED) if inside.has_own_heap else live
     rest, largest = max(inside.latest(memory - heap), 0), inside.largest_heap
-    # Go's heap is a multiple of its live data. The others grow theirs about byte for byte.
     last = inside.collections.last_left or inside.latest(heap)
-    ratio = (
-        inside.runtime is Runtime.GO and not largest and last and inside.latest(heap) / last
-    ) or 1
-    spare = max(inside.latest(heap) - ratio * last, 0)
+    ratio = 1 if largest else _rss_for_each_byte(inside, era, inside.latest(heap) / (last or 1))
+    spare = inside.latest(heap) - ratio * last
 
     def fills_heap(life: Life) -> bool:
         return largest > 0 and not 0 < life.limit < largest + rest
@@ -68,6 +66,14 @@ def live_part(inside: Inside, boundaries: list[int]) -> Part:
             if inside.collections.bear_out(one.start - DAY, one.end, one.evidence["bytes_per_day"])
         ],
     )
+
+
+def _rss_for_each_byte(inside: Inside, era: Growth, heap_ratio: float) -> float:
+    """Of live data gained. Go's heap is a multiple of it, and a leak may fragment as it goes."""
+    whole = era.now
+    live = inside.trend(era.side, inside.live, (whole.youngest, whole.oldest))
+    seen = whole.rate / live.rate if live and live.is_steady and whole.is_steady else 1
+    return max(seen, heap_ratio * (inside.runtime is Runtime.GO), 1)
 
 
 def outside_part(inside: Inside, boundaries: list[int]) -> Part:

@@ -18,7 +18,8 @@ _PATTERNS = (
     (Runtime.JVM, False, rf"(?P<name>-XX:(Max)?NewSize=){_BYTES}"),
     (Runtime.JVM, False, rf"(?P<name>-XX:InitialRAMPercentage=){_PERCENT}"),
     (Runtime.GO, True, rf"(?P<name>GOMEMLIMIT=){_BYTES}(i?B)?"),
-    (Runtime.NODE, True, r"(?P<name>--max[-_]old[-_]space[-_]size=)(?P<mib>\d{1,9})"),
+    (Runtime.NODE, True, r"(?P<name>--max[-_](old[-_]space|heap)[-_]size=)(?P<mib>\d{1,9})"),
+    (Runtime.NODE, False, r"(?P<name>--max[-_]semi[-_]space[-_]size=)(?P<mib>\d{1,9})"),
     (Runtime.NODE, True, rf"(?P<name>--max[-_]old[-_]space[-_]size[-_]percentage=){_PERCENT}"),
     (Runtime.DOTNET, True, rf"(?P<name>{_DOTNET}=)(0x)?(?P<hex>[0-9a-f]{{1,15}})"),
     (Runtime.DOTNET, True, rf"(?P<name>{_DOTNET}Percent=)(0x)?(?P<hex_percent>[0-9a-f]{{1,2}})"),
@@ -40,7 +41,7 @@ class HeapSetting(NamedTuple):
 
     @property
     def is_young(self) -> bool:
-        return self.name == "-Xmn" or self.name.endswith("NewSize=")
+        return bool(re.search("-Xmn|NewSize|semi", self.name))
 
     def bytes_under(self, limit: int) -> int:
         return self.size or round(self.share * limit)

@@ -87,6 +87,8 @@ def _why(inside: Inside, finding: Finding, reason: Reason, climb: Climb | None) 
 
 
 def _missing(inside: Inside) -> str:
+    if inside.model.history.key.kind == "Host":
+        return "the memory of each of its processes"
     if inside.runtime is None:
         return "metrics from its heap or its allocator"
     return "its heap's metrics" if inside.has_own_heap else "its allocator's statistics"
@@ -96,6 +98,8 @@ def _next_step(inside: Inside, finding: Finding, reason: Reason) -> str:
     step = _NEXT_STEPS.get(reason)
     if reason is Reason.THREADS and inside.runtime is Runtime.GO:
         step = "Take a goroutine profile, and see where most of them wait."
+    if reason is Reason.ALLOCATOR and inside.model.history.profile.has_built_in_allocator:
+        step = "Its allocator is built in: see the program's settings for giving memory back."
     if finding.kind is FindingKind.LEAK:
         if not step or "warm-up" in finding.sentence:
             return finding.next_step

@@ -13,6 +13,7 @@ from lowtide.sources.runtimes.joining import (
     Measured,
     Target,
     Whereabouts,
+    described,
     pod_named,
 )
 from lowtide.sources.runtimes.reports import TERMS, Exported, tracks_of
@@ -49,7 +50,7 @@ def join_runtimes(
         replace(
             one,
             series=one.series + found[one.key].series,
-            profile=replace(one.profile, runtime=found[one.key].profile.runtime),
+            profile=described(one.profile, found[one.key].profile),
         )
         if one.key in found
         else one

@@ -15,6 +15,7 @@ from lowtide.sources.prometheus.replicas import Replica, build_histories
 from lowtide.sources.prometheus.rows import Row, group
 from lowtide.sources.prometheus.runtimes import Runtimes
 from lowtide.sources.prometheus.shards import Selector, Shard, plan, survey
+from lowtide.sources.runtimes.joining import described
 from lowtide.types import History, Metric, Profile, Series, WorkloadKey
 from lowtide.units import DAY, HOUR, MINUTE
 
@@ -101,7 +102,7 @@ class _Reading:
         try:
             for histories in runtimes.read(self._start, self._end):
                 yield [
-                    replace(one, profile=replace(profile, runtime=one.profile.runtime))
+                    replace(one, profile=described(profile, one.profile))
                     for one in histories
                     if (profile := self._profiles.get(one.key))
                 ]

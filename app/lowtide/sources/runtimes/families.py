@@ -68,7 +68,7 @@ def ruby(name: str, prefix: str, *, relayed: bool = False) -> Library:
 
 
 def allocator(
-    name: str, used: Term, *held: Term, program: str = "", relayed: bool = False
+    name: str, kind: str | None, used: Term, *held: Term, program: str = "", relayed: bool = False
 ) -> Library:
     """The terms in `held` add up. None may count memory that was given back to the kernel."""
     return Library(
@@ -77,6 +77,7 @@ def allocator(
         figure(Metric.ALLOCATOR_USED, used),
         figure(Metric.ALLOCATOR_HELD, *held, formula=plus),
         program=program,
+        allocator=kind,
         relayed=relayed,
     )
 

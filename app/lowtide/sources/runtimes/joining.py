@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from lowtide.sources.runtimes import reports
 from lowtide.sources.runtimes.containers import Container, possible_owners
 from lowtide.sources.runtimes.reports import WORKER_LABELS, Report, Track
 from lowtide.sources.runtimes.terms import Library, Term
-from lowtide.types import History, Profile, WorkloadKey
+from lowtide.types import History, Profile, Runtime, WorkloadKey
 from lowtide.units import plural
 
 # Namespace, pod and container. The process's own come first, as the scrape's may be a collector's.
@@ -61,12 +62,23 @@ def pod_named(labels: Mapping[str, str]) -> tuple[str, str, str]:
     return "", "", ""
 
 
+def described(profile: Profile, found: Profile) -> Profile:
+    """A workload's profile, with what its runtime metrics show."""
+    return replace(
+        profile,
+        runtime=found.runtime,
+        allocator=found.allocator or profile.allocator,
+        may_be_jvm=found.may_be_jvm,
+    )
+
+
 class Joiner:
     def __init__(
         self, locate: Callable[[dict[str, str]], Whereabouts], last_seen: Mapping[Measured, int]
     ) -> None:
         self._locate, self._last_seen = locate, last_seen
         self._unclear: set[str] = set()
+        self._may_be_jvm: set[WorkloadKey] = set()
 
     @property
     def warnings(self) -> list[str]:
@@ -81,21 +93,31 @@ class Joiner:
     def histories(
         self, targets: Mapping[Target, Mapping[Term, Track]], start: int, end: int, step: int = 0
     ) -> list[History]:
-        """Only series and the runtime. `step` is as for `reports.add_up`."""
+        """Only series, and what `described` takes. `step` is as for `reports.add_up`."""
         histories: dict[WorkloadKey, History] = {}
         placed = self._place(targets)
         # The replica that was seen last names the workload's runtime.
         for one in sorted(placed, key=lambda one: (self._last_seen[one], one)):
             found = [reports.add_up(workers, step) for workers in placed[one].values()]
             if len(runtimes := reports.runtimes_in(found)) > 1:
-                self._unclear.add(one.title)
+                self._leave_out([one], runtimes)
                 found, runtimes = [x for x in found if not x.library.runtime], set()
             history = histories.setdefault(one.key, History(one.key))
             last = min(end, self._last_seen[one] + _GRACE)
             history.series += reports.series_of(one.replica, found, start, last)
             if runtimes:
-                history.profile = Profile(runtime=runtimes.pop())
-        return [one for one in histories.values() if one.series or one.profile.runtime]
+                history.profile = Profile(runtime=runtimes.pop(), may_be_jvm=False)
+            elif allocators := [x.library.allocator for x in found if x.library.allocator]:
+                history.profile = Profile(allocator=allocators[0])
+        for key in self._may_be_jvm:
+            history = histories.setdefault(key, History(key))
+            history.profile = replace(history.profile, may_be_jvm=True)
+        return [one for one in histories.values() if one.series or one.profile != Profile()]
+
+    def _leave_out(self, candidates: list[Measured], runtimes: set[Runtime]) -> None:
+        self._unclear.add(candidates[0].title)
+        if Runtime.JVM in runtimes:
+            self._may_be_jvm.update(one.key for one in candidates)
 
     def _place(
         self, targets: Mapping[Target, Mapping[Term, Track]]
@@ -127,6 +149,6 @@ class Joiner:
         fitting = possible_owners(report, label, list(where.pod.values()))
         owners = [one for one, container in where.pod.items() if container in fitting]
         if len(owners) > 1:
-            self._unclear.add(owners[0].title)
+            self._leave_out(owners, reports.runtimes_in([report]))
             return ()
         return owners

@@ -7,7 +7,7 @@ from lowtide.sources.runtimes import formulas
 from lowtide.sources.runtimes.families import allocator, java_client, mbeans, named, ruby
 from lowtide.sources.runtimes.formulas import HEAP_POOLS, go_limit, jvm_pools, minus, plus_any
 from lowtide.sources.runtimes.terms import Library, Term, figure
-from lowtide.types import Metric, Runtime
+from lowtide.types import BUILT_IN, Metric, Runtime
 
 USED, OLD, LIVE = Metric.HEAP_USED, Metric.HEAP_OLD, Metric.HEAP_LIVE
 COMMITTED, MAX, NON_HEAP = Metric.HEAP_COMMITTED, Metric.HEAP_MAX, Metric.NON_HEAP
@@ -34,6 +34,8 @@ _OTEL_DOTNET = Term("dotnet_gc_last_collection_heap_size_bytes").over(*_GENERATI
 _OLD_DOTNET_USED, _OLD_DOTNET_GENERATIONS, _OLD_DOTNET_COMMITTED = named(
     "process_runtime_dotnet_gc_{}_size_bytes", "objects", "heap", "committed_memory"
 )
+_JEMALLOC, _TCMALLOC = f"{BUILT_IN}jemalloc", f"{BUILT_IN}tcmalloc"
+_WITH_NO_POOL = Term("jvm_memory_used_bytes").without(id=".+", area=".+", jvm_memory_type=".+")
 _MONGO_USED = Term("mongodb_ss_tcmalloc_generic_current_allocated_bytes")
 
 LIBRARIES = (
@@ -167,16 +169,27 @@ LIBRARIES = (
     ruby("prometheus_exporter", "ruby_", relayed=True),
     ruby("yabeda-gc", "gc_"),
     ruby("GitLab", "ruby_gc_stat_"),
+    # With no figure, a JVM is still never cut below a heap that is unknown.
+    Library("Any JVM", Runtime.JVM, signs=[Term("jvm_info"), _WITH_NO_POOL]),
     Library("Python client", Runtime.PYTHON, signs=[Term("python_info")]),
-    allocator("Lowtide's snippets", *named("malloc_{}_bytes", "in_use", "held"), relayed=True),
-    allocator("jemalloc", *named("jemalloc_{}_bytes", "allocated", "resident")),
-    allocator("jemalloc", *named("jemalloc_stats_{}_bytes", "allocated", "resident")),
-    allocator("ClickHouse", *named("ClickHouseAsyncMetrics_jemalloc_{}", "allocated", "resident")),
     allocator(
-        "TiKV", *(Term("tikv_allocator_stats").only(type=one) for one in ("allocated", "resident"))
+        "Lowtide's snippets", None, *named("malloc_{}_bytes", "in_use", "held"), relayed=True
+    ),
+    allocator("jemalloc", "jemalloc", *named("jemalloc_{}_bytes", "allocated", "resident")),
+    allocator("jemalloc", "jemalloc", *named("jemalloc_stats_{}_bytes", "allocated", "resident")),
+    allocator(
+        "ClickHouse",
+        _JEMALLOC,
+        *named("ClickHouseAsyncMetrics_jemalloc_{}", "allocated", "resident"),
+    ),
+    allocator(
+        "TiKV",
+        _JEMALLOC,
+        *(Term("tikv_allocator_stats").only(type=one) for one in ("allocated", "resident")),
     ),
     allocator(
         "redis_exporter",
+        _JEMALLOC,
         *named("redis_allocator_{}_bytes", "allocated", "resident"),
         program="redis|valkey|keydb",
         relayed=True,
@@ -184,11 +197,13 @@ LIBRARIES = (
     # Envoy's heap size counts what was given back. MongoDB's depends on its tcmalloc.
     allocator(
         "Envoy",
+        _TCMALLOC,
         *named("envoy_server_memory_{}", "allocated", "physical_size"),
         program="envoy|istio-proxy|kuma-sidecar|consul-dataplane",
     ),
     allocator(
         "mongodb_exporter",
+        _TCMALLOC,
         _MONGO_USED,
         _MONGO_USED,
         *named("mongodb_ss_tcmalloc_tcmalloc_{}_free_bytes", "total", "pageheap"),

@@ -72,10 +72,12 @@ class Library:
         signs: Sequence[Term] = (),
         relayed: bool = False,
         program: str = "",
+        allocator: str | None = None,
     ) -> None:
         self.name, self.runtime, self.figures = name, runtime, figures
         self.signs = signs  # These show the runtime, whether or not there is a figure.
         self.relayed = relayed  # An exporter or a collector may serve it for another process.
         self.program = program  # A pattern for the name or image of the container that it is of.
+        self.allocator = allocator  # That a program with no runtime has, if it exports these.
         self.terms = list(dict.fromkeys([*(x for one in figures for x in one.terms), *signs]))
         self.markers = [*self.terms[:1], *signs]  # Where none is, the rest are not looked for.
