@@ -11,7 +11,8 @@ from lowtide.patches.target import Target
 from lowtide.patches.wording import instruction
 from lowtide.units import format_bytes, plural
 
-MOST_CHARACTERS = 15_000  # Of each of four sections. GitHub takes 65,536 in all.
+MOST_CHARACTERS = 64_000  # GitHub takes 65,536, and the headline needs some.
+LEAST_CHARACTERS = 5_000  # Of each later section, however many changes there are.
 
 
 def describe(outcome: Outcome, left_out: Sequence[str]) -> str:
@@ -24,13 +25,20 @@ def describe(outcome: Outcome, left_out: Sequence[str]) -> str:
     ]
     skipped += [f"- {escape_markdown(problem)}" for problem in outcome.problems]
     skipped += _counts(left_out)
-    parts = [
-        _headline(written),
-        *_section("Changes", [_evidence(*one) for one in outcome.written], "\n\n"),
-        *_section("Skipped", skipped),
-        *_section("Already here, but not yet running", [f"- {_link(x)}" for x in outcome.already]),
-        *_section("Not found in this checkout", elsewhere),
-    ]
+    later = {
+        "Skipped": skipped,
+        "Already here, but not yet running": [f"- {_link(one)}" for one in outcome.already],
+        "Not found in this checkout": elsewhere,
+    }
+    kept = [min(sum(len(x) + 1 for x in lines), LEAST_CHARACTERS) for lines in later.values()]
+    room = MOST_CHARACTERS - sum(kept)
+    heaps_first = sorted(outcome.written, key=lambda one: not one[0].advice.heap_flags)
+    changes = _fullest([_forms(*one) for one in heaps_first], room)
+    sections = list(_section("Changes", changes, room, "\n\n"))
+    for (title, lines), own in zip(later.items(), kept, strict=True):
+        room += own
+        sections += _section(title, lines, max(own, room - sum(map(len, sections))))
+    parts = [_headline(written), *sections]
     if any(one.key.kind and one.key.container for one in outcome.absent):
         marker = "resources: # lowtide: SCOPE/NAMESPACE/NAME/CONTAINER"
         parts.append(f"In Helm values, mark a workload's block with `{marker}`.")
@@ -66,10 +74,11 @@ def _headline(written: list[Target]) -> str:
     return f"# Memory: {'; '.join(counts)}" + f"\n\n{watch}" * bool(cuts)
 
 
-def _evidence(target: Target, paths: list[Path]) -> str:
+def _forms(target: Target, paths: list[Path]) -> tuple[str, str, str]:
+    """Only its change; with its link, files and warnings; and with its evidence too."""
     advice = target.advice
-    lines = [f"**Warning:** {escape_markdown(warning)}" for warning in advice.warnings]
-    lines += map(escape_markdown, advice.reasons)
+    warnings = "".join(f"\n- **Warning:** {escape_markdown(one)}" for one in advice.warnings)
+    lines = list(map(escape_markdown, advice.reasons))
     if advice.reclaimable_bytes:
         replicas = f"{advice.average_replicas:.3g} replica{'s' * (advice.average_replicas != 1)}"
         lines.append(f"It frees {format_bytes(advice.reclaimable_bytes)} over {replicas}.")
@@ -78,19 +87,34 @@ def _evidence(target: Target, paths: list[Path]) -> str:
         f"{advice.coverage_percent:.0f}% of the time, under the {advice.policy} policy."
     )
     files = ", ".join(escape_markdown(str(path)) for path in paths)
-    return "\n".join(
-        [f"### {_link(target)}", "", f"{_instruction(target)} In {files}.", ""]
-    ) + "".join(f"\n- {line}" for line in lines)
+    warned = f"### {_link(target)}\n\n{_instruction(target)} In {files}.\n{warnings}"
+    return (
+        f"### {_name(target)}\n\n{escape_markdown(target.by_hand)}",
+        warned,
+        warned + "".join(f"\n- {line}" for line in lines),
+    )
+
+
+def _fullest(forms: Sequence[tuple[str, str, str]], room: int) -> list[str]:
+    """Every change is named before any has its warnings, and has those before any has evidence."""
+    chosen = [one[0] for one in forms]
+    room -= sum(len(one) + 2 for one in chosen)
+    for level in (1, 2):
+        for at, one in enumerate(forms):
+            if (room := room - len(one[level]) + len(chosen[at])) < 0:
+                return chosen
+            chosen[at] = one[level]
+    return chosen
 
 
 def _instruction(target: Target) -> str:
     return instruction(target.advice, escape_markdown)
 
 
-def _section(title: str, items: Sequence[str], between: str = "\n") -> Iterator[str]:
-    shown, room = [], MOST_CHARACTERS
+def _section(title: str, items: Sequence[str], room: int, between: str = "\n") -> Iterator[str]:
+    shown = []
     for item in items:
-        if (room := room - len(item)) >= 0:
+        if (room := room - len(item) - len(between)) >= 0:
             shown.append(item)
     if more := len(items) - len(shown):
         shown.append(f"- And {more:,} more.")
@@ -98,6 +122,10 @@ def _section(title: str, items: Sequence[str], between: str = "\n") -> Iterator[
         yield f"## {title}\n\n{between.join(shown)}"
 
 
+def _name(target: Target) -> str:
+    return escape_markdown(" / ".join(filter(None, (target.key.place, target.key.title))))
+
+
 def _link(target: Target) -> str:
-    name = escape_markdown(" / ".join(filter(None, (target.key.place, target.key.title))))
+    name = _name(target)
     return f"[{name}]({target.url})" if target.url else name

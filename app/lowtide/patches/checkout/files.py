@@ -16,8 +16,11 @@ from lowtide.units import MIB, InputError
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 MAX_FILES, MAX_FILE_BYTES = 100_000, 16 * MIB
 _SUFFIXES = (".yaml", ".yml", ".json", ".yaml.gotmpl")
-# A file with none of these declares no workload, patch, marker or GitOps source.
-_RELEVANT = re.compile("ontainers|memory|-mem|workloadRef|lowtide:|fluxcd|argoproj|/metadata/name")
+# A file with none of these declares no workload, patch, marker, GitOps source or heap.
+_RELEVANT = re.compile(
+    "ontainers|memory|-mem|workloadRef|lowtide:|fluxcd|argoproj|/metadata/name|-XX:|--max[-_]"
+    r"|kind\W+(ConfigMap|\w*Secret)|[eE]nvFrom|(?i:heap|xm[sxn]|jvm|java.?(opt|tool)|memlimit)"
+)
 _MARKER = re.compile(r"(?m)^([^#\n]*?)#[ \t]*lowtide:[ \t]*([^#\r\n(]*)")
 _RESOURCES = re.compile(r"(?i)(resources)[\"']?:")
 

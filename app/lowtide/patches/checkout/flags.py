@@ -8,15 +8,17 @@ from lowtide.analysis.runtime.settings import HeapSetting, read_setting
 from lowtide.patches.checkout.manifests import Value
 from lowtide.patches.checkout.matching import UncertainError
 from lowtide.patches.checkout.nodes import Edit, Node
-from lowtide.sources.container_spec import COMMAND_LINE
 
 _VARIABLE = r"GOMEMLIMIT|(?:DOTNET|COMPlus)_GCHeapHardLimit\w*"
 _FLAG = re.compile(
     rf"(?<![\w-])(-Xm[xsn]|-XX:\w+=|--max[-_][a-z_-]+(?:=| +(?=\d))|(?:{_VARIABLE})=[\"']?)"
     r"([\w.]+|[$<{][^\s\"']*)"
 )
-# Beside a marked block, any other mapping may be a subchart's.
-_HOLDS_FLAGS = re.compile(r"(?i)env|args|command|opts|options|flags|jvm|java$|heap")
+# Anything that sizes a heap, whether or not it is in a form that can be edited.
+HEAP_FLAG = re.compile(
+    r"(?<![a-z\d])(?:-Xm[xsn]|-XX:(?:\w*HeapSize|(?:Max)?NewSize|(?:Max|Initial)RAM|Flags=|VMOpt)"
+    rf"|-XX:-UseContainerSupport|--max[-_](?:old|semi|heap)|(?:{_VARIABLE})[=:])[^\s\"',\]}}]*"
+)
 
 
 class Flag(NamedTuple):
@@ -78,24 +80,6 @@ def flags_in(values: Iterable[Value]) -> Iterator[Flag]:
         for position, (name, amount) in found:
             if kind := kind_of(_usual_name(name)):
                 yield Flag(_usual_name(name), amount, variable, node, position, kind)
-
-
-def values_beside(block: Node) -> list[Value]:
-    """The values that a chart may give to the container whose `resources` these are."""
-    siblings = block.parent.entries() if block.parent is not None else ()
-    own = [(key, node) for key, node in siblings if node.text or _HOLDS_FLAGS.search(str(key))]
-    return list(_values(own, set()))
-
-
-def _values(entries: Iterable[Value], seen: set[int]) -> Iterator[Value]:
-    for key, node in entries:
-        if node.text:
-            yield COMMAND_LINE if key in ("args", "command") else str(key), node
-        elif node["name"].text:
-            yield node["name"].text, node["value"]
-        elif id(node.raw) not in seen and node["resources"].raw is None:
-            seen.add(id(node.raw))
-            yield from _values([*node.entries(), *((key, item) for item in node)], seen)
 
 
 def _usual_name(name: str) -> str:

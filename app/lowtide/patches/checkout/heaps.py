@@ -1,17 +1,30 @@
 """Which heap flags of one container to edit, or why its sizes must stay as they are."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from lowtide.analysis.advice.heaps import JVM_OFF_HEAP, OFF_HEAP_FACTOR, V8_SEMI_SPACES
 from lowtide.analysis.advice.model import Advice, HeapFlag, Setting
-from lowtide.patches.checkout.flags import Flag, kind_of, split_flag
+from lowtide.patches.checkout import doubts
+from lowtide.patches.checkout.flags import Flag, flags_in, kind_of, split_flag
+from lowtide.patches.checkout.manifests import Value
 from lowtide.patches.checkout.matching import UncertainError
 from lowtide.sources.container_spec import COMMAND_LINE
+from lowtide.types import Runtime
 from lowtide.units import format_bytes
 
 AGREEMENT = 0.2  # A JVM reports its heap less a survivor space, and Node adds its young generation.
-_YOUNG = ("-Xmn", "-XX:NewSize=", "-XX:MaxNewSize=")  # These must leave room for the old.
+_WHOLE_HEAP, _SEMI_SPACE = "--max-heap-size=", "--max-semi-space-size="
 _READ_FIRST = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "NODE_OPTIONS")
+
+
+class Startup(NamedTuple):
+    """What the checkout shows of how a container is started."""
+
+    values: Sequence[Value] = ()
+    doubt: str = ""
+    layers: Sequence[Value] = ()  # In other Helm values, which may be merged with these.
 
 
 class HeapEdit(NamedTuple):
@@ -31,19 +44,28 @@ class HeapEdit(NamedTuple):
         return HeapFlag(found.variable, found.text, self.name + self.amount)
 
 
-def plan_heap(advice: Advice, flags: list[Flag]) -> list[HeapEdit]:
+def plan_heap(advice: Advice, startup: Startup, configs: Mapping[str, str]) -> list[HeapEdit]:
     """Leaves out the flags that are already as advised. Raises UncertainError."""
-    if not advice.heap_flags:
-        _check_sizes_hold(advice, flags)
+    if not advice.heap_flags and not _lowered(advice):
         return []
-    if all(one.before for one in advice.heap_flags):
-        edits = [_as_seen(one, flags) for one in advice.heap_flags]
+    values = [*startup.layers, *startup.values]
+    is_jvm = doubts.is_jvm(values, configs)
+    if startup.doubt and (advice.heap_flags or is_jvm):
+        raise UncertainError(startup.doubt)
+    if advice.heap_flags:
+        edits = _edits(advice, list(flags_in(startup.values)))
+        if other := next(filter(doubts.is_about_heap, startup.layers), None):
+            raise UncertainError(f"{other[1].file.path} also sets {other[0]}")
+        relied_on = [edit.found for edit in edits]
     else:
-        edits = _by_size(advice, flags)
-    edited = [edit.found for edit in edits]
-    if len(set(edited)) < len(edited):
-        raise UncertainError("its heap is set in fewer places here than in what is running")
-    _check_the_rest(advice, edited, flags)
+        edits, relied_on = [], list(flags_in(values))
+        _check_sizes_hold(advice, relied_on, is_jvm=is_jvm)
+    doubts.check_values(values)
+    doubts.check_read(values, relied_on)
+    # The container's own variable wins over envFrom's, but Java reads several.
+    is_open = is_jvm or any(x.found.variable == COMMAND_LINE or x.found.is_share for x in edits)
+    if is_open or not relied_on:
+        doubts.check_configs(values, configs, strictly=is_open)
     return [edit for edit in edits if edit.is_needed]
 
 
@@ -52,10 +74,22 @@ def as_written(advice: Advice, flags: tuple[HeapFlag, ...]) -> Advice:
     warnings = advice.warnings
     if any(not one.before and one.after.startswith("-X") for one in advice.heap_flags):
         warnings += (
-            "Check that its image and ConfigMaps set no -Xms above the new heap: "
+            "Check that its image and mounted files set no -Xms above the new heap: "
             "the JVM would not start.",
         )
     return replace(advice, heap_flags=flags, warnings=warnings)
+
+
+def _edits(advice: Advice, flags: list[Flag]) -> list[HeapEdit]:
+    if all(one.before for one in advice.heap_flags):
+        edits = [_as_seen(one, flags) for one in advice.heap_flags]
+    else:
+        edits = _by_size(advice, flags)
+    edited = [edit.found for edit in edits]
+    if len(set(edited)) < len(edited):
+        raise UncertainError("its heap is set in fewer places here than in what is running")
+    _check_the_rest(advice, edited, flags)
+    return edits
 
 
 def _as_seen(advised: HeapFlag, flags: list[Flag]) -> HeapEdit:
@@ -74,6 +108,8 @@ def _by_size(advice: Advice, flags: list[Flag]) -> list[HeapEdit]:
     name, amount = _parts(advice.heap_flags[0], advice.heap_flags[0].after)
     kind = kind_of(name)
     own = [one for one in flags if not kind or one.kind.runtime is kind.runtime]
+    if unseen := next((one for one in own if one.name in (_WHOLE_HEAP, _SEMI_SPACE)), None):
+        raise UncertainError(f"it has {unseen.text}, which its source does not show")
     if len(largest := _largest(own)) != 1:
         problem = "sets it more than once" if largest else "does not set it"
         raise UncertainError(f"its heap must change too, and its YAML {problem}")
@@ -89,7 +125,7 @@ def _by_size(advice: Advice, flags: list[Flag]) -> list[HeapEdit]:
     return [HeapEdit(found, found.name, amount)] + [
         HeapEdit(x, x.name, amount if x.is_share == found.is_share else x.amount_for(heap, limit))
         for x in own
-        if not x.kind.is_largest and x.name not in _YOUNG and x.size(limit) > heap
+        if not x.kind.is_largest and not x.kind.is_young and x.size(limit) > heap
     ]
 
 
@@ -97,8 +133,12 @@ def _check_the_rest(advice: Advice, edited: list[Flag], flags: list[Flag]) -> No
     """No flag that stays may override the new heap, or stop the runtime from starting."""
     own = [one for one in flags if one.kind.runtime is edited[0].kind.runtime]
     for one in (one for one in own if one not in edited):
-        most = _advised_heap(advice) // (2 if one.name in _YOUNG else 1)
-        if not one.kind.is_largest and not 0 < one.size(_advised_limit(advice)) <= most:
+        heap, limit = _advised_heap(advice), _advised_limit(advice)
+        most = heap // 2 if one.kind.is_young else heap  # The old generation needs room too.
+        if one.name == _SEMI_SPACE and limit:
+            most = (limit - heap) // V8_SEMI_SPACES
+        is_bound = not one.kind.is_largest or one.name == _WHOLE_HEAP
+        if is_bound and not 0 < one.size(limit) <= most:
             raise UncertainError(f"it also has {one.text}, which may not fit the new heap")
         if one in _largest(own) and not any(
             _overrides(x, one) for x in _largest(own) if x in edited
@@ -112,20 +152,28 @@ def _overrides(one: Flag, other: Flag) -> bool:
     return one.variable == COMMAND_LINE and other.variable in _READ_FIRST
 
 
-def _check_sizes_hold(advice: Advice, flags: list[Flag]) -> None:
-    """The checkout may show a fixed heap that the source never did."""
-    follows_limit = any(change.setting is Setting.HEAP for change in advice.changes)
-    if advice.current_heap_bytes and not follows_limit:
-        return
-    lowered = [
+def _check_sizes_hold(advice: Advice, flags: list[Flag], *, is_jvm: bool) -> None:
+    """The checkout may show a heap, or a JVM, that the source never did."""
+    size, is_known = min(_lowered(advice)), bool(advice.current_heap_bytes)
+    young = sum(V8_SEMI_SPACES * one.size(None) for one in flags if one.name == _SEMI_SPACE)
+    for one in flags:
+        needed: float = one.size(None) + young * (one.name not in (_WHOLE_HEAP, _SEMI_SPACE))
+        if one.kind.runtime is Runtime.JVM and not is_known:
+            needed = max(needed * OFF_HEAP_FACTOR, needed + JVM_OFF_HEAP)
+        is_template = one.amount and not one.size(size)
+        if needed >= size or is_template:
+            raise UncertainError(f"it has {one.text}, so its heap may outgrow the new size")
+    if is_jvm and not is_known and not any(one.size(None) for one in _largest(flags)):
+        raise UncertainError("it is a JVM, and nothing shows that its heap fits the new size")
+
+
+def _lowered(advice: Advice) -> list[int]:
+    return [
         change.after
         for change in advice.changes
         if change.setting in (Setting.REQUEST, Setting.LIMIT)
         and (not change.before or change.after < change.before)
     ]
-    for one in flags:
-        if lowered and one.size(None) >= min(lowered):
-            raise UncertainError(f"it has {one.text}, so its heap may outgrow the new size")
 
 
 def _largest(flags: list[Flag]) -> list[Flag]:

@@ -19,7 +19,7 @@ from lowtide.units import InputError
 
 MAX_STEPS = 1_000_000  # Kustomizations that each include the next twice would double without end.
 MAX_LAYERS = 50
-_SETS_HEAP = re.compile(r"\b(args|command)\b|[./]env[./]\d|_OPT|JVM|JAVA|GOMEMLIMIT|GCHeap")
+_SETS_HEAP = re.compile(r"\b(args|command)\b|envFrom|[./]env[./]\d|_OPT|JVM|JAVA|GOMEMLIMIT|GCHeap")
 
 
 class Builds:

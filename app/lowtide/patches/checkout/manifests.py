@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from lowtide.patches.target import KINDS, SECTIONS
 from lowtide.sources.container_spec import COMMAND_LINE
 
 LISTS = ("containers", "initContainers")
-_STARTED_WITH = ("env", "command", "args")
-Value = tuple[str, Node]  # With its variable's name, or with COMMAND_LINE.
+ENV_FROM, IMAGE = "envFrom", "image"
+_STARTED_WITH = ("env", "command", "args", ENV_FROM)
+Value = tuple[str, Node]  # With its variable's name, or with COMMAND_LINE, ENV_FROM or IMAGE.
 
 
 class Container(NamedTuple):
@@ -19,12 +21,12 @@ class Container(NamedTuple):
     name: str
     sizes: Mapping[str, Node]  # By section: requests or limits.
     block: Node  # The last `resources` that gave it a size.
-    started_with: Mapping[str, Sequence[Value]] = {}  # The items of its env, command and args.
+    started_with: Mapping[str, Sequence[Value]] = {}  # The items of its env, args and so on.
 
     @property
     def values(self) -> list[Value]:
-        env, command, args = (self.started_with.get(name, ()) for name in _STARTED_WITH)
-        return [*dict(env).items(), *command, *args]  # Of two variables of a name, the later wins.
+        env, *rest = (self.started_with.get(name, ()) for name in (*_STARTED_WITH, IMAGE))
+        return [*dict(env).items(), *chain(*rest)]  # Of two variables of a name, the later wins.
 
     def merged(self, entry: Node) -> "Container":
         """Variables are merged by name, the patch's first. A command is replaced."""
@@ -32,6 +34,8 @@ class Container(NamedTuple):
         if entry["env"] and all(one["$patch"].text != "replace" for one in entry["env"]):
             named = {one["name"].text for one in entry["env"]}
             given["env"] += [x for x in self.started_with.get("env", ()) if x[0] not in named]
+        if entry[IMAGE]:
+            given[IMAGE] = [(IMAGE, entry[IMAGE])]
         changed = self._replace(started_with={**self.started_with, **given})
         return changed.with_resources(entry["resources"])
 
@@ -134,12 +138,12 @@ def read_manifest(document: Node) -> Manifest | None:
 
 def _values(name: str, items: Iterable[Node]) -> list[Value]:
     if name != "env":
-        return [(COMMAND_LINE, word) for word in items]
+        return [(name if name == ENV_FROM else COMMAND_LINE, item) for item in items]
     return [(one["name"].text, one["value"]) for one in items if not one["$patch"]]
 
 
 def _with_item(old: Container, name: str, path: list[str], operation: Node) -> Container | None:
-    """After an operation on its env, command or args. None if that is not followed."""
+    """After an operation on its env, envFrom, command or args. None if that is not followed."""
     items, value = list(old.started_with.get(name, ())), operation["value"]
     at = int(path[0]) if path and path[0].isdecimal() else len(items)
     match operation["op"].text, path:

@@ -4,15 +4,17 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from lowtide.analysis.advice.model import Action, HeapFlag, Setting
+from lowtide.patches.checkout.configs import read_configs
 from lowtide.patches.checkout.files import Checkout
-from lowtide.patches.checkout.flags import flags_in, values_beside
-from lowtide.patches.checkout.heaps import as_written, plan_heap
+from lowtide.patches.checkout.heaps import Startup, as_written, plan_heap
+from lowtide.patches.checkout.helm import other_layers, values_beside
 from lowtide.patches.checkout.kustomize import Builds
-from lowtide.patches.checkout.manifests import Manifest, Value
+from lowtide.patches.checkout.manifests import Manifest
 from lowtide.patches.checkout.matching import Matcher, UncertainError, route_name
 from lowtide.patches.checkout.nodes import Edit, File, Node, edited
 from lowtide.patches.target import SECTIONS, Target
@@ -34,8 +36,7 @@ class _Found(NamedTuple):
     sizes: Mapping[str, Node]  # By section.
     block: Node | None  # The `resources` to which a missing size may be added.
     manifest: Manifest | None = None
-    values: Sequence[Value] = ()  # Its variables and command.
-    heap_doubt: str = ""
+    startup: Startup = Startup()
 
 
 def write_advice(
@@ -72,6 +73,7 @@ def write_advice(
 class _Planner:
     def __init__(self, checkout: Checkout, fleet: Sequence[Target], scope: str | None) -> None:
         self._checkout, builds = checkout, Builds(checkout)
+        self._configs = read_configs(checkout)
         self._matcher = Matcher(
             builds,
             (one for one in fleet if scope in (None, one.key.scope)),
@@ -116,9 +118,7 @@ class _Planner:
             edits.append(node.set(values[0]))
         if missing:
             edits += self._additions(target, found, missing)
-        if target.advice.heap_flags and found.heap_doubt:
-            raise UncertainError(found.heap_doubt)
-        heap = plan_heap(target.advice, list(flags_in(found.values)))
+        heap = plan_heap(target.advice, found.startup, self._configs)
         for flag, name, amount in heap:
             if flag.node.aliases:
                 path = flag.node.file.path
@@ -153,8 +153,10 @@ class _Planner:
         for manifest in (one for place in places for one in self._deployed_users.get(place, [])):
             for one in manifest.containers:
                 if any(node and node.place in places for node in one.sizes.values()):
-                    return _Found(sizes, blocks[0], None, one.values, manifest.heap_doubt)
-        return _Found(sizes, blocks[0], None, values_beside(blocks[0]))
+                    return _Found(sizes, blocks[0], None, Startup(one.values, manifest.heap_doubt))
+        is_elsewhere = partial(self._matcher.is_elsewhere, target)
+        layers = list(other_layers(self._checkout, blocks[0], target.key.name, is_elsewhere))
+        return _Found(sizes, blocks[0], None, Startup(values_beside(blocks[0]), layers=layers))
 
     def _declared(self, target: Target) -> _Found | None:
         if not (manifest := self._matcher.manifest_of(target)):
@@ -166,7 +168,7 @@ class _Planner:
         fitting = [one for one in manifest.containers if one.name == name] if name else unnamed
         if len(fitting) == 1:
             own = fitting[0]
-            return _Found(own.sizes, own.block, manifest, own.values, manifest.heap_doubt)
+            return _Found(own.sizes, own.block, manifest, Startup(own.values, manifest.heap_doubt))
         if not injector:
             lacks = f"no container named {name}" if name else "no single container"
             raise UncertainError(f"{route_name(manifest)} has {lacks}")
