@@ -265,3 +265,11 @@ def test_a_leak_that_fragments_as_it_goes_reaches_the_limit_at_the_pace_of_rss()
     history = run(python(climbs(200, 30), gap=climbs(0, 60)), limit=1130)
     (leak,) = (one for one in detect(history).findings if one.kind == "leak")
     assert leak.evidence["age_at_limit_seconds"] == pytest.approx(10 * DAY, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "program", [go(climbs(100, 20)), python(climbs(200, 30), gap=climbs(0, 60))]
+)
+def test_with_no_limit_and_no_largest_heap_there_is_no_time_left(program):
+    (leak,) = (one for one in detect(run(program, limit=0)).findings if one.kind == "leak")
+    assert (leak.severity, "limit" in leak.sentence) == ("warning", False)

@@ -45,9 +45,9 @@ def live_part(inside: Inside, era: Growth, boundaries: list[int]) -> Part:
         return largest > 0 and not 0 < life.limit < largest + rest
 
     def limit(life: Life) -> float:
-        if fills_heap(life):
+        if fills_heap(life) or not life.limit:
             return inside.room_for_live
-        return min(max(life.limit - rest - spare, 0) / ratio, inside.room_for_live or np.inf)
+        return min(max((life.limit - rest - spare) / ratio, 1), inside.room_for_live or np.inf)
 
     model = inside.model_of(Metric.HEAP_LIVE, live, limit)
     if model is None:
