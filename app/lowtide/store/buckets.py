@@ -1,6 +1,6 @@
 """Samples summed up per replica and interval: the hourly rollups, and what charts draw."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,6 +66,9 @@ class Buckets:
 
     def where(self, rows: NDArray[np.bool_] | Ints) -> "Buckets":
         return Buckets(self.names, *(column[rows] for column in self.columns))
+
+    def of(self, replicas: Collection[str]) -> "Buckets":
+        return self.where(np.array([name in replicas for name in self.names], bool)[self.replica])
 
     def every(self, seconds: int) -> "Buckets":
         """Summed up into intervals of this length, in order of replica and time."""

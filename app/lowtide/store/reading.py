@@ -27,7 +27,15 @@ class Window:
     nothing, where the other order would miss them.
     """
 
-    def __init__(self, workload: Workload, start: int = 0, end: int = LAST_TIME) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        start: int = 0,
+        end: int = LAST_TIME,
+        replicas: Collection[str] | None = None,
+    ) -> None:
+        """With `replicas`, the others' hourly rollups are dropped as soon as they are read."""
+        self._replicas = replicas
         self.workload, self.start, self.end = workload, start, end
         self._days = (start // DAY, end // DAY)
         rows = Fresh.on(workload).filter(end__gte=start - DAY, start__lte=end + HOUR)
@@ -117,7 +125,8 @@ class Window:
         rollups = Rollup.on(self.workload).filter(metric=metric, day__range=self._days)
         parts: defaultdict[int, list[Buckets]] = defaultdict(list)
         for source_id, packed in rollups.order_by("day").values_list("source", "packed"):
-            parts[source_id].append(Buckets.unpack(packed))
+            day = Buckets.unpack(packed)
+            parts[source_id].append(day if self._replicas is None else day.of(self._replicas))
         hourly = {source: Buckets.join(days) for source, days in parts.items()}
         # Fresh samples may repeat compacted ones, so their days are summed up from raw samples.
         fresh_days = {

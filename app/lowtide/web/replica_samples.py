@@ -98,8 +98,7 @@ class ReplicaSamples:
         return replace(hours, times=hours.times[first == last], values=hours.values[first == last])
 
     def _add_hours(self, hours: Buckets, metric: Metric) -> None:
-        is_own = np.array([name in self._numbers for name in hours.names], bool)
-        hours = hours.where(is_own[hours.replica] & (hours.count > 0))
+        hours = hours.where(hours.count > 0).of(self._numbers)
         edges = [*np.flatnonzero(np.diff(hours.replica, prepend=-1)), len(hours.times)]
         means, spans = hours.total // hours.count, self.history.spans_by_replica()
         for a, b in pairwise(edges):

@@ -39,7 +39,7 @@ def stack_chart(window: Window, step: int, focus: str = "") -> dict[str, Any] | 
     if base is None or cap is None or len(metrics) < 2:
         return None
     fine = min(step, HOUR)
-    memory = Buckets.join([window.buckets(one, fine) for one in {base, cap}]).every(step)
+    memory = window.buckets(cap, fine).every(step)
     if not len(memory.times):
         return None
     ranked = _largest_first(memory)
@@ -50,7 +50,9 @@ def stack_chart(window: Window, step: int, focus: str = "") -> dict[str, Any] | 
     names = [memory.names[number] for number in numbers]
 
     context = CONTEXT if step >= HOUR else min(CONTEXT, max(MAX_RAW_SECONDS // len(ranked), HOUR))
-    around = Window(window.workload, max(window.start - context, 0), window.end + context)
+    around = Window(
+        window.workload, max(window.start - context, 0), window.end + context, set(names)
+    )
     samples = ReplicaSamples(around, names, metrics, (base, cap), hourly=step >= HOUR)
     slots = (samples.times - origin) // step
     is_drawn = (samples.times >= window.start - window.start % fine) & (samples.times <= window.end)
