@@ -142,7 +142,7 @@ def test_a_snapshot_of_a_jvm_withdraws_a_cut_until_it_is_deleted(organization, e
 Total: reserved=7000000KB, committed=400000KB
 -                 Java Heap (reserved=6291456KB, committed=262144KB)
 """
-    upload(editor, workload, [("nmt.txt", tracking)])
+    upload(editor, workload, {"nmt.txt": tracking})
     assert Job.of(organization).filter(kind="detect", subject_id=workload.pk, due_at__gt=0).exists()
     assert stored_advice(refreshed(workload)).changes == ()
     Snapshot.of(organization).delete()
