@@ -246,6 +246,10 @@ class History:
     releases: list[Release] = field(default_factory=list)
     profile: Profile = Profile()
 
+    @property
+    def newest_release(self) -> Release | None:
+        return max(self.releases, key=lambda release: release.at, default=None)
+
     def has_any(self, metrics: Collection[Metric]) -> bool:
         return any(one.metric in metrics and len(one.times) for one in self.series)
 
@@ -295,6 +299,11 @@ class History:
                 values = np.append(better.values, one.values)[first]
                 chosen[one.replica] = Series(one.replica, metric, times, values, better.stat)
         return chosen
+
+
+def image_name(image: str) -> str:
+    """Without its registry, folders, tag or digest."""
+    return re.split("[:@]", image.rpartition("/")[2])[0]
 
 
 def limits_at(spans: list[Span], times: Ints) -> Ints:

@@ -115,6 +115,11 @@ def format_interval(low: float, high: float) -> str:
     return " to ".join(f"{_sign(end, True)}{abs(end):g}" for end in ends)
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves RSS and MiB as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def format_duration(seconds: float) -> str:
     """In the largest unit of which there are at least two: 90 minutes, 36 hours, 15 days."""
     for length, unit in ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")):

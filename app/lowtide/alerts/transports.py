@@ -14,7 +14,7 @@ from lowtide.jobs import queue
 from lowtide.sources.base import Access, SourceError
 from lowtide.sources.guard import check_url, parse_url
 from lowtide.sources.http import guarded_client, retry_after
-from lowtide.units import MIB
+from lowtide.units import MIB, capitalized
 
 MAX_SECONDS = 20
 _PAYLOADS = {
@@ -58,7 +58,7 @@ def _post(channel: Channel, message: Message) -> None:
     except SourceError as error:  # Some services keep the secret in the host's name.
         host = re.escape(url.raw_host.decode())
         reason = re.sub(rf"(https?://)?\[?{host}\]?(:\d+)?", "the receiver", str(error))
-        raise SourceError(reason[0].upper() + reason[1:], retry=error.retry) from None
+        raise SourceError(capitalized(reason), retry=error.retry) from None
     if not reply.is_success:
         status = reply.status_code
         is_code = channel.kind == ChannelKind.SLACK and _SLACK_ERROR.fullmatch(reply.text)

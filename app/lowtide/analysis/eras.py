@@ -60,7 +60,7 @@ def measure_eras(timeline: Timeline, kept: Flags | None = None) -> Eras:
         return measure_growth(side, without_jumps(model, jumps) if jumps else None)
 
     growths = list(map(growth_of, eras))
-    release = eras[-1].of_lives(model.releases == model.releases.max())
+    release = eras[-1].of_lives(model.is_newest)
     newest = growths[-1] if len(release) == len(eras[-1]) else growth_of(release)
     if newest and release.end - release.start + 2 * model.interval < WARM_UP:
         newest = None

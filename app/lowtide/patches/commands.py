@@ -9,7 +9,7 @@ from lowtide.patches.bodies import as_yaml, merge_patch
 from lowtide.patches.target import Target
 from lowtide.patches.wording import flag_steps
 from lowtide.types import KUBERNETES_KINDS, Platform
-from lowtide.units import GIB
+from lowtide.units import GIB, capitalized
 
 
 class Snippet(NamedTuple):
@@ -42,7 +42,7 @@ def snippets(target: Target) -> list[Snippet]:
 def _together(target: Target) -> Snippet:
     steps = [f"set {size}" for size in target.sizes_in_words]
     steps += flag_steps(target.advice)
-    text = "\n".join(f"- {step[0].upper()}{step[1:]}" for step in steps)
+    text = "\n".join(f"- {capitalized(step)}" for step in steps)
     return Snippet("hand", "By hand, all in one deploy", text)
 
 

@@ -8,6 +8,7 @@ from lowtide.findings.models import Finding
 from lowtide.fleet.models import Workload
 from lowtide.snapshots.allocators import Loaded, asked_for
 from lowtide.snapshots.models import Snapshot
+from lowtide.sources.container_spec import COMMAND_LINE
 from lowtide.types import Runtime
 from lowtide.units import format_bytes
 
@@ -84,7 +85,7 @@ def advised_heap(advice: Advice | None, platform: str | None, app: ContainerApp 
         if flag.is_whole_value and flag.variable:
             lines.append(setting({flag.variable: flag.after}, platform, app))
             continue
-        places = {None: "In the runtime's options", "command line": "On the command line"}
+        places = {None: "In the runtime's options", COMMAND_LINE: "On the command line"}
         place = places.get(flag.variable, f"In {flag.variable}")
         lines += [f"# {place}, in place of {flag.before}" if flag.before else f"# {place}"]
         lines.append(flag.after)

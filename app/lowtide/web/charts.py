@@ -11,7 +11,7 @@ from django.utils import timezone
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
 from lowtide.types import Ints, Metric, Span
-from lowtide.units import DAY, HOUR, MINUTE, to_datetime, to_time
+from lowtide.units import DAY, HOUR, MINUTE, capitalized, to_datetime, to_time
 
 MAX_POINTS = 800  # About one for each pixel or two.
 STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)  # Each divides an hour.
@@ -75,7 +75,7 @@ def side_chart(window: Window, metric: Metric, step: int) -> dict[str, Any]:
     buckets = window.buckets(metric, step)
     pooled = buckets.pooled(buckets.times)
     divisor, unit = SIDE_METRICS[metric]
-    label = metric.label[0].upper() + metric.label[1:]
+    label = capitalized(metric.label)
     return {"label": label, "unit": unit, **_line(pooled.times, pooled.high / divisor, step)}
 
 

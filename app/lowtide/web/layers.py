@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.types import Floats, Metric
+from lowtide.units import capitalized
 from lowtide.web.replica_samples import Live
 
 
@@ -59,10 +60,6 @@ def split_layers(
         Layer("beyond", "Active cache and kernel", beyond),
     ]
     return [layer for layer in layers if np.any(layer.values > 0)]
-
-
-def capitalized(label: str) -> str:
-    return label[0].upper() + label[1:]
 
 
 def _known(values: Floats) -> Floats:

@@ -51,7 +51,7 @@ class ReplicaSamples:
         ends = [self._cell(one.replica, one.at) for one in self.history.events]
         self._restarts = np.unique(np.array(starts + ends, np.int64))
         waits = np.diff(self._cells)
-        slack = max(SHORTEST_GAP, MISSED * _usual(waits))
+        slack = max(SHORTEST_GAP, MISSED * usual_wait(waits))
         resumes = self._cells[1:][waits > slack] - SHORTEST_GAP // 2
         self._cuts = np.union1d(self._restarts, resumes)
 
@@ -136,5 +136,5 @@ def _from_starts(hours: Ints, spans: list[Span]) -> Ints:
     return np.asarray(np.maximum(hours, starts[starts.searchsorted(hours + HOUR) - 1]))
 
 
-def _usual(waits: Ints) -> float:
+def usual_wait(waits: Ints) -> float:
     return min(float(np.median(waits)), HOUR) if len(waits) else 0

@@ -20,10 +20,10 @@ from lowtide.types import (
     Ints,
     Metric,
 )
-from lowtide.units import DAY, HOUR, format_bytes
+from lowtide.units import DAY, HOUR, capitalized, format_bytes
 from lowtide.web.charts import MAX_RAW_SECONDS, breaks
-from lowtide.web.layers import capitalized, split_layers
-from lowtide.web.replica_samples import MISSED, Live, ReplicaSamples
+from lowtide.web.layers import split_layers
+from lowtide.web.replica_samples import MISSED, Live, ReplicaSamples, usual_wait
 
 CONTEXT = 7 * DAY  # Read on each side: live data is known at collections, which can be days apart.
 SIZES = {*MEASURES, *RUNTIME_METRICS} - {Metric.THREADS, Metric.HEAP_PEAK, Metric.HEAP_OLD_MAX}
@@ -109,8 +109,7 @@ def _drawn(memory: Buckets, ranked: list[int], step: int) -> Ints:
     Taking the largest of each interval would jump between heaps that have little in common.
     """
     waits = np.diff(memory.cells)
-    usual = min(np.median(waits), HOUR) if len(waits) else 0
-    ends = np.flatnonzero(waits > max(SHORTEST_GAP, MISSED * max(step, usual)))
+    ends = np.flatnonzero(waits > max(SHORTEST_GAP, MISSED * max(step, usual_wait(waits))))
     slots = (memory.times - memory.times.min()) // step
     firsts, lasts = np.append(0, ends + 1), np.append(ends, len(waits))
     runs: dict[int, list[slice]] = {}

@@ -11,7 +11,12 @@ from lowtide.analysis.model.measures import ENOUGH_COVERAGE
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.robust import Flags, median
 from lowtide.analysis.runtime.inside import Inside
-from lowtide.analysis.runtime.settings import HeapSetting, heap_settings, newest_settings
+from lowtide.analysis.runtime.settings import (
+    HeapSetting,
+    heap_settings,
+    newest_settings,
+    without_overridden,
+)
 from lowtide.analysis.scales import LITTLE, MOST, NEAR_LIMIT, NEARLY_ALL, SETTLED, WARM_UP
 from lowtide.types import Floats, Metric, Runtime
 from lowtide.units import DAY, HOUR, MIB, format_bytes
@@ -48,8 +53,7 @@ class Heap:
     def settings(self) -> list[HeapSetting]:
         """Those in effect: a variable that the start script ignores disagrees with the metrics."""
         seen = [x for x in heap_settings(self.inside.model.history) if x.runtime is self.runtime]
-        is_fixed = any(one.is_largest and one.size for one in seen)
-        seen = [one for one in seen if not (is_fixed and one.is_largest and one.share)]
+        seen = without_overridden(seen)
         limit = self.inside.model.lives[-1].limit
         sizes = [one.bytes_under(limit) for one in seen if one.is_largest]
         agrees = any(abs(size - self.largest) <= LITTLE * self.largest for size in sizes)
@@ -136,8 +140,9 @@ class Heap:
         """The least that holds a full heap of this size."""
         young = max(V8_YOUNG_GENERATION, V8_SEMI_SPACES * self._young_as_set) * self._is_node
         if self.outside is None:
-            least = young + JVM_OFF_HEAP * (self.runtime is Runtime.JVM)
-            return max(heap * OFF_HEAP_FACTOR, heap + least)
+            return with_unmeasured_rest(
+                heap, JVM_OFF_HEAP if self.runtime is Runtime.JVM else young
+            )
         full = heap + young + self.outside
         return full + max(self.margins.base_share * full, LEAST_SPARE)
 
@@ -177,10 +182,10 @@ class Heap:
         """For each bin: its life had all of its heap resident at once, while using little of it."""
         inside, bins = self.inside, self.inside.model.bins
         committed = inside.at(Metric.HEAP_COMMITTED)
-        fits = bins.mean - inside.named_outside >= committed
         if "+AlwaysPreTouch" in " ".join(newest_settings(inside.model.history).values()):
             return bins.mean >= committed
         at_once = bins.dated & (bins.age <= WARM_UP / 2) & (inside.most_used < MOST * committed)
+        fits = bins.mean - inside.named_outside >= committed
         return np.isin(bins.life, bins.life[at_once & fits])
 
     @property
@@ -213,6 +218,11 @@ class Heap:
                 is_job = quick > max(2 * np.quantile(quick, NEARLY_ALL), LITTLE * self.live)
                 most = max(most, self.live + slow.max(), own[is_job].max(initial=0))
         return most
+
+
+def with_unmeasured_rest(heap: float, least: int) -> float:
+    """A heap, and what usually lies outside one."""
+    return max(heap * OFF_HEAP_FACTOR, heap + least)
 
 
 def _rises(values: Floats, count: int) -> Floats:

@@ -7,7 +7,7 @@ from lowtide.analysis.advice.evidence import Evidence
 from lowtide.analysis.advice.heap_flags import flags_for
 from lowtide.analysis.advice.model import Action, Change, HeapFlag, Setting
 from lowtide.analysis.advice.platforms import PAIR_BYTES, PAIR_MILLICORES
-from lowtide.units import format_size
+from lowtide.units import capitalized, format_size
 
 
 class Decision(NamedTuple):
@@ -68,7 +68,7 @@ def with_heap(evidence: Evidence, decision: Decision, heap: int) -> Decision:
     move += f" ({words})" if words else ""
     summary = f"{decision.summary[:-1]}, and {move}." if decision.changes else ""
     return decision._replace(
-        summary=summary or f"{move[0].upper()}{move[1:]}.",
+        summary=summary or f"{capitalized(move)}.",
         changes=(*decision.changes, Change(Setting.HEAP, before or None, heap)),
         heap=heap,
         heap_flags=flags,

@@ -12,6 +12,7 @@ from lowtide.analysis.model.bins import Bins, bin_lives
 from lowtide.analysis.model.lives import Life, deploy_times, sampling_interval, split_lives
 from lowtide.analysis.model.load import Load, fit_load
 from lowtide.analysis.model.seasonality import Seasonality, fit_seasonality
+from lowtide.analysis.robust import Flags
 from lowtide.analysis.scales import WARM_UP
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.types import Floats, History, Ints, Metric
@@ -58,6 +59,11 @@ class Model:
     @cached_property
     def releases(self) -> Ints:
         return np.array([life.release for life in self.lives])
+
+    @cached_property
+    def is_newest(self) -> Flags:
+        """For each life, whether it is of the newest release."""
+        return np.asarray(self.releases == self.releases.max())
 
     @cached_property
     def release_keys(self) -> dict[int, str]:

@@ -63,7 +63,7 @@ def heap_fills_limit(inside: Inside, findings: list[Finding]) -> bool:
     return not is_troubled and inside.collections.last_left < NEARLY_ALL * inside.room_for_live
 
 
-def held_unused(inside: Inside, era: Growth) -> float:
+def _held_unused(inside: Inside, era: Growth) -> float:
     """The allocator's gap, where it is large enough to act on; else 0."""
     gap = inside.typical(era.side, inside.gap)
     least = LITTLE * inside.typical(era.side, inside.model.bins.mean)
@@ -145,9 +145,8 @@ def _until_gap_closed(inside: Inside, eras: Eras, finding: Finding) -> Finding:
     model, side = inside.model, eras.growths[-1].side
     if finding.cause is not Cause.ALLOCATOR or not finding.ongoing:
         return finding
-    is_newest = model.releases == model.releases.max()
     era = _era_of(eras, finding).side
-    new = side if era is not side else side.of_lives(is_newest)
+    new = side if era is not side else side.of_lives(model.is_newest)
     old = era.between(0, new.start - 1) if len(new) else new
     if not len(old) or new.oldest < SETTLED:
         return finding
@@ -157,7 +156,7 @@ def _until_gap_closed(inside: Inside, eras: Eras, finding: Finding) -> Finding:
 
 def _with_gap(inside: Inside, era: Growth, found: list[Finding]) -> list[Finding]:
     """A gap that stands is a finding, whether or not it was seen to open."""
-    side, gap = era.side, round(held_unused(inside, era))
+    side, gap = era.side, round(_held_unused(inside, era))
     if not gap or side.end - side.start < min(SETTLED, inside.model.hold):
         return found
     if any(one.ongoing and one.cause is Cause.ALLOCATOR for one in found):

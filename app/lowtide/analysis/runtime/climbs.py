@@ -147,8 +147,7 @@ class Climb:
 
     def _slots_pile_up(self, live: Trend) -> bool:
         """Ruby's slots are a small part of its objects, so they are judged by their own size."""
-        is_slots = not self.inside.has_own_heap and not self.inside.readings.by_malloc
-        return is_slots and live.is_steady and live.gain >= LITTLE * live.last
+        return self.inside.has_only_slots and live.is_steady and live.gain >= LITTLE * live.last
 
 
 def settled_cause(inside: Inside, era: Growth) -> Reason:

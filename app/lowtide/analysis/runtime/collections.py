@@ -72,9 +72,8 @@ class Collections:
     @cached_property
     def _running(self) -> Ints:
         """The lives of the newest release's last hours."""
-        model = self._model
-        is_new = model.releases == model.releases.max()
-        return np.flatnonzero(is_new & (model.deaths >= model.deaths[is_new].max() - SETTLED))
+        is_newest, deaths = self._model.is_newest, self._model.deaths
+        return np.flatnonzero(is_newest & (deaths >= deaths[is_newest].max() - SETTLED))
 
 
 def _comparisons(each: list[Points]) -> int:

@@ -3,7 +3,7 @@
 import re
 
 from lowtide.analysis.runtime.settings import newest_settings
-from lowtide.types import History, Runtime
+from lowtide.types import History, Runtime, image_name
 
 _SETTINGS = {
     Runtime.JVM: r"-X(X:|m[xsn]|ss)",
@@ -31,10 +31,11 @@ def runtime_of(history: History) -> Runtime | None:
     if history.profile.runtime:
         return history.profile.runtime
     text = " ".join(f"{name}={value}" for name, value in newest_settings(history).items())
-    newest = max(history.releases, key=lambda release: release.at, default=None)
-    image = re.split("[:@]", ((newest and newest.image) or "").rpartition("/")[2])[0]
-    candidates = [
-        *(runtime for runtime, pattern in _SETTINGS.items() if re.search(pattern, text)),
-        *(runtime for runtime, pattern in _IMAGES.items() if re.fullmatch(pattern, image)),
-    ]
-    return next(iter(candidates), None)
+    by_settings = (runtime for runtime, pattern in _SETTINGS.items() if re.search(pattern, text))
+    newest = history.newest_release
+    return next(by_settings, None) or runtime_of_image((newest and newest.image) or "")
+
+
+def runtime_of_image(image: str) -> Runtime | None:
+    name = image_name(image)
+    return next((one for one, pattern in _IMAGES.items() if re.fullmatch(pattern, name)), None)

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from lowtide.analysis.growth import FEWEST_BLOCKS, Trend, fit_trend, measure_growth
+from lowtide.analysis.growth import FEWEST_BLOCKS, Growth, Trend, fit_trend, measure_growth
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.model.workload import Model, fit_lives
 from lowtide.analysis.robust import median
 from lowtide.analysis.runtime.collections import Collections
 from lowtide.analysis.runtime.live import MALLOC_RUNTIMES, Points, Readings
-from lowtide.analysis.runtime.settings import heap_settings
+from lowtide.analysis.runtime.settings import heap_settings, without_overridden
 from lowtide.analysis.scales import (
     LITTLE,
     NEAR_LIMIT,
@@ -33,8 +33,10 @@ class Inside:
         self.has_metrics = model.history.has_any(RUNTIME_METRICS)
         # Ruby's heap holds only the slots of objects, whose contents come from malloc.
         self.has_own_heap = self.runtime not in MALLOC_RUNTIMES
+        self.has_only_slots = not self.has_own_heap and not self.readings.by_malloc
         self.collections = Collections(model, self.readings)
         self._metrics: dict[Metric, Floats] = {}
+        self._curves: dict[tuple[Side, int], tuple[Growth | None, float, Floats]] = {}
 
     def at(self, metric: Metric) -> Floats:
         if metric not in self._metrics:
@@ -95,10 +97,8 @@ class Inside:
     def largest_heap(self) -> int:
         """As the newest replicas report it, or else as set; 0 if unknown."""
         limit = self.model.lives[-1].limit
-        flags = [one for one in heap_settings(self.model.history) if one.is_largest]
-        as_set = max(
-            (one.bytes_under(limit) for one in [x for x in flags if x.size] or flags), default=0
-        )
+        flags = without_overridden(heap_settings(self.model.history))
+        as_set = max((one.bytes_under(limit) for one in flags if one.is_largest), default=0)
         reported = round(self.latest(self.at(Metric.HEAP_MAX)))
         return reported if reported >= MIB else as_set  # Less is in some other unit than bytes.
 
@@ -124,7 +124,7 @@ class Inside:
     def latest(self, values: Floats) -> float:
         """The largest among the newest release's last hours, or 0."""
         model = self.model
-        is_new = model.releases[model.bins.life] == model.releases.max()
+        is_new = model.is_newest[model.bins.life]
         known = values[is_new & (model.bins.end >= model.ends - SETTLED) & np.isfinite(values)]
         return float(known.max()) if len(known) else 0
 
@@ -137,13 +137,7 @@ class Inside:
 
     def trend(self, side: Side, values: Floats, ages: tuple[float, float]) -> Trend | None:
         """A part's line between two ages, if it is known for half of them."""
-        side = side.only(np.isfinite(values[side.bins]))
-        if not len(side):
-            return None
-        # A curve is a product of factors, so a part near zero is lifted clear of it.
-        own = values[side.bins]
-        lift = max(0, np.ptp(own) / 4 + 1 - own.min())
-        growth = measure_growth(side, np.log(np.fmax(values + lift, 1)))
+        growth, lift = self._curve(side, values)
         if growth is None:
             return None
         kept = (ages[0] <= growth.ages) & (growth.ages <= ages[1])
@@ -175,6 +169,17 @@ class Inside:
                 lives.append(replace(life, times=times, values=sizes, limits=limits))
         model = self.model
         return fit_lives(model.history, measure, model.thresholds, lives) if lives else None
+
+    def _curve(self, side: Side, values: Floats) -> tuple[Growth | None, float]:
+        """A part by age, and how far it was lifted. Each is asked for many times, so it is kept."""
+        if (key := (side, id(values))) not in self._curves:
+            known = side.only(np.isfinite(values[side.bins]))
+            own = values[known.bins]
+            # A curve is a product of factors, so a part near zero is lifted clear of it.
+            lift = max(0, np.ptp(own) / 4 + 1 - own.min()) if len(own) else 0
+            growth = measure_growth(known, np.log(np.fmax(values + lift, 1)))
+            self._curves[key] = growth, lift, values  # Holding the values keeps their id theirs.
+        return self._curves[key][:2]
 
     def _by_bin(self, each_life: Iterable[Points], reach: int = 2) -> Floats:
         """Beyond its ends, a series holds for `reach` of its intervals."""

@@ -31,8 +31,7 @@ _LIVE_LINE = {"line_metric": Metric.HEAP_LIVE.value}
 
 def live_part(inside: Inside, era: Growth, boundaries: list[int]) -> Part:
     """Its limit is the live size at which the heap is full or, if sooner, the container."""
-    is_only_slots = not inside.has_own_heap and not inside.readings.by_malloc
-    if is_only_slots or not _could_leak(inside, inside.live):
+    if inside.has_only_slots or not _could_leak(inside, inside.live):
         return NO_PART
     memory, live = inside.model.bins.mean, inside.live
     heap = inside.at(Metric.HEAP_COMMITTED) if inside.has_own_heap else live
@@ -53,7 +52,10 @@ def live_part(inside: Inside, era: Growth, boundaries: list[int]) -> Part:
     if model is None:
         return NO_PART
     model = replace(model, limit_is_heap=fills_heap(inside.model.lives[-1]))
-    eras, leaks = _search(inside, model, inside.live_or_more, boundaries)
+    eras, leaks = _search(model, boundaries)
+    is_missed = eras.growths and not any(one.ongoing for one in leaks)
+    if is_missed and (few := _rise_from_few(inside, eras)):
+        eras, leaks = few.eras, [x for x in leaks if x.end < few.leaks[0].start] + few.leaks
     limits = {
         "limit_bytes": inside.model.lives[-1].limit or None,
         "heap_max_bytes": largest or None,
@@ -62,7 +64,7 @@ def live_part(inside: Inside, era: Growth, boundaries: list[int]) -> Part:
         eras,
         [
             replace(one, cause=Cause.HEAP, evidence=one.evidence | limits | _LIVE_LINE)
-            for one in leaks
+            for one in _until_now(inside, leaks, inside.live_or_more)
             if inside.collections.bear_out(one.start - DAY, one.end, one.evidence["bytes_per_day"])
         ],
     )
@@ -89,14 +91,14 @@ def outside_part(inside: Inside, boundaries: list[int]) -> Part:
     )
     if model is None:
         return NO_PART
-    eras, leaks = _search(inside, model, inside.outside, boundaries)
+    eras, leaks = _search(model, boundaries)
 
     def whole(leak: Finding) -> Finding:
         line = [[time, size + left_out] for time, size in leak.evidence["line"]]
         limit = {"limit_bytes": inside.model.lives[-1].limit or None}
         return replace(leak, evidence=leak.evidence | limit | {"line": line})
 
-    return Part(eras, list(map(whole, leaks)))
+    return Part(eras, [whole(one) for one in _until_now(inside, leaks, inside.outside)])
 
 
 def _rise_from_few(inside: Inside, eras: Eras) -> Part | None:
@@ -118,16 +120,16 @@ def _could_leak(inside: Inside, values: Floats) -> bool:
     return bool(len(known) and np.ptp(known) >= LITTLE * inside.model.thresholds.min_change)
 
 
-def _search(inside: Inside, model: Model, readings: Floats, boundaries: list[int]) -> Part:
+def _search(model: Model, boundaries: list[int]) -> Part:
+    eras = measure_eras(Timeline(model, boundaries))
+    return Part(eras, find_leaks(model, eras))
+
+
+def _until_now(inside: Inside, leaks: list[Finding], readings: Floats) -> list[Finding]:
     """A leak lasts to the newest sample, unless its metrics stopped long before."""
-    eras, ends = measure_eras(Timeline(model, boundaries)), inside.model.ends
+    ends = inside.model.ends
     is_current = inside.model.bins.end[np.isfinite(readings)].max() >= ends - PASSING
-    found = find_leaks(model, eras)
-    is_missed = model.measure is Metric.HEAP_LIVE and not any(one.ongoing for one in found)
-    if is_missed and eras.growths and (few := _rise_from_few(inside, eras)):
-        eras, found = few.eras, [x for x in found if x.end < few.leaks[0].start] + few.leaks
-    leaks = [
+    return [
         replace(one, end=ends) if one.ongoing and is_current else replace(one, ongoing=False)
-        for one in found
+        for one in leaks
     ]
-    return Part(eras, leaks)

@@ -57,7 +57,7 @@ class HeapSetting(NamedTuple):
 
 
 def newest_settings(history: History) -> dict[str, str]:
-    newest = max(history.releases, key=lambda release: release.at, default=None)
+    newest = history.newest_release
     return dict((newest and newest.settings) or {})
 
 
@@ -70,6 +70,12 @@ def heap_settings(history: History) -> list[HeapSetting]:
                 found[variable, setting.name] = setting
     in_script = {one.name for one in found.values() if not one.is_whole_value}
     return [one for one in found.values() if not (one.is_whole_value and one.name in in_script)]
+
+
+def without_overridden(settings: list[HeapSetting]) -> list[HeapSetting]:
+    """A share of the limit is ignored where the largest heap is given as a size."""
+    is_fixed = any(one.is_largest and one.size for one in settings)
+    return [one for one in settings if not (is_fixed and one.is_largest and one.share)]
 
 
 def read_setting(word: str, variable: str = "") -> HeapSetting | None:

@@ -12,7 +12,7 @@ from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import LITTLE
 from lowtide.analysis.verdicts.result import Comparison, Verdict
 from lowtide.types import Floats, Metric
-from lowtide.units import format_percent
+from lowtide.units import capitalized, format_percent
 
 
 def with_what_moved(
@@ -40,7 +40,7 @@ def with_what_moved(
     else:
         return result
     measure = sides[1].model.measure.label
-    said = f"{measure[0].upper()}{measure[1:]} {format_percent(result.change_percent)}, live data "
+    said = f"{capitalized(measure)} {format_percent(result.change_percent)}, live data "
     said += format_percent(change) if has_moved else "unchanged"
     return replace(result, live_change_percent=change, what_moved=f"{said}: {why}.")
 

@@ -4,12 +4,12 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
-from lowtide.analysis.runtime.identity import runtime_of
+from lowtide.analysis.runtime.identity import runtime_of_image
 from lowtide.patches.checkout.flags import HEAP_FLAG, Flag, kind_of, split_flag
 from lowtide.patches.checkout.manifests import ENV_FROM, IMAGE, Value
 from lowtide.patches.checkout.matching import UncertainError
 from lowtide.sources.container_spec import COMMAND_LINE
-from lowtide.types import History, Release, Runtime, WorkloadKey
+from lowtide.types import Runtime
 
 # Variables and Helm keys that hold the main process's options, without their punctuation.
 _OPTIONS = re.compile(
@@ -25,14 +25,13 @@ _ENDS_OPTIONS = re.compile(r"-jar|.*\.[cm]?js|--?[\w-]*(opts|options|args|flags)
 
 
 def is_jvm(values: Sequence[Value], configs: Mapping[str, str]) -> bool:
-    images = [Release("", 0, node.text) for name, node in values if name == IMAGE]
+    image = next((node.text for name, node in values if name == IMAGE), "")
     said = [
         node.text if name == COMMAND_LINE else " ".join([name, *HEAP_FLAG.findall(node.text)])
         for name, node in values
     ]
     said += [x for _, text in _configs(values, configs) for x in HEAP_FLAG.findall(text or "")]
-    by_image = runtime_of(History(WorkloadKey("", "", "", "", ""), releases=images))
-    return by_image is Runtime.JVM or any(map(_JAVA.search, said))
+    return runtime_of_image(image) is Runtime.JVM or any(map(_JAVA.search, said))
 
 
 def is_about_heap(value: Value) -> bool:

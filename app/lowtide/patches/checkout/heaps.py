@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lowtide.analysis.advice.heaps import JVM_OFF_HEAP, OFF_HEAP_FACTOR, V8_SEMI_SPACES
+from lowtide.analysis.advice.heaps import JVM_OFF_HEAP, V8_SEMI_SPACES, with_unmeasured_rest
 from lowtide.analysis.advice.model import Advice, HeapFlag, Setting
 from lowtide.patches.checkout import doubts
 from lowtide.patches.checkout.flags import Flag, flags_in, kind_of, split_flag
@@ -159,7 +159,7 @@ def _check_sizes_hold(advice: Advice, flags: list[Flag], *, is_jvm: bool) -> Non
     for one in flags:
         needed: float = one.size(None) + young * (one.name not in (_WHOLE_HEAP, _SEMI_SPACE))
         if one.kind.runtime is Runtime.JVM and not is_known:
-            needed = max(needed * OFF_HEAP_FACTOR, needed + JVM_OFF_HEAP)
+            needed = with_unmeasured_rest(needed, JVM_OFF_HEAP)
         is_template = one.amount and not one.size(size)
         if needed >= size or is_template:
             raise UncertainError(f"it has {one.text}, so its heap may outgrow the new size")

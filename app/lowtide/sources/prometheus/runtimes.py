@@ -2,10 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
-from lowtide.sources.base import SourceError
 from lowtide.sources.prometheus import shards
 from lowtide.sources.prometheus.api import Api
 from lowtide.sources.prometheus.processes import Processes
@@ -39,7 +38,9 @@ class Runtimes:
             targets: dict[Target, dict[Term, Track]] = defaultdict(dict)
             # From a step earlier, which tells a worker from the one that replaced it.
             for term in self._terms_in_use(first - 2 * STEP, last):
-                for row in self._ask(partial(self._readings, term, first - STEP, last)):
+                for row in shards.all_by_pods(
+                    self._api, partial(self._readings, term, first - STEP, last)
+                ):
                     targets[tuple(sorted(row.labels.items()))][term] = row.times, row.values
             yield self.joiner.histories(targets, first, last, STEP)
 
@@ -53,7 +54,9 @@ class Runtimes:
                 for rank, name in enumerate(_MARKERS)
             )
 
-        rows = self._ask(lambda pods: self._api.over(partial(query, pods), start, end))
+        rows = shards.all_by_pods(
+            self._api, lambda pods: self._api.over(partial(query, pods), start, end)
+        )
         there = {_MARKERS[int(row.label("marker"))] for row in rows}
         used = (one for one in _SCRAPED if any(term.name in there for term in one.markers))
         return list(dict.fromkeys(term for one in used for term in one.terms))
@@ -69,9 +72,3 @@ class Runtimes:
         distinct = f"max by({','.join([self._by, *term.parts])})({values})"
         query = f"sum by({self._by})({distinct}>=0)" if term.parts else distinct
         return self._api.steps(query, start, end, STEP)
-
-    def _ask(self, read: Callable[[str], list[Row]]) -> list[Row]:
-        rows = shards.by_pods(read)
-        if self._api.partial:
-            raise SourceError("Prometheus gave only part of its data.", retry=True)
-        return rows

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from lowtide.sources.base import SourceError
 from lowtide.sources.prometheus.api import Api, TooMuchError
 from lowtide.sources.prometheus.rows import Row
 from lowtide.units import MINUTE
@@ -155,3 +156,11 @@ def _ending_in(endings: str) -> str:
 
 def _quote(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
+
+
+def all_by_pods(api: Api, read: Callable[[str], list[Row]]) -> list[Row]:
+    """For what is added up, where a part would mislead."""
+    rows = by_pods(read)
+    if api.partial:
+        raise SourceError("Prometheus gave only part of its data.", retry=True)
+    return rows

@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from lowtide.sources.base import SourceError
 from lowtide.sources.prometheus import recipients, shards
 from lowtide.sources.prometheus.api import Api
 from lowtide.sources.prometheus.counters import COPY_LABELS, COUNTERS, INGRESS, TARGET_LABELS
@@ -123,10 +122,8 @@ class Traffic:
         )
 
     def _ask(self, query: Callable[[str], str], start: int, end: int) -> list[Row]:
-        rows = shards.by_pods(lambda pods: self._api.steps(query(pods), start, end, MINUTE))
-        if self._api.partial:
-            raise SourceError("Prometheus gave only part of its data.", retry=True)
-        return rows
+        api = self._api
+        return shards.all_by_pods(api, lambda pods: api.steps(query(pods), start, end, MINUTE))
 
     def _scope(self, row: Row) -> str:
         return row.label(self._cluster_label) or self._default_scope

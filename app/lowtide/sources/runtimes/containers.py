@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.sources.runtimes.reports import Report
-from lowtide.types import Metric, Runtime
+from lowtide.types import Metric, Runtime, image_name
 
 # These serve the metrics of the container behind them, and none of these names of their own.
 _MESH_PROXY = re.compile(r"istio-proxy|kuma-sidecar|consul-dataplane")
@@ -31,8 +31,7 @@ class Container(NamedTuple):
     peak_bytes: float = np.inf
 
     def is_like(self, pattern: re.Pattern[str] | str) -> bool:
-        program = re.split("[:@]", self.image.rpartition("/")[2])[0]
-        return any(re.search(pattern, text) for text in (self.name, program))
+        return any(re.search(pattern, text) for text in (self.name, image_name(self.image)))
 
 
 def possible_owners(report: Report, label: str, pod: Sequence[Container]) -> list[Container]:
