@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lowtide.alerts.gathering import send_test
+from lowtide.alerts.batching import send_test
 from lowtide.alerts.models import Message
 from lowtide.alerts.payloads import signature_headers
 from lowtide.alerts.sending import send_alerts

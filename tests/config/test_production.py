@@ -4,7 +4,7 @@ import sys
 import pytest
 from django.http import HttpResponse
 
-from lowtide.web.edge import behind_proxies
+from lowtide.web.middleware.edge import behind_proxies
 from tests.support.installation import Installation
 
 SITE = {"LOWTIDE_SITE_URL": "https://lowtide.example"}

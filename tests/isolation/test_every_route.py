@@ -8,8 +8,8 @@ from django.urls import get_resolver, resolve
 
 import lowtide
 from lowtide.api.urls import api
-from lowtide.web.audit_wording import API as API_WORDING
-from lowtide.web.audit_wording import PAGES as PAGE_WORDING
+from lowtide.web.middleware.audit_wording import API as API_WORDING
+from lowtide.web.middleware.audit_wording import PAGES as PAGE_WORDING
 from tests.isolation.calls import API, OUTSIDE, PAGES, Call
 from tests.isolation.walking import Visit, places, places_in_path, rows_of
 from tests.isolation.world import ROLES, World
@@ -17,9 +17,9 @@ from tests.isolation.world import ROLES, World
 OURS = "Zq7private"  # In every name and note of the organization under test.
 OUR_PAGES, THEIR_PAGES, API_ROOT = "/o/acme/", "/o/other/", "/api/v1/"
 UNSCOPED = {
-    "web/metrics.py": 3,  # For the operator, behind its own token.
-    "web/sharing.py": 1,  # These three look up a secret that names its organization.
-    "web/unsubscribe.py": 1,
+    "web/health/metrics.py": 3,  # For the operator, behind its own token.
+    "web/changes/sharing.py": 1,  # These three look up a secret that names its organization.
+    "web/reports/unsubscribe.py": 1,
     "api/models.py": 1,
 }
 

@@ -7,7 +7,7 @@ from django.test import Client
 
 from lowtide.accounts.invitations import invite
 from lowtide.accounts.models import Invitation
-from lowtide.alerts.gathering import send_test
+from lowtide.alerts.batching import send_test
 from lowtide.alerts.models import Channel
 from lowtide.api.models import Token, create_token
 from lowtide.api.scopes import Scope

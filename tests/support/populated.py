@@ -15,7 +15,7 @@ from lowtide.accounts import audit
 from lowtide.accounts.invitations import invite
 from lowtide.accounts.links import local_owner
 from lowtide.accounts.models import Owned
-from lowtide.alerts.gathering import send_test
+from lowtide.alerts.batching import send_test
 from lowtide.alerts.models import Alert, Channel, Notice
 from lowtide.api.models import create_token
 from lowtide.backups.layout import tables

@@ -2,7 +2,7 @@
 
 from django.db.models import F, QuerySet
 
-from lowtide.alerts.gathering import gather
+from lowtide.alerts.batching import gather
 from lowtide.alerts.models import Channel, Message, Outcome
 from lowtide.alerts.transports import transmit
 from lowtide.jobs import queue

@@ -67,7 +67,7 @@ ALLOWED_HOSTS = [urlsplit(SITE_URL).hostname, "127.0.0.1", "localhost"]
 CSRF_TRUSTED_ORIGINS = [SITE_URL]
 HTTPS = urlsplit(SITE_URL).scheme == "https"
 PROXY_COUNT = max(env.int("LOWTIDE_PROXY_COUNT", 1 if HTTPS else 0), 0)
-NINJA_NUM_PROXIES = 0  # web.edge has already put the client's address in REMOTE_ADDR.
+NINJA_NUM_PROXIES = 0  # The edge middleware has already put the client's address in REMOTE_ADDR.
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = HTTPS
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if HTTPS else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = HTTPS
@@ -146,8 +146,8 @@ INSTALLED_APPS = [
     "allauth.socialaccount.providers.openid_connect",
 ]
 MIDDLEWARE = [
-    "lowtide.web.probes.answer_probes",
-    "lowtide.web.edge.behind_proxies",
+    "lowtide.web.health.probes.answer_probes",
+    "lowtide.web.middleware.edge.behind_proxies",
     "lowtide.api.middleware.api_conventions",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -159,9 +159,9 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
-    "lowtide.web.time_zone.viewer_time_zone",
-    "lowtide.web.edge.limit_bodies",
-    "lowtide.web.auditing.audit_changes",
+    "lowtide.web.middleware.time_zone.viewer_time_zone",
+    "lowtide.web.middleware.edge.limit_bodies",
+    "lowtide.web.middleware.auditing.audit_changes",
 ]
 ROOT_URLCONF = "lowtide.web.urls"
 USE_I18N = False
@@ -174,7 +174,11 @@ TEMPLATES = [
         "DIRS": [_FRONTEND / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["lowtide.web.tags", "lowtide.web.verdicts", "django.templatetags.static"],
+            "builtins": [
+                "lowtide.web.common.tags",
+                "lowtide.web.changes.tags",
+                "django.templatetags.static",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",

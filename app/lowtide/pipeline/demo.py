@@ -12,7 +12,7 @@ from lowtide.ingest.intake import receive, source_named
 from lowtide.simulation.fleet import demo_fleet
 from lowtide.simulation.recorder import Note
 from lowtide.simulation.snapshots import snapshots_of
-from lowtide.snapshots.keeping import keep_snapshot
+from lowtide.snapshots.storing import keep_snapshot
 from lowtide.store.compaction import compact
 from lowtide.units import MINUTE
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from django.db import transaction
 
-from lowtide.alerts.noticing import notice_troubles
+from lowtide.alerts.lifecycle import notice_troubles
 from lowtide.analysis.advice.track_record import Backtest, backtest
 from lowtide.analysis.runtime.exits import with_heap_exits
 from lowtide.analysis.summary import summarize

@@ -1,7 +1,7 @@
 """What is done each hour for every organization."""
 
 from lowtide.accounts.models import Organization
-from lowtide.alerts.noticing import tend_alerts
+from lowtide.alerts.lifecycle import tend_alerts
 from lowtide.ingest.retiring import retire_gone
 from lowtide.jobs import queue
 from lowtide.pipeline.retention import apply_retention

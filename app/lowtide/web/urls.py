@@ -1,30 +1,34 @@
 from django.urls import include, path
 
-from lowtide.web import entry, invitation, organization, probes, sharing, unsubscribe
+from lowtide.web.account import entry, invitation
+from lowtide.web.changes import sharing
+from lowtide.web.health import probes
+from lowtide.web.reports import unsubscribe
+from lowtide.web.settings import organization
 
 PAGES = [
-    "fleet",
-    "workload",
-    "findings",
-    "snapshots",
-    "remedies",
-    "annotations",
-    "comparison",
-    "changes",
-    "rollouts",
-    "variants",
-    "sharing",
-    "annotation_import",
-    "advice",
-    "reclaim",
-    "emails",
-    "alerts",
-    "sources",
-    "upload",
-    "thresholds",
-    "tokens",
-    "members",
-    "organization",
+    "fleet.page",
+    "workload.page",
+    "findings.page",
+    "snapshots.page",
+    "snapshots.remedies",
+    "annotations.editing",
+    "annotations.importing",
+    "changes.page",
+    "changes.comparison",
+    "changes.variants",
+    "changes.sharing",
+    "rollouts.page",
+    "reclaim.page",
+    "reclaim.advice",
+    "reports.emails",
+    "alerts.page",
+    "sources.page",
+    "sources.upload",
+    "settings.thresholds",
+    "settings.tokens",
+    "settings.members",
+    "settings.organization",
 ]
 
 urlpatterns = [
@@ -34,7 +38,7 @@ urlpatterns = [
     *probes.urlpatterns,
     *unsubscribe.urlpatterns,
     *sharing.open_urlpatterns,
-    path("accounts/", include("lowtide.web.sign_in")),
+    path("accounts/", include("lowtide.web.account.sign_in")),
     path("", include("lowtide.api.urls")),
     *(path("o/<slug:org>/", include(f"lowtide.web.{name}")) for name in PAGES),
 ]

@@ -1,0 +1,119 @@
+"""Making, editing, relabelling and deleting annotations."""
+
+from typing import Any, cast
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from lowtide.accounts.models import Role
+from lowtide.changes.rollouts import LONGEST_NAME, rollout_name, set_rollout
+from lowtide.fleet.annotations import annotations_of, save_annotation, workloads_under
+from lowtide.fleet.models import CHANGE_KINDS, Annotation, Workload
+from lowtide.jobs import queue
+from lowtide.units import InputError, plural
+from lowtide.web.common.access import PageRequest, go, page
+from lowtide.web.common.forms import TimeField
+
+
+class WorkloadsField(forms.ModelMultipleChoiceField[Workload]):
+    def label_from_instance(self, workload: Workload) -> str:
+        return f"{workload} ({workload.place})" if workload.place else str(workload)
+
+
+class AnnotationForm(forms.ModelForm[Annotation]):
+    start = TimeField(label="From")
+    end = TimeField(label="Until", required=False, help_text="Leave empty for one moment.")
+    link = forms.URLField(required=False, max_length=2000, assume_scheme="https")
+    covers = WorkloadsField(None, label="Workloads", required=False)
+    rollout = forms.CharField(
+        max_length=LONGEST_NAME,
+        required=False,
+        widget=forms.TextInput({"list": "rollout-choices"}),
+        help_text="A name that groups this change across workloads.",
+    )
+
+    class Meta:
+        model = Annotation
+        fields = ["kind", "title", "start", "end", "text", "link", "fleet_wide"]
+        labels = {"text": "Details", "fleet_wide": "Covers the whole fleet"}
+        widgets = {"text": forms.Textarea({"rows": 3})}
+
+    def __init__(self, request: PageRequest, *args: Any, **kwargs: Any) -> None:
+        new = Annotation(organization=request.organization, author=request.user.email)
+        super().__init__(*args, **{"instance": new, **kwargs})
+        workloads = Workload.of(request.organization).order_by("name", "container")
+        cast(WorkloadsField, self.fields["covers"]).queryset = workloads
+        kind = cast(forms.ChoiceField, self.fields["kind"])
+        kind.choices = [choice for choice in kind.widget.choices if choice[0]]
+
+    def clean(self) -> None:
+        values = self.cleaned_data
+        if values.get("end") and values["end"] < values.get("start", 0):
+            self.add_error("end", "This is before the start.")
+        if not (values.get("covers") or values.get("fleet_wide")):
+            self.add_error("covers", "Choose at least one workload, or the whole fleet.")
+
+
+@page(see=Role.EDITOR)
+def edit(request: PageRequest, pk: int | None = None) -> HttpResponse:
+    known: dict[str, Any] = {"initial": {"start": queue.now()}}
+    if pk:
+        annotation = get_object_or_404(annotations_of(request.organization), pk=pk)
+        covers = [] if annotation.fleet_wide else workloads_under(annotation)
+        initial = {"covers": covers, "rollout": rollout_name(annotation)}
+        known = {"instance": annotation, "initial": initial}
+    form = AnnotationForm(request, request.POST or None, **known)
+    if not form.is_valid():
+        return render(request, "annotations/edit.html", {"form": form})
+    annotation = form.save(commit=False)
+    covers = [] if annotation.fleet_wide else list(form.cleaned_data["covers"])
+    save_annotation(annotation, covers)
+    set_rollout([annotation], form.cleaned_data["rollout"])
+    messages.success(request, f"Saved “{annotation}”.")
+    return _back(request, annotation)
+
+
+@page()
+@require_POST
+def delete(request: PageRequest, pk: int) -> HttpResponse:
+    annotation = get_object_or_404(annotations_of(request.organization), pk=pk)
+    annotation.deleted = True
+    save_annotation(annotation)
+    messages.success(request, f"Deleted “{annotation}”.")
+    return _back(request, annotation)
+
+
+@page()
+@require_POST
+def relabel(request: PageRequest) -> HttpResponse:
+    """A change inside an image looks like any deploy, until a person says what it was."""
+    kind, title = request.POST.get("kind", ""), request.POST.get("title", "").replace("\0", "")
+    if kind not in (*CHANGE_KINDS, "keep"):
+        raise InputError("Relabel as a deploy, an allocator change or a config change.")
+    ids = [int(pk) for pk in request.POST.getlist("annotation") if pk.isdecimal() and len(pk) < 19]
+    chosen = annotations_of(request.organization).filter(pk__in=ids, kind__in=CHANGE_KINDS)
+    if rollout := request.POST.get("rollout", "").strip():
+        set_rollout(chosen, rollout)
+    for annotation in chosen:
+        annotation.kind = annotation.kind if kind == "keep" else kind
+        annotation.title = title.strip()[:300] or annotation.title
+        save_annotation(annotation)
+    messages.success(request, f"Relabelled {plural(len(chosen), 'change')}.")
+    return go(request, "fleet")
+
+
+def _back(request: PageRequest, annotation: Annotation) -> HttpResponse:
+    ids = workloads_under(annotation).values_list("pk", flat=True)[:2]
+    return go(request, "workload", ids[0]) if len(ids) == 1 else go(request, "fleet")
+
+
+urlpatterns = [
+    path("annotations/new", edit, name="annotation-new"),
+    path("annotations/relabel", relabel, name="annotation-relabel"),
+    path("annotations/<int:pk>/", edit, name="annotation"),
+    path("annotations/<int:pk>/delete", delete, name="annotation-delete"),
+]

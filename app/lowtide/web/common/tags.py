@@ -1,0 +1,108 @@
+"""Template tags and filters that every page has."""
+
+import re
+import time
+from itertools import groupby
+from typing import Any
+from urllib.parse import urlencode
+
+from django import template
+from django.conf import settings
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString
+
+from lowtide import units
+from lowtide.fleet.models import Source, Workload
+from lowtide.web.common.access import FILTERS, PageRequest
+
+register = template.Library()
+register.filter("iso", units.iso)
+register.filter("duration", units.format_duration)
+register.filter("set_size", units.format_size)
+register.filter("plural", units.plural)
+
+SPARKLINE_WIDTH, SPARKLINE_HEIGHT = 160, 32
+
+
+@register.simple_tag(takes_context=True)
+def link(context: template.RequestContext, name: str, *args: object, **query: object) -> str:
+    """A page of this organization, keeping the chosen team and environment."""
+    request: PageRequest = context["request"]
+    parameters = urlencode(request.filters | query)
+    path = reverse(name, args=[request.organization.slug, *args])
+    return f"{path}?{parameters}" if parameters else path
+
+
+@register.inclusion_tag("common/account_menu.html", takes_context=True)
+def account_menu(context: template.RequestContext) -> dict[str, Any]:
+    request: PageRequest = context["request"]
+    memberships = request.user.memberships.select_related("organization")
+    return {
+        "request": request,
+        "memberships": memberships.order_by("organization__name"),
+        "passwords": settings.PASSWORDS,
+    }
+
+
+@register.filter
+def size(value: float | None) -> str:
+    return "–" if value is None else units.format_bytes(value)
+
+
+@register.filter
+def when(moment: int | None) -> SafeString | str:
+    if moment is None:
+        return "–"
+    local = timezone.localtime(units.to_datetime(moment))
+    year = "" if local.year == timezone.localtime().year else f" {local.year}"
+    text = f"{local.day} {local:%b}{year}, {local:%H:%M}"
+    return format_html('<time datetime="{}">{}</time>', units.iso(moment), text)
+
+
+@register.filter
+def code(text: str) -> SafeString:
+    """Sets what is between backticks as code."""
+    return SafeString(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+@register.filter
+def ago(moment: int | None) -> str:
+    return f"{units.format_duration(max(0, time.time() - moment))} ago" if moment else "never"
+
+
+@register.inclusion_tag("common/sparkline.html")
+def sparkline(peaks: list[int | None], limit: int | None = None) -> dict[str, Any]:
+    """From zero, with gaps left open, and the limit where it is near enough to matter."""
+    highest = max((peak for peak in peaks if peak is not None), default=0)
+    shown_limit = limit if limit and limit <= 2 * highest else 0
+    scale = (SPARKLINE_HEIGHT - 3) / max(highest, shown_limit, 1)
+    pitch = SPARKLINE_WIDTH / max(len(peaks) - 1, 1)
+    line, area = [], []
+    for present, group in groupby(enumerate(peaks), key=lambda point: point[1] is not None):
+        if present:
+            run = [(n * pitch, SPARKLINE_HEIGHT - 1 - (peak or 0) * scale) for n, peak in group]
+            line.append("M" + " ".join(f"{x:.0f} {y:.1f}" for x, y in run) + "h0")
+            area.append(f"{line[-1]}V{SPARKLINE_HEIGHT}H{run[0][0]:.0f}Z")
+    limit_y = f"{SPARKLINE_HEIGHT - 1 - shown_limit * scale:.1f}" if shown_limit else None
+    return {"line": "".join(line), "area": "".join(area), "limit_y": limit_y}
+
+
+@register.inclusion_tag("common/filters.html", takes_context=True)
+def filters(context: template.RequestContext) -> dict[str, Any]:
+    request: PageRequest = context["request"]
+    pairs = list(Workload.of(request.organization).values_list(*FILTERS).distinct())
+    choices = [
+        (name, sorted({pair[n] for pair in pairs} - {""}), request.filters.get(name))
+        for n, name in enumerate(FILTERS)
+    ]
+    kept = [item for item in request.GET.items() if item[0] not in (*FILTERS, "page")]
+    return {"choices": [choice for choice in choices if choice[1]], "kept": kept}
+
+
+@register.inclusion_tag("common/stale_sources.html", takes_context=True)
+def stale_sources(context: template.RequestContext) -> dict[str, Any]:
+    request: PageRequest = context["request"]
+    sources = Source.of(request.organization).filter(deleted=False, paused=False).order_by("name")
+    return {"request": request, "sources": [one for one in sources if one.stale or one.error]}

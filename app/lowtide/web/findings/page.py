@@ -1,0 +1,107 @@
+"""The fleet's findings, and what people say of them."""
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path, reverse
+from django.views.decorators.http import require_POST
+
+from lowtide.analysis.finding import FindingKind
+from lowtide.findings.explaining import explanations, last_kill
+from lowtide.findings.models import SHOWN, WORST_FIRST, Finding, Response, needs_attention
+from lowtide.fleet.annotations import save_annotation
+from lowtide.fleet.models import Annotation, AnnotationKind
+from lowtide.units import DAY, HOUR, MINUTE, InputError, iso
+from lowtide.web.changes.tags import verdicts_on
+from lowtide.web.common.access import PageRequest, go, page
+
+PAGE_SIZE = 50
+
+
+class ResponseForm(forms.Form):
+    response = forms.ChoiceField(choices=Response.choices, required=False)
+    days = forms.IntegerField(min_value=1, max_value=366, required=False)
+    note = forms.CharField(max_length=2000, required=False)
+
+
+@page()
+def findings_page(request: PageRequest) -> HttpResponse:
+    states = {
+        "": ("Open", needs_attention() & Q(workload__retired=False)),
+        "muted": ("Snoozed or expected", Q(open=True) & ~needs_attention()),
+        "resolved": ("Resolved", Q(open=False)),
+        "all": ("All", Q()),
+    }
+    state = states.get(request.GET.get("state", ""), states[""])[1]
+    rows = Finding.of(request.organization).filter(SHOWN, state, workload__in=request.workloads)
+    if kind := request.GET.get("kind"):
+        rows = rows.filter(kind=kind)
+    rows = rows.select_related("workload").order_by(*WORST_FIRST)
+    shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    explained = explanations(shown)
+    context = {
+        "page": shown,
+        "findings": [(finding, explained.get(finding.pk)) for finding in shown],
+        "verdicts": verdicts_on(explained.values(), [one.workload_id for one in shown]),
+        "states": [(value, label) for value, (label, _) in states.items()],
+        "kinds": [(kind.value, Finding(kind=kind).label) for kind in FindingKind],
+    }
+    return render(request, "findings/findings.html", context)
+
+
+@page()
+def evidence(request: PageRequest, pk: int) -> HttpResponse:
+    """The workload's chart, opened where the finding shows best."""
+    finding = get_object_or_404(Finding.of(request.organization), pk=pk)
+    workload, replica = finding.workload, finding.replica
+    margin = max((finding.end - finding.start) // 4, HOUR)
+    if finding.kind == FindingKind.STEP:
+        margin = max(finding.end - finding.start, 3 * DAY)
+    start = max(finding.start - margin, workload.first_seen or 0)
+    end = max(min(finding.end + margin, workload.last_seen or 0), start + MINUTE)
+    query = {"finding": str(pk), "measure": finding.measure}
+    if kill := last_kill(finding):
+        start, end, replica = kill.event.at - HOUR, kill.event.at + 10 * MINUTE, kill.event.replica
+    query |= {"start": iso(start), "end": iso(end), **({"replica": replica} if replica else {})}
+    return redirect(reverse("workload", args=[request.organization.slug, workload.pk], query=query))
+
+
+@page()
+@require_POST
+def respond(request: PageRequest, pk: int) -> HttpResponse:
+    finding = get_object_or_404(Finding.of(request.organization), pk=pk)
+    form = ResponseForm(request.POST)
+    if not form.is_valid():
+        raise InputError("Snooze for 1 to 366 days, and keep the note under 2,000 characters.")
+    response, days = form.cleaned_data["response"], form.cleaned_data["days"] or 7
+    finding.respond(response, days, form.cleaned_data["note"], request.user.email)
+    messages.success(request, f"{finding.label} on {finding.workload}: {response or 'saved'}.")
+    return go(request, "workload", finding.workload_id)
+
+
+@page()
+@require_POST
+def annotate_step(request: PageRequest, pk: int) -> HttpResponse:
+    steps = Finding.of(request.organization).filter(kind=FindingKind.STEP)
+    step = get_object_or_404(steps, pk=pk)
+    if not explanations([step]):
+        annotation = Annotation(
+            organization=request.organization,
+            kind=AnnotationKind.DEPLOY,
+            start=step.start,
+            author=request.user.email,
+        )
+        save_annotation(annotation, [step.workload])
+        messages.success(request, "Marked as a deploy. Edit the annotation to say what changed.")
+    return go(request, "workload", step.workload_id)
+
+
+urlpatterns = [
+    path("findings/", findings_page, name="findings"),
+    path("findings/<int:pk>/", evidence, name="finding"),
+    path("findings/<int:pk>/respond", respond, name="finding-respond"),
+    path("findings/<int:pk>/annotate", annotate_step, name="finding-annotate"),
+]

@@ -1,0 +1,57 @@
+"""What machines ask: liveness, readiness and metrics."""
+
+import logging
+from collections.abc import Callable
+
+from django.conf import settings
+from django.db import DatabaseError
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+from django.utils.crypto import constant_time_compare
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from lowtide.accounts.models import Organization
+from lowtide.web.health.metrics import StoredMetrics
+
+logger = logging.getLogger(__name__)
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def healthz(request: HttpRequest) -> HttpResponse:
+    """Asks nothing of the database: restarting this process would not mend it."""
+    return _text("ok")
+
+
+def readyz(request: HttpRequest) -> HttpResponse:
+    """Asks nothing of the broker: pages ask for work by writing a row."""
+    try:
+        Organization.objects.exists()
+    except DatabaseError as error:
+        logger.warning("Not ready: %s", error)
+        return _text("The database cannot be reached.", 503)
+    return _text("ok")
+
+
+def metrics(request: HttpRequest) -> HttpResponse:
+    if not settings.METRICS_TOKEN:
+        return _text("Metrics are off. Set LOWTIDE_METRICS_TOKEN to turn them on.", 404)
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not constant_time_compare(token, settings.METRICS_TOKEN):
+        refusal = _text("Send LOWTIDE_METRICS_TOKEN as a bearer token.", 401)
+        refusal["WWW-Authenticate"] = "Bearer"
+        return refusal
+    return HttpResponse(generate_latest(StoredMetrics()), CONTENT_TYPE_LATEST)
+
+
+urlpatterns = [path(view.__name__, view, name=view.__name__) for view in (healthz, readyz, metrics)]
+
+
+def answer_probes(get_response: View) -> View:
+    """The first middleware. Probes come over plain HTTP to a pod's IP, which the rest refuse."""
+    views = {f"/{route.pattern}": route.callback for route in urlpatterns}
+    return lambda request: views.get(request.path_info, get_response)(request)
+
+
+def _text(line: str, status: int = 200) -> HttpResponse:
+    return HttpResponse(f"{line}\n", "text/plain", status)

@@ -1,0 +1,91 @@
+"""Adding sources, and seeing how they are doing."""
+
+from django.contrib import messages
+from django.db.models import Count, QuerySet
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST
+
+from lowtide.accounts.models import Role
+from lowtide.fleet.models import POLLED_KINDS, Source
+from lowtide.ingest.blind_spots import explain_blind_spots
+from lowtide.ingest.collectors import delete_source, preview, start_collecting
+from lowtide.web.common.access import PageRequest, go, page
+from lowtide.web.sources.form import SourceForm
+
+
+@page()
+def sources_page(request: PageRequest) -> HttpResponse:
+    return render(request, "sources/sources.html", {"sources": _sources(request).order_by("name")})
+
+
+@page()
+def source_page(request: PageRequest, pk: int) -> HttpResponse:
+    source = get_object_or_404(_sources(request), pk=pk)
+    context = {"source": source, "blind_spots": explain_blind_spots(source)}
+    return render(request, "sources/source.html", context)
+
+
+@page(see=Role.OWNER)
+def add(request: PageRequest, kind: str) -> HttpResponse:
+    if kind not in POLLED_KINDS:
+        raise Http404
+    return _configure(request, Source(organization=request.organization, kind=kind))
+
+
+@page(see=Role.OWNER)
+def edit(request: PageRequest, pk: int) -> HttpResponse:
+    polled = _sources(request).filter(kind__in=POLLED_KINDS)
+    return _configure(request, get_object_or_404(polled, pk=pk))
+
+
+@page(see=Role.OWNER)
+@require_POST
+def pause(request: PageRequest, pk: int) -> HttpResponse:
+    source = get_object_or_404(_sources(request).filter(kind__in=POLLED_KINDS), pk=pk)
+    source.paused = request.POST.get("paused") == "yes"
+    start_collecting(source)
+    return go(request, "source", pk)
+
+
+@page(see=Role.OWNER)
+@require_POST
+def delete(request: PageRequest, pk: int) -> HttpResponse:
+    source = get_object_or_404(_sources(request), pk=pk)
+    delete_source(source)
+    messages.success(request, f"Deleted {source}. Its workloads and their history stay.")
+    return go(request, "sources")
+
+
+@sensitive_post_parameters()
+def _configure(request: PageRequest, source: Source) -> HttpResponse:
+    form = SourceForm(source, request.POST or None)
+    valid = form.is_valid()
+    context = {"form": form, "source": source}
+    if "preview" in request.POST:
+        found = preview(form.filled_source()) if valid else None
+        workloads = sorted(found.replicas.items()) if found else []
+        return render(
+            request, "sources/preview.html", context | {"found": found, "rows": workloads}
+        )
+    if not valid:
+        return render(request, "sources/edit.html", context)
+    start_collecting(form.filled_source(), form.cleaned_data.get("history_days"))
+    return go(request, "source", source.pk)
+
+
+def _sources(request: PageRequest) -> QuerySet[Source]:
+    sources = Source.of(request.organization).filter(deleted=False)
+    return sources.annotate(workload_count=Count("aliases__workload", distinct=True))
+
+
+urlpatterns = [
+    path("sources/", sources_page, name="sources"),
+    path("sources/new/<slug:kind>", add, name="source-new"),
+    path("sources/<int:pk>/", source_page, name="source"),
+    path("sources/<int:pk>/edit", edit, name="source-edit"),
+    path("sources/<int:pk>/pause", pause, name="source-pause"),
+    path("sources/<int:pk>/delete", delete, name="source-delete"),
+]

@@ -1,0 +1,3 @@
+from tests.alerts.conftest import fleet, receiver
+
+__all__ = ["fleet", "receiver"]

@@ -1,0 +1,3 @@
+from tests.snapshots.conftest import fragmented, workload
+
+__all__ = ["fragmented", "workload"]
