@@ -6,6 +6,8 @@ import { keepFresh } from "./refresh";
 // An element with data-module="name" is handed to that module, which only then is loaded.
 const MODULES: Record<string, () => Promise<{ start(element: HTMLElement): void }>> = {
   comparison: () => import("./comparison"),
+  fleet: () => import("./fleet"),
+  incident: () => import("./incident"),
   workload: () => import("./workload"),
 };
 

@@ -7,6 +7,7 @@ from django.db.models import Min, QuerySet
 from lowtide.accounts.models import Organization
 from lowtide.alerts.batching import ask_channels
 from lowtide.alerts.models import Alert, Channel, Message, Notice, Watch
+from lowtide.alerts.regressions import regressions_of
 from lowtide.alerts.troubles import Trouble, troubles_of
 from lowtide.fleet.models import POLLED_KINDS, Source, SourceKind, Workload
 from lowtide.jobs import queue
@@ -29,7 +30,9 @@ def notice_troubles(workload: Workload, history: History) -> None:
         return
     now = queue.now()
     is_gone = workload.retired and (workload.last_seen or 0) < now - LIVE_SECONDS
-    troubles = {} if is_gone else troubles_of(workload)
+    troubles = {}
+    if not is_gone:
+        troubles = troubles_of(workload) | {one.key: one for one in regressions_of(workload)}
     alerts = Alert.of(workload.organization_id).filter(workload=workload)
     with transaction.atomic():
         workload.lock()

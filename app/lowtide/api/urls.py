@@ -13,8 +13,10 @@ from lowtide.api import (
     annotations,
     comparisons,
     findings,
+    fleet,
     grafana,
     reclaim,
+    rollouts,
     samples,
     series,
     webhooks,
@@ -102,7 +104,7 @@ api = _Api(
 api.add_decorator(with_strict_query)
 # A workload's name may hold slashes, so the routes below a workload come before its own.
 RESOURCES = series, reclaim, workloads, findings, annotations, comparisons, samples
-for module in (*RESOURCES, grafana, webhooks):
+for module in (*RESOURCES, fleet, rollouts, grafana, webhooks):
     api.add_router("", module.router)
 
 

@@ -130,6 +130,7 @@ _APPS = [
     "api",
     "snapshots",
     "alerts",
+    "totals",
 ]
 MIGRATION_MODULES = {app: f"lowtide.migrations.{app}" for app in _APPS}
 INSTALLED_APPS = [

@@ -9,7 +9,7 @@ from lowtide.analysis.finding import FindingKind
 from lowtide.findings.models import Finding
 from lowtide.fleet.annotations import annotations_of, annotations_on
 from lowtide.fleet.models import CHANGE_KINDS, Annotation
-from lowtide.ingest.automatic import INCIDENT_NOUNS
+from lowtide.ingest.incidents import INCIDENT_NOUNS
 from lowtide.store.reading import Window
 from lowtide.types import Event
 from lowtide.units import HOUR

@@ -107,6 +107,8 @@ class Summary(Owned):
     current_bytes = models.BigIntegerField()  # Of the one nearest to its limit.
     peak_bytes = models.BigIntegerField()  # In the 30 days to the newest sample.
     limit_bytes = models.BigIntegerField(null=True)  # 0 is no limit, and None is unknown.
+    request_bytes = models.BigIntegerField(null=True)  # Likewise.
+    runtime = models.CharField(max_length=20, blank=True, db_default="")
     share_percent = models.FloatField(null=True)
     sparkline = models.JSONField()  # Peaks of equal intervals, None where there is no sample.
     deploys = models.JSONField()  # Times, reported or inferred.

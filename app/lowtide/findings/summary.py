@@ -40,6 +40,7 @@ def store_summary(
         workload=workload,
         defaults={
             "measure": measure,
+            "runtime": document["runtime"] or "",
             "replicas": len(live),
             "current_bytes": current,
             "peak_bytes": max(int(one.values.max()) for one in peaks),

@@ -1,37 +1,17 @@
 """Annotations that write themselves, from a workload's releases, resizes and kills."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 from django.db import transaction
 
 from lowtide.fleet.models import Annotation, AnnotationKind, Coverage, Workload
+from lowtide.ingest.incidents import incident_marks
+from lowtide.ingest.marks import Mark
 from lowtide.sources.container_spec import comparable
 from lowtide.store.releases import read_in_part, read_releases
-from lowtide.types import Event, EventKind, History, Release
-from lowtide.units import HOUR, MINUTE, format_bytes, plural
-
-BURST_GAP_SECONDS = 30 * MINUTE  # Well over the five minutes that a crash loop backs off.
-INCIDENT_NOUNS = {
-    EventKind.OOM_KILL: "OOM kill",
-    EventKind.HEAP_FULL: "out-of-memory exit",
-    EventKind.PROBE_KILL: "probe kill",
-    EventKind.KILL: "unexplained kill",
-    EventKind.EVICTION: "memory eviction",
-}
-
-
-class _Wanted(NamedTuple):
-    """An annotation, and the keys that it may have been stored under while less was known."""
-
-    keys: list[str]
-    kind: str
-    start: int
-    end: int | None
-    title: str
-    text: str = ""
+from lowtide.types import History, Release
+from lowtide.units import HOUR, format_bytes
 
 
 @transaction.atomic
@@ -41,7 +21,7 @@ def annotate(workload: Workload, history: History) -> None:
     annotations = Annotation.of(organization_id).filter(automatic=True)
     stored = {one.key.removeprefix(prefix): one for one in annotations.filter(workloads=workload)}
     new = []
-    for wanted in (*_rollouts(workload), *_resizes(history), *_incidents(history.events)):
+    for wanted in (*_rollouts(workload), *_resizes(history), *incident_marks(history.events)):
         fields = {name: getattr(wanted, name) for name in wanted._fields[1:]}
         fields["title"], fields["text"] = wanted.title[:300], wanted.text[:10_000]
         matches = [stored.pop(key) for key in wanted.keys if key in stored]
@@ -93,7 +73,7 @@ def describe_rollout(old: Release, new: Release) -> tuple[AnnotationKind, list[s
     return AnnotationKind.ALLOCATOR if allocator else kind, allocator + config + image
 
 
-def _rollouts(workload: Workload) -> Iterator[_Wanted]:
+def _rollouts(workload: Workload) -> Iterator[Mark]:
     in_part = read_in_part(workload)
     for (old_id, old), (release_id, new) in pairwise(read_releases(workload).items()):
         if in_part & {old_id, release_id}:
@@ -101,10 +81,10 @@ def _rollouts(workload: Workload) -> Iterator[_Wanted]:
         kind, changes = describe_rollout(old, new)
         name = new.image.rpartition("/")[2] if new.image and changes else new.key
         title = name if kind == AnnotationKind.DEPLOY else changes[0]
-        yield _Wanted([f"release:{release_id}"], kind, new.at, None, title, "\n".join(changes))
+        yield Mark([f"release:{release_id}"], kind, new.at, None, title, "\n".join(changes))
 
 
-def _resizes(history: History) -> Iterator[_Wanted]:
+def _resizes(history: History) -> Iterator[Mark]:
     """Limits changed in place, with no new release. Replicas resized together count once."""
     resizes = sorted(
         (new.start, f"Limit: {_size(old.limit_bytes)} → {_size(new.limit_bytes)}")
@@ -112,31 +92,12 @@ def _resizes(history: History) -> Iterator[_Wanted]:
         for old, new in pairwise(spans)
         if old.release and old.release == new.release and _changed(old.limit_bytes, new.limit_bytes)
     )
-    groups: list[_Wanted] = []
+    groups: list[Mark] = []
     for at, title in resizes:
         if not (groups and groups[-1].title == title and at - groups[-1].start <= HOUR):
-            groups.append(_Wanted([], AnnotationKind.CONFIG, at, None, title, "Resized in place."))
+            groups.append(Mark([], AnnotationKind.CONFIG, at, None, title, "Resized in place."))
         groups[-1].keys.append(f"resize:{at}")
     return iter(groups)
-
-
-def _incidents(events: list[Event]) -> Iterator[_Wanted]:
-    bursts: list[list[Event]] = []
-    for event in sorted(event for event in events if event.kind in INCIDENT_NOUNS):
-        if not bursts or event.at - bursts[-1][-1].at > BURST_GAP_SECONDS:
-            bursts.append([])
-        bursts[-1].append(event)
-    for burst in bursts:
-        counts = Counter(INCIDENT_NOUNS[event.kind] for event in burst)
-        lines = dict.fromkeys(f"{one.replica}: {one.detail}".rstrip(": ") for one in burst)
-        yield _Wanted(
-            [f"incident:{event.at}" for event in burst],
-            AnnotationKind.INCIDENT,
-            burst[0].at,
-            burst[-1].at if burst[-1].at > burst[0].at else None,
-            ", ".join(plural(count, noun) for noun, count in counts.items()),
-            "\n".join(lines),
-        )
 
 
 def _changed(before: object, after: object) -> bool:

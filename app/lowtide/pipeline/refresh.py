@@ -19,6 +19,7 @@ from lowtide.reclaim.preferences import preferences_of
 from lowtide.snapshots.evidence import runtime_in_snapshots
 from lowtide.store.compaction import compact
 from lowtide.store.reading import Window
+from lowtide.totals.storing import store_totals
 from lowtide.types import MEASURES
 
 
@@ -46,6 +47,7 @@ def refresh(workload: Workload) -> None:
         store_findings(workload, detection.findings, since)
         store_advice(workload, advice, tested)
         store_summary(workload, history, detection, document)
+    store_totals(workload, history)
     judge.judge_changes()
     keep_predictions(workload, history, detection.deploys)
     notice_troubles(workload, history)

@@ -8,8 +8,11 @@ from lowtide.web.settings import organization
 
 PAGES = [
     "fleet.page",
+    "fleet.search",
+    "fleet.charts",
     "workload.page",
     "findings.page",
+    "incidents.page",
     "snapshots.page",
     "snapshots.remedies",
     "annotations.editing",
