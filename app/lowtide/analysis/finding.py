@@ -1,10 +1,11 @@
 """What a detector returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from lowtide.types import Metric
+from lowtide.types import EventKind, Metric
 
 
 class FindingKind(StrEnum):
@@ -17,6 +18,11 @@ class FindingKind(StrEnum):
     RETENTION = "retention"
     SAWTOOTH = "sawtooth"
 
+    @property
+    def label(self) -> str:
+        """Of all findings of the kind, as in a filter."""
+        return _KIND_LABELS.get(self) or self.replace("_", " ").capitalize()
+
 
 class Cause(StrEnum):
     """What holds the memory of a leak (the first three) or of a retention (heap, and the rest)."""
@@ -28,6 +34,11 @@ class Cause(StrEnum):
     CACHE = "cache"
 
 
+_KIND_LABELS: dict[str, str] = {
+    FindingKind.KILLS: "OOMKilled, evicted or crashing",
+    FindingKind.STEP: "Step up or down",
+    FindingKind.RETENTION: "Holds memory",
+}
 _LABELS: dict[tuple[str, str | None], str] = {
     (FindingKind.LEAK, Cause.HEAP): "Heap leak",
     (FindingKind.LEAK, Cause.THREADS): "Thread leak",
@@ -35,12 +46,26 @@ _LABELS: dict[tuple[str, str | None], str] = {
     (FindingKind.RETENTION, Cause.ALLOCATOR): "Allocator holds freed memory",
     (FindingKind.RETENTION, Cause.HEAP): "Heap expanded",
     (FindingKind.RETENTION, Cause.CACHE): "Levels off",
-    (FindingKind.RETENTION, None): "Keeps what it takes",
+    (FindingKind.RETENTION, None): "Climbs and stays",
 }
+# The gravest first. Crashes and restarts count only when they loop.
+_KILLS = (
+    EventKind.OOM_KILL,
+    EventKind.HEAP_FULL,
+    EventKind.EVICTION,
+    EventKind.PROBE_KILL,
+    EventKind.KILL,
+)
 
 
-def label_of(kind: str, cause: str | None) -> str:
-    return _LABELS.get((kind, cause or None)) or kind.replace("_", " ").capitalize()
+def label_of(
+    kind: str, cause: str | None, delta_bytes: int | None = None, evidence: Mapping[str, Any] = {}
+) -> str:
+    if kind == FindingKind.STEP and delta_bytes:
+        return "Step up" if delta_bytes > 0 else "Step down"
+    if kind == FindingKind.KILLS and evidence:
+        return next((one.label for one in _KILLS if evidence.get(one)), "CrashLoopBackOff")
+    return _LABELS.get((kind, cause or None)) or FindingKind(kind).label
 
 
 class Severity(StrEnum):
@@ -64,3 +89,7 @@ class Finding:
     # Plain numbers, and under "line" the [time, bytes] points that the chart draws.
     evidence: dict[str, Any] = field(default_factory=dict)
     cause: Cause | None = None  # Of a leak or a retention, where the runtime's metrics show it.
+
+    @property
+    def label(self) -> str:
+        return label_of(self.kind, self.cause, self.delta_bytes, self.evidence)
