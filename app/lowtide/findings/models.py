@@ -57,7 +57,7 @@ class Finding(Owned):
 
     @property
     def label(self) -> str:
-        return label_of(self.kind, self.cause)
+        return label_of(self.kind, self.cause, self.delta_bytes, self.evidence)
 
     @property
     def snoozed(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lowtide.analysis.advice.allocation import current_allocation
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.model.measures import shown_measure, without_impossible
 from lowtide.analysis.summary import trend
@@ -45,6 +46,7 @@ def store_summary(
             "current_bytes": current,
             "peak_bytes": max(int(one.values.max()) for one in peaks),
             "limit_bytes": limit,
+            "request_bytes": current_allocation(history.spans).request_bytes,
             "share_percent": 100 * current / limit if limit else None,
             "sparkline": trend(peaks, start, end, SPARKLINE_POINTS),
             "deploys": detection.deploys,

@@ -61,7 +61,7 @@ def fleet(request: PageRequest) -> HttpResponse:
     )
     by_id = loaded.in_bulk(list(shown))
     by_workload = defaultdict(list)
-    for finding in findings.filter(workload__in=by_id).defer("evidence").order_by(-URGENCY, "-end"):
+    for finding in findings.filter(workload__in=by_id).order_by(-URGENCY, "-end"):
         by_workload[finding.workload_id].append(finding)
     live = request.workloads.filter(retired=False)
     troubled = findings.filter(workload__in=live).values_list("severity")
