@@ -135,19 +135,34 @@ class Span(NamedTuple):
     cpu_millicores: int | None = None  # CPU requested, or allocated on Container Apps.
     started_at: int | None = None  # The start of this life, where the source reports it.
     release: str | None = None  # The key of a Release.
+    node: str | None = None
 
 
 class EventKind(StrEnum):
     OOM_KILL = "oom_kill"  # Confirmed by the kernel or the kubelet.
-    HEAP_FULL = "heap_full"  # A runtime's own out-of-memory exit. Stored as the crash that it was.
+    HEAP_FULL = "heap_full"  # A runtime's own out-of-memory exit, which sources call a crash.
     PROBE_KILL = "probe_kill"
     KILL = "kill"  # Exit 137 with no confirmed cause.
-    EVICTION = "eviction"  # For memory pressure.
+    EVICTION = "eviction"  # For memory pressure or, unless its detail says so, for no known reason.
     CRASH = "crash"  # Exited with an error.
     RESTART = "restart"  # No cause known.
 
+    @property
+    def label(self) -> str:
+        return {
+            "oom_kill": "OOMKilled",
+            "heap_full": "Out of heap",
+            "probe_kill": "Failed probe",
+            "kill": "Killed (exit 137)",
+            "eviction": "Evicted",
+            "crash": "Crashed",
+            "restart": "Restarted",
+        }[self]
+
 
 OUT_OF_MEMORY = (EventKind.OOM_KILL, EventKind.HEAP_FULL)
+KILL_KINDS = (*OUT_OF_MEMORY, EventKind.EVICTION, EventKind.PROBE_KILL, EventKind.KILL)
+LOW_ON_MEMORY = "The node was low on memory"  # The detail of an eviction whose reason is known.
 
 
 class Event(NamedTuple):
@@ -159,11 +174,17 @@ class Event(NamedTuple):
     detail: str = ""
 
     @property
+    def exit_code(self) -> int | None:
+        """Every source that knows it puts it in the detail."""
+        match = re.search(r"\bcode (-?\d{1,10})\b", self.detail)
+        return int(match[1]) if match else None
+
+    @property
     def may_be_oom_kill(self) -> bool:
         """Whether it is unconfirmed, and neither a reason nor an exit code rules it out."""
         if self.kind is EventKind.CRASH:
             # Code 3 is a JVM's out-of-memory exit, and the runtime may be unknown.
-            return "code" not in self.detail or bool(re.search(r"\bcode 3\b", self.detail))
+            return self.exit_code in (None, 3)
         return self.kind is EventKind.KILL or (self.kind is EventKind.RESTART and not self.detail)
 
 

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lowtide.types import Event, EventKind, Metric, Series, Span, Stat
+from lowtide.types import LOW_ON_MEMORY, Event, EventKind, Metric, Series, Span, Stat
 from lowtide.units import HOUR
 
 SAME_EVENT_SECONDS = 120  # Sources that see a kill only at their next scrape differ by this much.
+# A pod is evicted once, but sources date it by its notice or by its last container's end.
+SAME_EVICTION_SECONDS = 300
 
 
 def merge_series(pieces: Iterable[Series]) -> list[Series]:
@@ -58,7 +60,8 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
         painted = by_replica[span.replica]
         first = bisect_left(painted, span.start, key=lambda old: old.end)
         last = bisect_right(painted, span.end, key=lambda old: old.start)
-        pieces = [span]
+        nodes = {span.node} if span.node else {old.node for old in painted[first:last]}
+        pieces = [span._replace(node=nodes.pop()) if len(nodes) == 1 else span]
         if first < last and painted[first].start < span.start:
             pieces.insert(0, painted[first]._replace(end=span.start - 1))
         if first < last and painted[last - 1].end > span.end:
@@ -67,24 +70,35 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
     joined: list[Span] = []
     for replica in sorted(by_replica):
         for span in by_replica[replica]:
-            if joined and joined[-1].replica == replica and joined[-1][3:] == span[3:]:
-                joined[-1] = joined[-1]._replace(end=span.end)
+            if joined and _continues(joined[-1], span):
+                joined[-1] = joined[-1]._replace(end=span.end, node=span.node or joined[-1].node)
             else:
                 joined.append(span)
     return joined
 
 
+def _continues(old: Span, new: Span) -> bool:
+    """Learning its node, or losing sight of it, changes nothing about a replica."""
+    has_moved = old.node and new.node and old.node != new.node
+    return old.replica == new.replica and old[3:-1] == new[3:-1] and not has_moved
+
+
 def merge_events(sightings: Iterable[tuple[int, Event]]) -> list[Event]:
     """One event for each that sources saw, from (source id, event), with its surest cause."""
-    kinds = list(EventKind)
     merged: list[Event] = []
     witnesses: set[int] = set()
-    for source_id, event in sorted(sightings, key=lambda seen: (seen[1].replica, seen[1].at)):
+    for source_id, event in sorted(sightings, key=lambda seen: (seen[1].replica, *seen[::-1])):
         tolerance = 0 if source_id in witnesses else SAME_EVENT_SECONDS
+        if merged and merged[-1].kind is event.kind is EventKind.EVICTION:
+            tolerance = SAME_EVICTION_SECONDS
         if merged and merged[-1].replica == event.replica and event.at - merged[-1].at <= tolerance:
-            merged[-1] = min(merged[-1], event, key=lambda one: kinds.index(one.kind))
+            merged[-1] = min(merged[-1], event, key=_most_telling_first)
             witnesses.add(source_id)
         else:
             merged.append(event)
             witnesses = {source_id}
     return sorted(merged)
+
+
+def _most_telling_first(event: Event) -> tuple[int, bool, bool]:
+    return list(EventKind).index(event.kind), event.detail != LOW_ON_MEMORY, event.exit_code is None

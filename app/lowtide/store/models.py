@@ -82,6 +82,7 @@ class StoredSpan(SourceRow):
     cpu_millicores = models.BigIntegerField(null=True)
     started_at = models.BigIntegerField(null=True)
     release = models.TextField(null=True)  # noqa: DJ001  None is unknown, as in Span.
+    node = models.TextField(null=True)  # noqa: DJ001
 
     class Meta:
         indexes = [
@@ -96,6 +97,9 @@ class StoredEvent(SourceRow):
     kind = models.CharField(max_length=20)
     replica = models.CharField(max_length=255)
     detail = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["organization", "at"], name="events_by_time")]
 
 
 class StoredRelease(WorkloadRow):
