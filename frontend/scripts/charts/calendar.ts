@@ -7,6 +7,7 @@ import { formatBytes, formatDuration, formatTime, zone } from "./format";
 import { marks } from "./marks";
 import "./pointer";
 import { bytesAxis, colour, faded, seriesColour, valueAxis } from "./theme";
+import { timeAxis } from "./time_axis";
 
 export type TimeChart = Chart<"line", Point[]>;
 export type Dataset = ChartDataset<"line", Point[]>;
@@ -82,22 +83,12 @@ export function marksNear(data: Calendar, item?: TooltipItem<"line">): string[] 
   return near.slice(0, 4).map((mark) => mark.title);
 }
 
-export function timeOptions(view: Calendar, format: (value: number) => string): ChartOptions<"line"> {
+export function timeOptions(view: Pick<Calendar, "start" | "end">, format: (value: number) => string): ChartOptions<"line"> {
   return {
     parsing: false,
     layout: { autoPadding: false, padding: { top: 8, right: 8, bottom: 8 } },
     interaction: { mode: "atTime", intersect: false },
-    scales: {
-      x: {
-        type: "time",
-        min: view.start * 1000,
-        max: view.end * 1000,
-        adapters: { date: { zone, locale: "en" } },
-        time: { minUnit: view.end - view.start < 4 * 86400 ? "second" : "day", displayFormats: { second: "HH:mm:ss", minute: "HH:mm", hour: "HH:mm", day: "d LLL" } },
-        ticks: { maxRotation: 0, autoSkipPadding: 40, align: "inner", major: { enabled: view.end - view.start < 4 * 86400 } },
-        grid: { display: false },
-      },
-    },
+    scales: { x: timeAxis(view.start, view.end) },
     plugins: {
       tooltip: {
         position: "nearest",

@@ -1,6 +1,8 @@
-import { DateTime } from "luxon";
+import { DateTime, Info } from "luxon";
 
-export const zone = document.documentElement.dataset.zone ?? "UTC";
+const { zone: named = "UTC", offset = "" } = document.documentElement.dataset;
+// A browser may not know a zone that is newer than itself.
+export const zone = Info.isValidIANAZone(named) ? named : `UTC${offset.slice(0, 3)}:${offset.slice(3)}`;
 
 export function formatBytes(bytes: number): string {
   const units = ["B", "KiB", "MiB", "GiB", "TiB"];
@@ -20,8 +22,12 @@ export function formatDuration(seconds: number): string {
   return `${Number((seconds / length).toFixed(1))} ${unit}`;
 }
 
+export function localTime(seconds: number): DateTime {
+  return DateTime.fromSeconds(Math.round(seconds), { zone, locale: "en" });
+}
+
 export function formatTime(seconds: number, format = "ccc d LLL yyyy, HH:mm:ss"): string {
-  return DateTime.fromSeconds(Math.round(seconds), { zone, locale: "en" }).toFormat(format);
+  return localTime(seconds).toFormat(format);
 }
 
 export function iso(seconds: number): string {

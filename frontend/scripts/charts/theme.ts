@@ -29,7 +29,7 @@ export function seriesColour(index: number): string {
   return `rgb(${SERIES[index % SERIES.length]})`;
 }
 
-const AXIS_WIDTH = 72; // The same in every chart, so that stacked ones line up.
+export const AXIS_WIDTH = 72; // The same in every chart, so that stacked ones line up.
 
 export const valueAxis = {
   beginAtZero: true,
