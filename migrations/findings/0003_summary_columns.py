@@ -4,20 +4,19 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('findings', '0002_cause'),
+        ("findings", "0002_cause"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='summary',
-            name='request_bytes',
+            model_name="summary",
+            name="request_bytes",
             field=models.BigIntegerField(null=True),
         ),
         migrations.AddField(
-            model_name='summary',
-            name='runtime',
-            field=models.CharField(blank=True, db_default='', max_length=20),
+            model_name="summary",
+            name="runtime",
+            field=models.CharField(blank=True, db_default="", max_length=20),
         ),
     ]

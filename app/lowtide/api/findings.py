@@ -14,13 +14,34 @@ from lowtide.analysis.finding import Cause, FindingKind, Severity
 from lowtide.api.access import ApiRequest, BearerToken
 from lowtide.api.fields import Id, Input, IsoTime, Time, example, iso_or_none, up_to
 from lowtide.api.lookup import Selection
-from lowtide.api.replies import Page, Paging, reply
+from lowtide.api.replies import ApiError, Page, Paging, reply
 from lowtide.api.scopes import Scope
-from lowtide.findings.models import SHOWN, Finding, Response, needs_attention
+from lowtide.findings.models import (
+    LONGEST_NOTE,
+    SHOWN,
+    Action,
+    Finding,
+    Response,
+    ThreadEntry,
+    needs_attention,
+)
+from lowtide.findings.thread import Author, add_entry, edit_entry, remove_entry, take_back_note
 from lowtide.types import Metric
-from lowtide.units import LAST_TIME, iso
+from lowtide.units import LAST_TIME, InputError, iso
 
 router = Router(tags=["Findings"])
+may_respond = BearerToken(Scope.RESPOND)
+
+
+@dataclass(slots=True)
+class ThreadItem:
+    id: int
+    at: Annotated[IsoTime | None, Field(description="Null for a response from release 0.1.0.")]
+    author: str
+    action: Action
+    snoozed_until: IsoTime | None
+    note: str
+    edited: bool
 
 
 @dataclass(slots=True)
@@ -42,8 +63,9 @@ class FindingItem:
     withdrawn: Annotated[bool, Field(description="Later samples showed otherwise.")]
     response: Response | None
     snoozed_until: IsoTime | None
-    note: str
-    responder: str
+    note: Annotated[str, Field(description="The latest note in the thread.")]
+    responder: Annotated[str, Field(description="Who wrote the latest entry.")]
+    thread: Annotated[list[ThreadItem], Field(description="The oldest entry first.")]
     url: str
 
 
@@ -63,8 +85,14 @@ class FindingResponse(Input):
     """Null takes a response back."""
     days: int = Field(7, ge=1, le=366, strict=True)
     """How long a snooze lasts."""
-    note: Annotated[str, up_to(2000)] | None = None
-    """Without it, the note stays as it is."""
+    note: Annotated[str, up_to(LONGEST_NOTE)] | None = None
+    """It joins the thread. An empty one takes back this token's latest note."""
+
+
+class FindingNote(Input):
+    model_config = example(note="The heap profile points at the session cache.")
+
+    note: Annotated[str, up_to(LONGEST_NOTE)]
 
 
 @router.get("/findings", response=Page[FindingItem])
@@ -88,17 +116,72 @@ def get_finding(request: ApiRequest, id: Id) -> HttpResponse:
     return reply(_item(request, get_object_or_404(_findings(request), pk=id)))
 
 
-@router.post("/findings/{id}/respond", response=FindingItem, auth=BearerToken(Scope.RESPOND))
+@router.post("/findings/{id}/respond", response=FindingItem, auth=may_respond)
 def respond_to_finding(request: ApiRequest, id: Id, body: FindingResponse) -> HttpResponse:
     """Acknowledge a finding, snooze it, or mark it as expected."""
     finding = get_object_or_404(_findings(request), pk=id)
-    note = finding.note if body.note is None else body.note
-    finding.respond(body.response or "", body.days, note, request.auth.name)
-    return reply(_item(request, finding))
+    if body.note == "":
+        take_back_note(finding, _author(request))
+    action = Action(body.response or Action.CLEARED)
+    add_entry(finding, _author(request), action, body.note or "", body.days)
+    return _as_it_is_now(request, id)
+
+
+@router.post("/findings/{id}/thread", response=FindingItem, auth=may_respond)
+def comment_on_finding(request: ApiRequest, id: Id, body: FindingNote) -> HttpResponse:
+    """Add a comment, which leaves the response as it is."""
+    finding = get_object_or_404(_findings(request), pk=id)
+    if not body.note.strip():
+        raise InputError("A comment cannot be empty.")
+    add_entry(finding, _author(request), Action.COMMENTED, body.note)
+    return _as_it_is_now(request, id)
+
+
+@router.patch("/findings/{id}/thread/{entry_id}", response=FindingItem, auth=may_respond)
+def edit_thread_entry(request: ApiRequest, id: Id, entry_id: Id, body: FindingNote) -> HttpResponse:
+    """Correct the note of an entry that this token wrote."""
+    edit_entry(_own_entry(request, id, entry_id), body.note)
+    return _as_it_is_now(request, id)
+
+
+@router.delete("/findings/{id}/thread/{entry_id}", response={204: None}, auth=may_respond)
+def delete_thread_entry(request: ApiRequest, id: Id, entry_id: Id) -> HttpResponse:
+    """Remove an entry that this token wrote. The response before it then holds again."""
+    remove_entry(_own_entry(request, id, entry_id))
+    return HttpResponse(status=204)
+
+
+def _author(request: ApiRequest) -> Author:
+    return Author.token(request.auth.pk, request.auth.name)
+
+
+def _own_entry(request: ApiRequest, id: int, entry_id: int) -> ThreadEntry:
+    entry = get_object_or_404(ThreadEntry.of(request.auth.organization), finding=id, pk=entry_id)
+    if entry.author_key != _author(request).key:
+        raise ApiError(403, "Only the token that wrote an entry can change it.")
+    return entry
+
+
+def _as_it_is_now(request: ApiRequest, id: int) -> HttpResponse:
+    """Also a withdrawn finding that has just lost its last note."""
+    return reply(_item(request, Finding.of(request.auth.organization).get(pk=id)))
 
 
 def _findings(request: ApiRequest) -> QuerySet[Finding]:
-    return Finding.of(request.auth.organization).filter(SHOWN).select_related("workload")
+    shown = Finding.of(request.auth.organization).filter(SHOWN)
+    return shown.select_related("workload").prefetch_related("thread")
+
+
+def _thread_item(entry: ThreadEntry) -> ThreadItem:
+    return ThreadItem(
+        id=entry.pk,
+        at=iso_or_none(entry.at),
+        author=entry.author,
+        action=Action(entry.action),
+        snoozed_until=iso_or_none(entry.snoozed_until),
+        note=entry.text,
+        edited=entry.edited,
+    )
 
 
 def _item(request: ApiRequest, finding: Finding) -> FindingItem:
@@ -123,5 +206,6 @@ def _item(request: ApiRequest, finding: Finding) -> FindingItem:
         snoozed_until=iso_or_none(finding.snoozed_until),
         note=finding.note,
         responder=finding.responder,
+        thread=[_thread_item(entry) for entry in finding.thread.all()],
         url=settings.SITE_URL + finding.get_absolute_url(),
     )

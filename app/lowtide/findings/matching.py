@@ -5,8 +5,9 @@ from dataclasses import asdict
 from django.db import transaction
 
 from lowtide.analysis import finding as detected
-from lowtide.analysis.finding import FindingKind
+from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.findings.models import Finding
+from lowtide.findings.thread import end_snooze_if_urgent
 from lowtide.fleet.models import Workload
 from lowtide.store.retention import samples_have_expired
 from lowtide.units import DAY, HOUR, WEEK
@@ -46,6 +47,8 @@ def store_findings(workload: Workload, found: list[detected.Finding], since: int
             fields["start"] = min(row.start, new.start)
         if any(getattr(row, name) != value for name, value in fields.items()):
             rows.filter(pk=row.pk).update(**fields)
+        if row.snoozed and new.severity is Severity.URGENT:
+            end_snooze_if_urgent(row)
     for row in unmatched.values():
         withdrawn = row.withdrawn or not (
             (has_expired and row.start < since + EXPIRING_SECONDS)

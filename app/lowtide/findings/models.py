@@ -9,15 +9,24 @@ from django.urls import reverse
 from lowtide.accounts.models import Owned
 from lowtide.analysis.finding import FindingKind, Severity, label_of
 from lowtide.fleet.models import Workload
-from lowtide.jobs import queue
 from lowtide.types import Metric
-from lowtide.units import DAY
+
+LONGEST_NOTE = 2000
 
 
 class Response(models.TextChoices):
     ACKNOWLEDGED = "acknowledged"
     SNOOZED = "snoozed"
     EXPECTED = "expected"
+
+
+class Action(models.TextChoices):
+    COMMENTED = "commented", "commented"
+    ACKNOWLEDGED = "acknowledged", "acknowledged it"
+    SNOOZED = "snoozed", "snoozed it"
+    EXPECTED = "expected", "marked it as expected"
+    CLEARED = "cleared", "cleared the response"
+    REOPENED = "reopened", "reopened it"  # By Lowtide, when a snoozed finding turns urgent.
 
 
 class Finding(Owned):
@@ -38,9 +47,10 @@ class Finding(Owned):
     withdrawn = models.BooleanField(default=False)
     detected_at = models.DateTimeField(auto_now_add=True)
 
+    # The latest of each in the thread. Only findings/thread.py writes them.
     response = models.CharField(max_length=20, choices=Response, blank=True)
     snoozed_until = models.BigIntegerField(null=True)
-    note = models.TextField(max_length=2000, blank=True)
+    note = models.TextField(max_length=LONGEST_NOTE, blank=True)
     responder = models.CharField(max_length=255, blank=True)
 
     class Meta:
@@ -48,12 +58,6 @@ class Finding(Owned):
 
     def get_absolute_url(self) -> str:
         return reverse("finding", args=[self.organization.slug, self.pk])
-
-    def respond(self, response: str, days: int, note: str, responder: str) -> None:
-        """`days` is how long a snooze lasts."""
-        self.response, self.note, self.responder = response, note, responder
-        self.snoozed_until = queue.now() + days * DAY if response == Response.SNOOZED else None
-        self.save(update_fields=["response", "note", "snoozed_until", "responder"])
 
     @property
     def label(self) -> str:
@@ -66,6 +70,28 @@ class Finding(Owned):
     @property
     def muted(self) -> bool:
         return self.snoozed or self.response == Response.EXPECTED
+
+
+class ThreadEntry(Owned):
+    """One response to a finding, or one comment on it."""
+
+    finding = models.ForeignKey(Finding, models.CASCADE, related_name="thread")
+    at = models.BigIntegerField(null=True)  # Release 0.1.0 did not keep it.
+    author = models.CharField(max_length=255)  # Text, so that it outlives the account or token.
+    author_key = models.CharField(max_length=30, blank=True)  # Who may correct it.
+    action = models.CharField(max_length=20, choices=Action)
+    snoozed_until = models.BigIntegerField(null=True)
+    severity = models.CharField(max_length=10)  # The finding's, at that time.
+    text = models.TextField(blank=True)
+    edited = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["pk"]
+
+    @property
+    def user_id(self) -> int | None:
+        kind, _, pk = self.author_key.partition(" ")
+        return int(pk) if kind == "user" else None
 
 
 # A withdrawn finding is shown only for the sake of what a person said.
@@ -103,6 +129,7 @@ class ThresholdOverrides(Owned):
 class Summary(Owned):
     workload = models.OneToOneField(Workload, models.CASCADE, related_name="summary")
     measure = models.CharField(max_length=20)
+    sampled_at = models.BigIntegerField(null=True)  # The newest sample.
     replicas = models.IntegerField()  # Running at the newest sample.
     current_bytes = models.BigIntegerField()  # Of the one nearest to its limit.
     peak_bytes = models.BigIntegerField()  # In the 30 days to the newest sample.
@@ -110,6 +137,8 @@ class Summary(Owned):
     request_bytes = models.BigIntegerField(null=True)  # Likewise.
     runtime = models.CharField(max_length=20, blank=True, db_default="")
     share_percent = models.FloatField(null=True)
+    sees_restarts = models.BooleanField(db_default=False)
+    restarts = models.JSONField(null=True)  # As restarts.hourly_counts gives them, if any.
     sparkline = models.JSONField()  # Peaks of equal intervals, None where there is no sample.
     deploys = models.JSONField()  # Times, reported or inferred.
     note = models.TextField(blank=True)

@@ -9,6 +9,7 @@ from lowtide.analysis.detect import Detection
 from lowtide.analysis.model.measures import shown_measure, without_impossible
 from lowtide.analysis.summary import trend
 from lowtide.findings.models import Summary
+from lowtide.findings.restarts import hourly_counts, sees_restarts
 from lowtide.fleet.models import Workload
 from lowtide.types import History, Series
 from lowtide.units import DAY, MINUTE
@@ -42,12 +43,15 @@ def store_summary(
         defaults={
             "measure": measure,
             "runtime": document["runtime"] or "",
+            "sampled_at": end,
             "replicas": len(live),
             "current_bytes": current,
             "peak_bytes": max(int(one.values.max()) for one in peaks),
             "limit_bytes": limit,
             "request_bytes": current_allocation(history.spans).request_bytes,
             "share_percent": 100 * current / limit if limit else None,
+            "sees_restarts": sees_restarts(history),
+            "restarts": hourly_counts(history, end) or None,
             "sparkline": trend(peaks, start, end, SPARKLINE_POINTS),
             "deploys": detection.deploys,
             "note": detection.note or "",

@@ -1,6 +1,5 @@
 """The fleet's findings, and what people say of them."""
 
-from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Q
@@ -11,20 +10,15 @@ from django.views.decorators.http import require_POST
 
 from lowtide.analysis.finding import FindingKind
 from lowtide.findings.explaining import explanations, last_kill
-from lowtide.findings.models import SHOWN, WORST_FIRST, Finding, Response, needs_attention
+from lowtide.findings.models import SHOWN, WORST_FIRST, Finding, needs_attention
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation, AnnotationKind
-from lowtide.units import DAY, HOUR, MINUTE, InputError, iso
+from lowtide.units import DAY, HOUR, MINUTE, iso
 from lowtide.web.changes.tags import verdicts_on
 from lowtide.web.common.access import PageRequest, go, page
+from lowtide.web.findings import thread
 
 PAGE_SIZE = 50
-
-
-class ResponseForm(forms.Form):
-    response = forms.ChoiceField(choices=Response.choices, required=False)
-    days = forms.IntegerField(min_value=1, max_value=366, required=False)
-    note = forms.CharField(max_length=2000, required=False)
 
 
 @page()
@@ -71,19 +65,6 @@ def evidence(request: PageRequest, pk: int) -> HttpResponse:
 
 @page()
 @require_POST
-def respond(request: PageRequest, pk: int) -> HttpResponse:
-    finding = get_object_or_404(Finding.of(request.organization), pk=pk)
-    form = ResponseForm(request.POST)
-    if not form.is_valid():
-        raise InputError("Snooze for 1 to 366 days, and keep the note under 2,000 characters.")
-    response, days = form.cleaned_data["response"], form.cleaned_data["days"] or 7
-    finding.respond(response, days, form.cleaned_data["note"], request.user.email)
-    messages.success(request, f"{finding.label} on {finding.workload}: {response or 'saved'}.")
-    return go(request, "workload", finding.workload_id)
-
-
-@page()
-@require_POST
 def annotate_step(request: PageRequest, pk: int) -> HttpResponse:
     steps = Finding.of(request.organization).filter(kind=FindingKind.STEP)
     step = get_object_or_404(steps, pk=pk)
@@ -102,6 +83,6 @@ def annotate_step(request: PageRequest, pk: int) -> HttpResponse:
 urlpatterns = [
     path("findings/", findings_page, name="findings"),
     path("findings/<int:pk>/", evidence, name="finding"),
-    path("findings/<int:pk>/respond", respond, name="finding-respond"),
+    *thread.urlpatterns,
     path("findings/<int:pk>/annotate", annotate_step, name="finding-annotate"),
 ]
