@@ -1,6 +1,176 @@
+"""Keeps a workload's totals in step with its samples. Only blocks that changed are written."""
+
+from dataclasses import replace
+
+import numpy as np
+from django.db import transaction
+from numpy.typing import NDArray
+
+from lowtide.analysis.advice.usage import Usage
+from lowtide.analysis.model.lives import SHORTEST_GAP
+from lowtide.analysis.model.measures import best_measure, without_impossible
 from lowtide.fleet.models import Workload
-from lowtide.types import History
+from lowtide.reclaim.advising import stored_advice
+from lowtide.store.reading import Window, daily_peaks
+from lowtide.totals.blocks import COLUMNS, FINEST, FINEST_KEPT, LENGTH, STEPS, Means, Packed
+from lowtide.totals.models import Block, Latest
+from lowtide.totals.readings import Readings, of_rollups, of_samples
+from lowtide.totals.summing import NO_GAPS, add_up, mean_between, outages
+from lowtide.types import CAP_MEASURES, JOB_KINDS, History, Ints, Metric, Series
+from lowtide.units import DAY, HOUR, LAST_TIME
+
+LONGEST = 1000 * DAY  # So that one sample dated 1970 costs nothing.
 
 
+@transaction.atomic
 def store_totals(workload: Workload, history: History) -> None:
-    pass
+    """Days whose raw samples have expired keep their totals, or get them from their rollups."""
+    workload.lock()
+    history = without_impossible(history)
+    measure = best_measure(history, CAP_MEASURES) or _expired_measure(workload)
+    series = _levels(history, measure) if measure else []
+    days = _rollup_days(workload, [measure] if measure else [])
+    if not measure or not (series or len(days)):
+        return _forget(workload)
+    latest = Latest.of(workload.organization_id).filter(workload=workload).first()
+    raw, interval = of_samples(history, series) if series else (None, None)
+    first_samples = _first_of_each_day(series)
+    expired = np.setdiff1d(days, first_samples - first_samples % DAY)
+    parts = [raw] if raw else []
+    if len(expired) and not latest:
+        parts += _from_rollups(workload, history, measure, expired, interval)
+    if not parts:
+        return expire_totals(workload)
+
+    readings = _joined(parts)
+    since, until = int(readings.start.min()), int(readings.end.max())
+    if latest and len(expired):
+        since = min(since, max(latest.since, int(expired[0])))
+        until = max(until, min(latest.until, int(expired[-1]) + DAY))
+    since = max(since, until - LONGEST)
+    gaps, is_job = outages(readings), workload.kind in JOB_KINDS
+    if len(gaps[0]) and (is_job or (series and Usage("", measure, series).is_intermittent)):
+        gaps = NO_GAPS  # Nothing ran then.
+    stored = _stored(workload)
+    hourly = add_up(readings, gaps, Means.empty(HOUR, since, until))
+    if latest and len(expired):
+        earlier = Means.empty(HOUR, since, until)
+        earlier.fill((start, packed) for (step, start), packed in stored.items() if step == HOUR)
+        kept = _is_settled(hourly.times, expired, first_samples)
+        hourly.values[:, kept] = earlier.values[:, kept]
+    recent = add_up(readings, gaps, Means.empty(FINEST, max(since, until - FINEST_KEPT), until))
+    _write(workload, stored, [recent, hourly, *(hourly.every(step) for step in STEPS[2:])])
+
+    # A job may have only just started, or ended, so its last moment says little.
+    end = int(readings.end.max())
+    used, requested, unrequested, replicas = mean_between(
+        readings, end - (HOUR if is_job else 1), end
+    )
+    advice = stored_advice(workload)
+    reserved = advice.reserved_bytes * (advice.average_replicas or replicas) if advice else 0
+    sizes = {"used": used, "requested": requested, "unrequested": unrequested, "reserved": reserved}
+    Latest(
+        pk=latest.pk if latest else None,
+        organization_id=workload.organization_id,
+        workload=workload,
+        since=since,
+        until=until,
+        interval=min(interval or HOUR, LONGEST),
+        replicas=replicas,
+        **{name: round(size) for name, size in sizes.items()},
+    ).save()
+    return None
+
+
+@transaction.atomic
+def expire_totals(workload: Workload) -> None:
+    """Totals last as long as the rollups of their days."""
+    workload.lock()
+    if not len(days := _rollup_days(workload, list(CAP_MEASURES))):
+        _forget(workload)
+        return
+    first, blocks = int(days[0]), Block.of(workload.organization_id).filter(workload=workload)
+    for step in STEPS:
+        blocks.filter(step=step, start__lte=first - step * LENGTH).delete()
+    Latest.of(workload.organization_id).filter(workload=workload, since__lt=first).update(
+        since=first
+    )
+
+
+def _forget(workload: Workload) -> None:
+    Block.of(workload.organization_id).filter(workload=workload).delete()
+    Latest.of(workload.organization_id).filter(workload=workload).delete()
+
+
+def _levels(history: History, measure: Metric) -> list[Series]:
+    """A zero is a missing reading."""
+    found = [
+        one
+        if one.values.all()
+        else replace(one, times=one.times[one.values > 0], values=one.values[one.values > 0])
+        for one in history.levels(measure).values()
+    ]
+    return [one for one in found if len(one.times)]
+
+
+def _expired_measure(workload: Workload) -> Metric | None:
+    kept = Window(workload).metrics()
+    return next((measure for measure in CAP_MEASURES if measure in kept), None)
+
+
+def _rollup_days(workload: Workload, measures: list[Metric]) -> Ints:
+    days = [day for one in measures for day, peak in daily_peaks(workload, one, LAST_TIME) if peak]
+    return np.unique(np.array(days, np.int64))
+
+
+def _first_of_each_day(series: list[Series]) -> Ints:
+    times = np.concatenate([np.empty(0, np.int64), *(one.times for one in series)])
+    days = times // DAY
+    times = np.sort(times[np.diff(days, prepend=-1) != 0])
+    return times[np.diff(times // DAY, prepend=-1) != 0]
+
+
+def _is_settled(hours: Ints, expired: Ints, first_samples: Ints) -> NDArray[np.bool_]:
+    """The hours of expired days, and those after them into which their last samples reached."""
+    last_expired = np.append(-1, expired)[expired.searchsorted(hours, side="right")]
+    last_raw = np.append(-1, first_samples)[first_samples.searchsorted(hours - SHORTEST_GAP)]
+    return np.asarray(last_expired > last_raw)
+
+
+def _from_rollups(
+    workload: Workload, history: History, measure: Metric, days: Ints, interval: int | None
+) -> list[Readings]:
+    hourly = Window(workload, int(days[0]), int(days[-1]) + DAY - 1).buckets(measure, HOUR)
+    hourly = hourly.where(np.isin(hourly.times - hourly.times % DAY, days) & (hourly.total > 0))
+    return [of_rollups(history, hourly, interval)] if len(hourly.times) else []
+
+
+def _joined(parts: list[Readings]) -> Readings:
+    if len(parts) == 1:
+        return parts[0]
+    raw, old = parts
+    old = old._replace(replica=old.replica + raw.replica.max() + 1)
+    return Readings(*map(np.concatenate, zip(raw, old, strict=True)))
+
+
+def _stored(workload: Workload) -> dict[tuple[int, int], Packed]:
+    blocks = Block.of(workload.organization_id).filter(workload=workload)
+    rows = blocks.values_list("step", "start", *COLUMNS)
+    return {(step, start): tuple(map(bytes, packed)) for step, start, *packed in rows}
+
+
+def _write(workload: Workload, stored: dict[tuple[int, int], Packed], tiers: list[Means]) -> None:
+    wanted = {(one.step, start): packed for one in tiers for start, packed in one.blocks()}
+    own = {"organization_id": workload.organization_id, "workload_id": workload.pk}
+    blocks = Block.of(workload.organization_id)
+    for step, start in stored.keys() - wanted.keys():
+        blocks.filter(workload=workload, step=step, start=start).delete()
+    changed = [
+        Block(**own, step=step, start=start, **dict(zip(COLUMNS, packed, strict=True)))
+        for (step, start), packed in wanted.items()
+        if stored.get((step, start)) != packed
+    ]
+    key = ["organization", "step", "start", "workload"]
+    blocks.bulk_create(
+        changed, 100, update_conflicts=True, unique_fields=key, update_fields=COLUMNS
+    )

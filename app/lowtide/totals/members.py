@@ -1,0 +1,133 @@
+"""The workloads that a total is made of, and how each stands at the total's right edge."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from django.db.models import QuerySet
+from numpy.typing import NDArray
+
+from lowtide.accounts.models import Organization
+from lowtide.fleet.models import POLLED_KINDS, STALE_SECONDS, Alias, Source, SourceKind, Workload
+from lowtide.ingest.intake import SLOWEST_ROUND
+from lowtide.jobs.models import Job, JobKind
+from lowtide.totals.blocks import COLUMNS, UNSEEN, USED
+from lowtide.totals.models import Latest
+from lowtide.types import JOB_KINDS, Floats, Ints, WorkloadKey
+
+GROUPINGS = {
+    "team": "team",
+    "namespace": "namespace",
+    "cluster": "scope",
+    "runtime": "summary__runtime",
+}
+LONGEST_WAIT = 3 * SLOWEST_ROUND  # For a refresh, with workers that have fallen behind.
+_NUMBERS = ("since", "until", "interval", "reserved", *COLUMNS[:UNSEEN])
+
+Flags = NDArray[np.bool_]
+
+
+class Member(NamedTuple):
+    pk: int
+    key: WorkloadKey
+    retired: bool
+    group: str
+
+
+@dataclass(frozen=True)
+class Members:
+    """Each array has a value for each of `workloads`, which are in order of id."""
+
+    organization: Organization
+    chosen: QuerySet[Workload]
+    workloads: list[Member]
+    left_out: list[Member]  # Their memory is counted in others.
+    since: Ints
+    until: Ints
+    interval: Ints
+    reserved: Ints
+    last: Floats  # A row for each of COLUMNS but the last.
+
+    @classmethod
+    def of(
+        cls, organization: Organization, chosen: QuerySet[Workload], by: str | None = None
+    ) -> "Members":
+        """Those of `chosen` that have totals."""
+        described = (*WorkloadKey._fields, "retired", GROUPINGS.get(by or "", "name"))
+        rows = Latest.of(organization).filter(workload__in=chosen.values("pk")).order_by("workload")
+        read = list(rows.values_list("workload", *(f"workload__{x}" for x in described), *_NUMBERS))
+        every = [Member(row[0], WorkloadKey(*row[1:6]), row[6], row[7] or "") for row in read]
+        twice = _counted_twice(every)
+        kept = [row[8:] for row in read if row[0] not in twice]
+        numbers = np.array(kept, float).reshape(-1, len(_NUMBERS)).T
+        since, until, interval, reserved = numbers[:4].astype(np.int64)
+        workloads = [one for one in every if one.pk not in twice]
+        left_out = [one for one in every if one.pk in twice]
+        return cls(
+            organization, chosen, workloads, left_out, since, until, interval, reserved, numbers[4:]
+        )
+
+    @cached_property
+    def ids(self) -> Ints:
+        return np.array([one.pk for one in self.workloads], np.int64)
+
+    @cached_property
+    def edge(self) -> int:
+        return int(self.until.max())
+
+    @cached_property
+    def is_job(self) -> Flags:
+        return np.array([one.key.kind in JOB_KINDS for one in self.workloads])
+
+    @cached_property
+    def counted_from(self) -> Ints:
+        """When collection began or, for one that came with the first few polls, when it did."""
+        first = self.since.min()
+        return np.where(~self.is_job & (self.since - first <= STALE_SECONDS), self.since, first)
+
+    @cached_property
+    def is_running(self) -> Flags:
+        """At the edge: its samples are no older than usual, or newer ones await their refresh."""
+        waiting = Job.of(self.organization).filter(kind=JobKind.DETECT)
+        is_waiting = np.isin(self.ids, list(waiting.values_list("subject_id", flat=True)))
+        behind, usual = self.edge - self.until, 1.5 * self.interval
+        patience = np.where(self.is_job, usual, np.maximum(usual, STALE_SECONDS))
+        return np.asarray((behind <= patience) | (is_waiting & (behind <= LONGEST_WAIT)))
+
+    @cached_property
+    def is_unseen(self) -> Flags:
+        """At the edge: its source fell silent when it did, so it may well be running."""
+        silent = Source.of(self.organization).filter(
+            kind__in=[*POLLED_KINDS, SourceKind.PUSH],
+            deleted=False,
+            newest_sample__lt=self.edge - STALE_SECONDS,
+        )
+        heard = dict(silent.values_list("pk", "newest_sample"))
+        aliases = Alias.of(self.organization).filter(source__in=heard, workload__retired=False)
+        ends = {pk: heard[source] for pk, source in aliases.values_list("workload", "source")}
+        source_end = np.array([ends.get(one.pk, 0) for one in self.workloads])
+        with_source = np.abs(source_end - self.until) <= np.maximum(STALE_SECONDS, self.interval)
+        return np.asarray(with_source & ~self.is_running & ~self.is_job)
+
+    @cached_property
+    def now(self) -> Floats:
+        """A row for each of COLUMNS. It also stands for the time from `until` to the edge."""
+        return np.vstack([self.last * self.is_running, self.last[USED] * self.is_unseen])
+
+
+def _counted_twice(members: list[Member]) -> set[int]:
+    """Hosts beside the containers of their scope, and processes beside a host that counts."""
+    machines = [one for one in members if one.key.kind in ("Host", "Process")]
+    if not machines:
+        return set()
+    live = [one.key for one in members if not one.retired]
+    has_containers = {key.scope for key in live if key.kind not in ("Host", "Process")}
+    hosts = [key for key in live if key.kind == "Host" and key.scope not in has_containers]
+    # The agent takes its host's name as the scope.
+    has_host = {key.scope for key in hosts} | {key.name for key in hosts}
+    return {
+        one.pk
+        for one in machines
+        if one.key.scope in (has_containers if one.key.kind == "Host" else has_host)
+    }

@@ -1,0 +1,98 @@
+"""Turns samples into stretches of time, so that sums do not depend on when each was scraped."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval
+from lowtide.store.buckets import Buckets
+from lowtide.types import JOB_KINDS, History, Ints, Series, Span
+from lowtide.units import HOUR, MINUTE
+
+ONE_SIZE_KINDS = ("ContainerApp", "Dyno")  # What is allocated is both request and limit.
+_NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
+
+
+class Readings(NamedTuple):
+    """Each holds from `start` to just before `end`. They are in order of replica and time."""
+
+    replica: Ints
+    start: Ints
+    end: Ints
+    used: Ints
+    requested: Ints  # 0 where there is none, or it is unknown.
+
+
+def usual_interval(series: list[Series], kind: str) -> int:
+    if kind in JOB_KINDS or any(len(one.times) > 1 for one in series):
+        return max(sampling_interval(series), 1)
+    # Samples so far apart that each is of another replica.
+    apart = np.diff(np.unique(np.concatenate([one.times for one in series])))
+    return int(np.median(apart[apart >= MINUTE])) if (apart >= MINUTE).any() else MINUTE
+
+
+def of_samples(history: History, series: list[Series]) -> tuple[Readings, int]:
+    """Each holds until the next, or before a gap for one interval. Also the newest interval."""
+    replica = np.repeat(np.arange(len(series)), [len(one.times) for one in series])
+    times = np.concatenate([one.times for one in series])
+    is_last = np.diff(replica, append=-1) != 0
+    apart = np.where(is_last, 0, np.diff(times, append=0))
+    # The interval is that of the samples around, since an hourly import may precede live polls.
+    doubtful = np.flatnonzero(is_last | (apart > SHORTEST_GAP))
+    around = np.clip(doubtful[:, None] + _NEIGHBOURS, 0, len(times) - 1)
+    is_own = (replica[around] == replica[doubtful, None]) & (around != doubtful[:, None])
+    nearby = np.sort(np.where(is_own, apart[around], 0), axis=1)
+    count = (nearby > 0).sum(axis=1)
+    median = nearby[np.arange(len(doubtful)), -1 - count // 2]
+    interval = np.where(count > 1, median, usual_interval(series, history.key.kind))
+    is_gap = is_last[doubtful] | (apart[doubtful] > 3 * interval)
+    apart[doubtful[is_gap]] = interval[is_gap]
+    newest = int(apart[times.argmax()])
+    start, end = times.copy(), times + apart
+    until = int(times.max()) + min(newest, MINUTE)
+    if history.key.kind not in JOB_KINDS:
+        # Replicas are scraped in turn, so all of the first and the last round reach the edge.
+        # So does one that missed the last, unless another has taken its place.
+        is_first, behind = np.roll(is_last, 1), times.max() - times
+        may_run = (behind <= max(1.5 * newest, MINUTE)) & (times >= times[is_first].max())
+        end[is_last & ((behind < newest) | may_run)] = until
+        start[is_first & (times < times.min() + min(newest, MINUTE))] = times.min()
+    used = np.concatenate([one.values for one in series])
+    requested = _requests(history, [one.replica for one in series], replica, times)
+    return Readings(replica, start, np.minimum(end, until), used, requested), newest
+
+
+def of_rollups(history: History, hourly: Buckets, interval: int | None) -> Readings:
+    """For days whose samples have expired. A replica's first and last hours count in part."""
+    hourly = hourly.where(hourly.total > 0)
+    apart = np.diff(hourly.cells, append=0)
+    if interval is None:
+        own = apart[np.diff(hourly.replica, append=-1) == 0]
+        usual = int(np.median(own)) if len(own) else HOUR
+        is_job = history.key.kind in JOB_KINDS
+        interval = MINUTE if is_job else usual // int(hourly.count.max(initial=1))
+    goes_on = apart == HOUR
+    went_before = np.roll(goes_on, 1)
+    seconds = np.minimum(hourly.count * interval, max(HOUR, interval))
+    seconds = np.where(goes_on & went_before, HOUR, seconds)
+    seconds = np.where(apart > 0, np.minimum(seconds, apart), seconds)
+    start = np.where(goes_on, hourly.times + HOUR - seconds, hourly.times)
+    requested = _requests(history, hourly.names, hourly.replica, hourly.times + HOUR - 1)
+    return Readings(hourly.replica, start, start + seconds, hourly.total // hourly.count, requested)
+
+
+def _requests(history: History, names: list[str], replica: Ints, times: Ints) -> Ints:
+    def request(span: Span) -> int:
+        has_one_size = history.key.kind in ONE_SIZE_KINDS
+        return span.request_bytes or (has_one_size and span.limit_bytes) or 0
+
+    by_replica, cells, sizes = history.spans_by_replica(), [], []
+    for index, name in enumerate(names):
+        spans = by_replica.get(name, [])
+        starts = [span.start for span in spans]
+        if spans:  # A new pod's sizes are often scraped a little after its memory.
+            starts[0] = max(starts[0] - SHORTEST_GAP, 0)
+        cells += [(index << 33) + start for start in (0, *starts)]
+        sizes += [0, *map(request, spans)]
+    found = np.searchsorted(cells, (replica << 33) + times, side="right") - 1
+    return np.array(sizes, np.int64)[found]
