@@ -20,9 +20,11 @@ from lowtide.api.scopes import Scope
 from lowtide.fleet.models import Source, SourceKind
 from lowtide.ingest.intake import receive, source_named
 from lowtide.jobs import queue
+from lowtide.sources.exits import exit_event
 from lowtide.store.merging import merge_spans
 from lowtide.store.replicas import replicas_seen_since
 from lowtide.types import (
+    Event,
     History,
     Metric,
     Platform,
@@ -63,6 +65,15 @@ class PushedSeries(Input):
     """One for each time."""
 
 
+class PushedExit(Input):
+    """A kill or a crash. Sending it again is harmless."""
+
+    at: Time
+    reason: Name = ""
+    """`OOMKilled`, `Evicted` or `ProbeFailure`. With any other, the exit code decides."""
+    exit_code: Annotated[int, Field(ge=-(2**31), lt=2**32, strict=True)] | None = None
+
+
 class PushedReplica(Input):
     """One run of a replica. After a restart or a resize, list the replica again."""
 
@@ -75,7 +86,10 @@ class PushedReplica(Input):
     request_bytes: Value | None = None
     release: Name | None = None
     """Such as an image tag. A canary can be chosen by it."""
+    node: Name | None = None
+    """The machine that it runs on."""
     series: list[PushedSeries] = Field(fail_fast=True)
+    exits: list[PushedExit] = Field(default=[], fail_fast=True)
 
 
 class PushedWorkload(Input):
@@ -145,10 +159,11 @@ def push_samples(request: ApiRequest, body: Batch) -> HttpResponse:
 
 def _history(key: WorkloadKey, parts: list[PushedWorkload]) -> History:
     pieces: defaultdict[tuple[str, Metric, Stat], list[PushedSeries]] = defaultdict(list)
-    spans = []
+    spans, events = [], []
     for replica in (replica for part in parts for replica in part.replicas):
         try:
             spans += _spans(replica)
+            events += _events(replica)
         except InputError as error:
             raise InputError(f"{key.name}, replica {replica.name!r}: {error}") from None
         for one in replica.series:
@@ -169,7 +184,7 @@ def _history(key: WorkloadKey, parts: list[PushedWorkload]) -> History:
         allocator=last.allocator,
         runtime=last.runtime,
     )
-    return History(key, series, merge_spans(spans), profile=profile)
+    return History(key, series, merge_spans(spans), events, profile=profile)
 
 
 def _spans(replica: PushedReplica) -> list[Span]:
@@ -180,22 +195,32 @@ def _spans(replica: PushedReplica) -> list[Span]:
     if not (filled := [one.times for one in replica.series if one.times]):
         return []
     first, last = min(map(min, filled)), max(map(max, filled))
-    if last > queue.now() + MOST_AHEAD:
-        raise InputError(f"{iso(last)} is in the future. Check the clock and the time zone.")
-    earliest = first if replica.started_at is None else min(first, replica.started_at)
-    if earliest < EARLIEST:
-        raise InputError(f"{iso(earliest)} is before the year 2000. Check the clock.")
+    _check_times(first if replica.started_at is None else min(first, replica.started_at), last)
     if (replica.started_at or 0) > first + START_SLACK:
         raise InputError("started_at is after its first sample. After a restart, list it again.")
     sizes = (replica.limit_bytes, replica.request_bytes)
     limit, request = (None if size is None else round(size) for size in sizes)
-    said = (limit, request, None, replica.started_at, replica.release)
+    said = (limit, request, None, replica.started_at, replica.release, replica.node or None)
     return [Span(replica.name, first, last, *said)] if set(said) != {None} else []
+
+
+def _events(replica: PushedReplica) -> list[Event]:
+    for one in replica.exits:
+        _check_times(one.at, one.at)
+    return [exit_event(one.at, replica.name, one.reason, one.exit_code) for one in replica.exits]
+
+
+def _check_times(first: int, last: int) -> None:
+    if last > queue.now() + MOST_AHEAD:
+        raise InputError(f"{iso(last)} is in the future. Check the clock and the time zone.")
+    if first < EARLIEST:
+        raise InputError(f"{iso(first)} is before the year 2000. Check the clock.")
 
 
 def _check_size(batch: Batch) -> None:
     replicas = [replica for workload in batch.workloads for replica in workload.replicas]
     samples = sum(len(one.times) for replica in replicas for one in replica.series)
+    samples += sum(len(replica.exits) for replica in replicas)
     if samples > MAX_SAMPLES or max(len(batch.workloads), len(replicas)) > MAX_BATCH_REPLICAS:
         most = f"{MAX_SAMPLES:,} samples of {MAX_BATCH_REPLICAS:,} replicas"
         raise ApiError(413, f"A batch can hold {most}. Send it in parts.")

@@ -9,13 +9,17 @@ from lowtide.analysis.finding import FindingKind
 from lowtide.findings.models import Finding
 from lowtide.fleet.annotations import annotations_of, annotations_on
 from lowtide.fleet.models import CHANGE_KINDS, Annotation
-from lowtide.ingest.incidents import INCIDENT_NOUNS
 from lowtide.store.reading import Window
-from lowtide.types import Event
+from lowtide.types import KILL_KINDS, Event, EventKind
 from lowtide.units import HOUR
 
 NEAR_SECONDS = HOUR  # A rollout takes a while, and people annotate from memory.
 _LIKELIEST_FIRST = ["allocator", "config", "deploy", "incident", "note"]
+_NOUNS = {
+    EventKind.OOM_KILL: "OOM kill",
+    EventKind.HEAP_FULL: "out-of-heap exit",
+    EventKind.PROBE_KILL: "failed probe",
+}
 
 
 class Kill(NamedTuple):
@@ -28,11 +32,11 @@ def last_kill(finding: Finding) -> Kill | None:
     if finding.kind != FindingKind.KILLS:
         return None
     events = Window(finding.workload, finding.start, finding.end).events()
-    if not (kills := [event for event in events if event.kind in INCIDENT_NOUNS] or events):
+    if not (kills := [event for event in events if event.kind in KILL_KINDS] or events):
         return None
     event = kills[-1]
     changes = annotations_on(finding.workload).filter(kind__in=CHANGE_KINDS, start__lte=event.at)
-    return Kill(event, INCIDENT_NOUNS.get(event.kind, event.kind), changes.last())
+    return Kill(event, _NOUNS.get(event.kind, event.kind), changes.last())
 
 
 def explanations(findings: Iterable[Finding]) -> dict[int, Annotation]:

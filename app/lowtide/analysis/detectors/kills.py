@@ -1,52 +1,75 @@
-"""`kills`: OOM kills, other kills, memory evictions and crash loops, as a source reports them."""
+"""`kills`: OOM kills, other kills, evictions and crash loops, as a source reports them."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from lowtide.analysis.finding import Finding, FindingKind, Severity
-from lowtide.analysis.robust import runs
 from lowtide.analysis.thresholds import Thresholds
-from lowtide.types import Event, EventKind, Metric
-from lowtide.units import DAY, HOUR, format_duration, plural
+from lowtide.types import KILL_KINDS, LOW_ON_MEMORY, Event, EventKind, Metric, Span
+from lowtide.units import DAY, HOUR, WEEK, capitalized, format_duration, plural
 
-QUIET_TIME = 2 * DAY  # This long without a kill ends a finding.
-NOUNS = {
-    EventKind.OOM_KILL: "OOM kill",
-    EventKind.HEAP_FULL: "out-of-memory exit",
-    EventKind.EVICTION: "memory eviction",
-    EventKind.PROBE_KILL: "probe kill",
-    EventKind.KILL: "unexplained kill",
+QUIET_TIME = 2 * DAY  # This long without a kill ends a finding, unless its kills recur.
+RECURS_WITHIN = WEEK + DAY  # A kill this soon after the last is the same trouble: a weekly job.
+CADENCE_MEMORY = 3 * WEEK  # Older pauses say little about when the next kill is due.
+LONGEST_QUIET_TIME = 15 * DAY  # Two weekly kills have failed to come.
+_PHRASES = {
+    EventKind.OOM_KILL: "OOMKilled",
+    EventKind.HEAP_FULL: "out of heap",
+    EventKind.EVICTION: "Evicted",
+    EventKind.PROBE_KILL: "killed after a failed probe",
+    EventKind.KILL: "killed (exit 137)",
 }
+
+
+@dataclass
+class _Episode:
+    events: list[Event]
+    pauses: list[tuple[int, int]] = field(default_factory=list)  # The end and length of long ones.
+
+    @property
+    def quiet_time(self) -> int:
+        """Twice its longest recent pause, so that one late kill does not end it."""
+        since = self.events[-1].at - CADENCE_MEMORY
+        recent = self.pauses[bisect_left(self.pauses, (since, 0)) :]
+        return min(max([QUIET_TIME, *(2 * pause for _, pause in recent)]), LONGEST_QUIET_TIME)
 
 
 def kill_events(events: list[Event]) -> list[Event]:
     """Each kill once, oldest first."""
-    return [event for event in _distinct(events) if event.kind in NOUNS]
+    return [event for event in _distinct(events) if event.kind in KILL_KINDS]
 
 
 def find_kills(
-    events: list[Event], thresholds: Thresholds, measure: Metric, ends: int, fixes: list[int]
+    events: list[Event],
+    thresholds: Thresholds,
+    measure: Metric,
+    ends: int,
+    fixes: list[int],
+    spans: Sequence[Span] = (),
 ) -> list[Finding]:
-    """A finding for each spell. A step down, at one of `fixes`, begins a new one."""
-    counted = sorted(kill_events(events) + _crash_loops(events, thresholds.crash_loop_restarts))
-    times = np.array([event.at for event in counted], dtype=np.int64)
-    apart = times + np.searchsorted(fixes, times) * (QUIET_TIME + 1)
-    return [
-        _describe(counted[spell], measure, spell.stop == len(counted), ends)
-        for spell in runs(apart, QUIET_TIME)
-    ]
+    """A finding for each episode. A step down, at one of `fixes`, begins a new one.
+
+    After a step down or a raise, the next kill is no longer waited for.
+    """
+    counted = sorted(kill_events(events) + crash_loops(events, thresholds.crash_loop_restarts))
+    episodes = _episodes(counted, sorted(fixes))
+    findings = []
+    for episode in episodes:
+        last = episode.events[-1]
+        is_open = episode is episodes[-1] and ends - last.at <= episode.quiet_time
+        if is_open and ends - last.at > QUIET_TIME:
+            is_open = max(fixes, default=0) < last.at and not _was_raised(last, spans)
+        findings.append(_describe(episode, measure, is_open))
+    return findings
 
 
-def _distinct(events: list[Event]) -> list[Event]:
-    return sorted({event._replace(detail="") for event in events})
-
-
-def _crash_loops(events: list[Event], restarts: int) -> list[Event]:
+def crash_loops(events: list[Event], restarts: int) -> list[Event]:
     """The crashes and restarts that came `restarts` to the hour for their replica."""
     by_replica = defaultdict(list)
     for event in _distinct(events):
-        if event.kind not in NOUNS:
+        if event.kind not in KILL_KINDS:
             by_replica[event.replica].append(event)
     looping = set()
     for own in by_replica.values():
@@ -56,18 +79,58 @@ def _crash_loops(events: list[Event], restarts: int) -> list[Event]:
     return list(looping)
 
 
-def _describe(events: list[Event], measure: Metric, is_last: bool, ends: int) -> Finding:
+def _distinct(events: list[Event]) -> list[Event]:
+    return sorted({event[:3]: event for event in sorted(events)}.values())
+
+
+def _episodes(events: list[Event], fixes: list[int]) -> list[_Episode]:
+    episodes = [_Episode([event]) for event in events[:1]]
+    for event in events[1:]:
+        episode = episodes[-1]
+        last = episode.events[-1].at
+        is_fixed = bisect_left(fixes, last) != bisect_left(fixes, event.at)
+        if is_fixed or event.at - last > max(RECURS_WITHIN, episode.quiet_time):
+            episodes.append(_Episode([event]))
+            continue
+        episode.events.append(event)
+        if event.at - last > QUIET_TIME // 2:
+            episode.pauses.append((event.at, event.at - last))
+    return episodes
+
+
+def _was_raised(kill: Event, spans: Sequence[Span]) -> bool:
+    """Whether it now has more of what it lacked: request for an eviction, or else limit."""
+    own = [span for span in spans if span.replica == kill.replica and span.start < kill.at]
+    if not own:
+        return False
+    then, now = max(own, key=lambda span: span.start), max(spans, key=lambda span: span.end)
+    if kill.kind is EventKind.EVICTION:
+        return then.request_bytes is not None and (now.request_bytes or 0) > then.request_bytes
+    if not then.limit_bytes or now.limit_bytes is None:
+        return False
+    return not 0 < now.limit_bytes <= then.limit_bytes
+
+
+def _describe(episode: _Episode, measure: Metric, is_open: bool) -> Finding:
+    events = episode.events
     start, end = events[0].at, events[-1].at
     counts = Counter(event.kind for event in events)
-    parts = [plural(counts[kind], noun) for kind, noun in NOUNS.items() if counts[kind]]
+    parts = [
+        f"{phrase} {'once' if counts[kind] == 1 else plural(counts[kind], 'time')}"
+        for kind, phrase in _PHRASES.items()
+        if counts[kind]
+    ]
     if looping := counts[EventKind.CRASH] + counts[EventKind.RESTART]:
-        parts.append(f"{plural(looping, 'restart')} in a crash loop")
+        parts.append(f"in CrashLoopBackOff with {plural(looping, 'restart')}")
     sentence = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
     if end > start:
         sentence += f" over {format_duration(end - start)}"
     is_confirmed = counts[EventKind.OOM_KILL] + counts[EventKind.HEAP_FULL]
     if not is_confirmed and counts[EventKind.KILL] + counts[EventKind.PROBE_KILL]:
         sentence += "; no OOM is confirmed"
+    if is_open and episode.quiet_time > QUIET_TIME + DAY // 2:
+        sentence += f". It recurs, so it takes {format_duration(episode.quiet_time)} without one"
+        sentence += ", or a fix, to resolve"
     return Finding(
         kind=FindingKind.KILLS,
         start=start,
@@ -76,9 +139,9 @@ def _describe(events: list[Event], measure: Metric, is_last: bool, ends: int) ->
         delta_bytes=None,
         measure=measure,
         severity=Severity.URGENT,
-        ongoing=is_last and ends - end <= QUIET_TIME,
-        sentence=f"{sentence}.",
-        next_step=_next_step(counts),
+        ongoing=is_open,
+        sentence=f"{capitalized(sentence)}.",
+        next_step=_next_step(events, counts),
         evidence={
             "count": len(events),
             "replicas": len({event.replica for event in events}),
@@ -87,13 +150,15 @@ def _describe(events: list[Event], measure: Metric, is_last: bool, ends: int) ->
     )
 
 
-def _next_step(counts: Counter[EventKind]) -> str:
+def _next_step(events: list[Event], counts: Counter[EventKind]) -> str:
     if counts[EventKind.OOM_KILL]:
         return "Raise the limit to stop the kills, then find what takes the memory."
     if counts[EventKind.HEAP_FULL]:
         return "Its heap was full: raise the heap with the limit, then find what fills it."
-    if counts[EventKind.EVICTION]:
+    if any(event.detail == LOW_ON_MEMORY for event in events):
         return "Raise the request to what it really uses, so that its node keeps room for it."
+    if counts[EventKind.EVICTION]:
+        return "Read the pod's status for what ran short. If it was memory, raise the request."
     if counts[EventKind.PROBE_KILL]:
         return "Check CPU throttling and the probe's timeout, and how near memory was to the limit."
     return "Read the logs of the stopped container; the cause may not be memory."

@@ -99,7 +99,7 @@ def _parse(at: int, replica: str, text: str) -> _Row | None:
         return None
     container, code, reason = ended.groups()
     if reason == "OOMKilled":
-        kind, how = EventKind.OOM_KILL, "ran out of memory"
+        kind, how = EventKind.OOM_KILL, "ran out of memory" + f" (exit code {code})" * bool(code)
     elif reason == "ProbeFailure":
         kind, how = EventKind.PROBE_KILL, "failed a probe"
     elif reason not in (None, "", "ProcessExited", "Error") or code in ("", "0", "143"):

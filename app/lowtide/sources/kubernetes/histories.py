@@ -117,7 +117,8 @@ def _add_replica(history: History, poll: Poll, pod: Pod, container: Container) -
         seen += [life.finished_at] if life.finished_at else []
         end = min(max(seen, default=max(poll.at, life.started_at or 0)), latest)
         start = min([*seen, end])
-        history.spans.append(Span(replica, start, end, *sizes, life.started_at, release.key))
+        said = (*sizes, life.started_at, release.key, pod.spec.node_name or None)
+        history.spans.append(Span(replica, start, end, *said))
         latest = start - 1  # A restart can take less than a second.
 
 

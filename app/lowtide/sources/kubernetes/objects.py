@@ -139,6 +139,7 @@ class Condition(Model):
 class PodSpec(Model):
     containers: list[Container]
     init_containers: list[Container] = []
+    node_name: str | None = None
     resources: Resources = Resources()
 
     @property

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from lowtide.sources.exits import SIGKILL_EXIT, SIGTERM_EXIT
 from lowtide.sources.kubernetes.objects import ClusterEvent, Container, Life, Pod
-from lowtide.types import Event, EventKind
+from lowtide.types import LOW_ON_MEMORY, Event, EventKind
 from lowtide.units import MINUTE
 
 EVENT_SECONDS = 45 * MINUTE  # Safely less than the hour for which clusters keep events.
-SIGKILL_EXIT, SIGTERM_EXIT = 137, 143
 
 _PROBE_KILL = re.compile(r"Container (\S+) failed (liveness|startup) probe")
 
@@ -107,4 +107,4 @@ def _evictions(pod: Pod, container: Container) -> list[Event]:
     at = life and (life.finished_at or _disrupted_at(pod))
     if not at or (named and container.name not in named):
         return []
-    return [Event(at, EventKind.EVICTION, pod.metadata.name, "The node was low on memory")]
+    return [Event(at, EventKind.EVICTION, pod.metadata.name, LOW_ON_MEMORY)]

@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass
 from itertools import pairwise
 
+from lowtide.sources.exits import exit_event
 from lowtide.sources.prometheus.replicas import Changes, labelled, points, value_at
 from lowtide.sources.prometheus.rows import Row
 from lowtide.sources.prometheus.shards import LOOK_AHEAD, LOOK_BACK
 from lowtide.types import Event, EventKind
 from lowtide.units import MINUTE
 
-SIGKILL_EXIT, SIGTERM_EXIT = 137, 143
 BACK_OFF = 6 * MINUTE  # The kubelet waits up to five minutes before it restarts a container.
 
 
@@ -37,16 +37,26 @@ def rises(counters: list[Row]) -> list[int]:
 def terminations(status: Status, replica: str) -> list[Event]:
     reasons, codes = labelled(status.last_reason, "reason"), points(status.last_exit_code)
     events = [
-        _event(at, replica, value_at(reasons, seen) or "", value_at(codes, seen))
+        exit_event(at, replica, value_at(reasons, seen) or "", value_at(codes, seen))
         for seen, at in _restarts(status)
     ]
     failures = [(seen, "Failed") for seen in status.failed_at if seen >= (status.created_at or 0)]
     for seen, reason in (labelled(status.final_reason, "reason") or failures)[:1]:
-        event = _event(seen - MINUTE, replica, reason, None)
+        event = exit_event(seen - MINUTE, replica, reason, None)
         restarted = any(-LOOK_AHEAD <= other.at - event.at <= BACK_OFF for other in events)
         if event.kind is not EventKind.RESTART and _was_running(status, seen) and not restarted:
             events.append(event)
     return events
+
+
+def apart_from_evictions(events: list[Event], evicted_at: list[int]) -> list[Event]:
+    """An eviction stops every container of its pod, which is no kill or crash of theirs."""
+    return [
+        event
+        for event in events
+        if event.kind is EventKind.OOM_KILL
+        or not any(abs(event.at - at) <= LOOK_AHEAD for at in evicted_at)
+    ]
 
 
 def counted_kills(counters: list[Row], replica: str) -> list[Event]:
@@ -85,18 +95,3 @@ def _was_running(status: Status, seen: int) -> bool:
     """Otherwise it ended long ago, and only the scraping is new."""
     first, last = status.sampled or (seen, 0)
     return _is_new(status, seen) or (first <= seen - MINUTE and seen - last <= LOOK_BACK)
-
-
-def _event(at: int, replica: str, reason: str, exit_code: int | None) -> Event:
-    spelt = reason.lower()  # Azure's managed Prometheus does not keep letter case.
-    if spelt == "oomkilled":
-        return Event(at, EventKind.OOM_KILL, replica, "OOMKilled")
-    is_clean = spelt in ("", "completed") and not exit_code
-    if exit_code == SIGKILL_EXIT and not spelt.endswith("unknown"):
-        kind = EventKind.KILL
-    elif is_clean or spelt.endswith("unknown") or exit_code == SIGTERM_EXIT:
-        kind = EventKind.RESTART
-    else:
-        kind = EventKind.CRASH
-    detail = reason if exit_code is None else f"{reason} (exit code {exit_code})".strip()
-    return Event(at, kind, replica, detail)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from lowtide.sources.prometheus import cadvisor, kills
+from lowtide.sources.prometheus import cadvisor, evictions, kills
 from lowtide.sources.prometheus.autoscalers import Autoscalers
 from lowtide.sources.prometheus.failures import Failures
+from lowtide.sources.prometheus.nodes import Nodes
 from lowtide.sources.prometheus.options import PrometheusOptions
 from lowtide.sources.prometheus.owners import Owners
 from lowtide.sources.prometheus.replicas import (
@@ -19,6 +20,7 @@ from lowtide.sources.prometheus.replicas import (
     labelled,
     limits,
     points,
+    value_at,
 )
 from lowtide.sources.prometheus.rows import Row, group, group_usage
 from lowtide.sources.prometheus.shards import LOOK_AHEAD, LOOK_BACK, Shard
@@ -79,6 +81,8 @@ class Pods:
         self._autoscalers = Autoscalers(shard.all_pods(), self._owners.scalable(self._containers))
         has_jobs = any(self._owners.of(pod).kind in _ENDING for pod in self._containers)
         self._failures = Failures(shard if has_jobs else None)
+        self._nodes = Nodes(shard, self._usage)
+        self._evictions = evictions.Evictions(shard)
         for place, sampled in self._sampled.items():
             if sampled and place not in self._init:
                 began = self._pod_began.get(place[:2], sampled[0])
@@ -120,7 +124,10 @@ class Pods:
             images=labelled(self._info.get(place, ()), "image_spec", "image"),
             releases=[(0, owner.release)] if owner.release else self._owners.revisions(place[:2]),
             released_at=min(created, default=None) if owner.release else None,
-            events=self._events(place, max(created, default=None), owner.kind),
+            nodes=self._nodes.of(place[:2]),
+            events=self._with_evictions(
+                place, self._events(place, max(created, default=None), owner.kind)
+            ),
         )
 
     def _profile(self, place: Place, key: WorkloadKey) -> Profile:
@@ -217,6 +224,24 @@ class Pods:
         )
         terminated = kills.terminations(status, pod)
         return terminated + kills.worker_kills(counters, pod, terminated)
+
+    def _with_evictions(self, place: Place, events: list[Event]) -> list[Event]:
+        pod = place[:2]
+        times = self._evictions.times(pod)
+        events = kills.apart_from_evictions(events, times)
+        for at in times:
+            usages = [
+                evictions.Usage(
+                    other[2], used, value_at(points(self._requests.get(other, ())), at) or 0
+                )
+                for other in self._places
+                if other[:2] == pod and (other not in self._init or self._is_sidecar(other))
+                if (used := evictions.last_use(self._usage.get(other, {}), at))
+            ]
+            if evictions.to_blame(usages) == place[2]:
+                node = value_at(self._nodes.of(pod), at)
+                events += filter(None, [self._evictions.event(at, pod[1], node)])
+        return events
 
     def _is_sidecar(self, place: Place) -> bool:
         """Old kube-state-metrics gives no restart policy, but a sidecar outlasts start-up."""

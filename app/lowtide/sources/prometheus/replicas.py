@@ -47,6 +47,7 @@ class Replica:
     cpu_millicores: Changes[int] = field(default_factory=list)
     images: Changes[str] = field(default_factory=list)
     releases: Changes[str] = field(default_factory=list)
+    nodes: Changes[str] = field(default_factory=list)
     released_at: int | None = None  # When the pod was made, if its release cannot have changed.
     events: list[Event] = field(default_factory=list)
 
@@ -175,9 +176,10 @@ def _add_spans(history: History, replica: Replica, runs: list[_Run], times: Ints
         _settle(one, starts) for one in (replica.limits, replica.requests, replica.cpu_millicores)
     ]
     images, releases = _settle(replica.images, starts), _settle(replica.releases, starts)
+    nodes = _settle(replica.nodes, starts)
     run_images = [(run.first, run.image) for run in runs]
     changed = [at for changes in sizes for at, _ in changes[1:]]
-    changed += [at for at, _ in images[1:] + releases[1:]]
+    changed += [at for at, _ in images[1:] + releases[1:] + nodes[1:]]
     edges = sorted({0, len(times), *times.searchsorted([*starts, *changed]).tolist()})
     for first, after in pairwise(edges):
         start, end = int(times[first]), int(times[after - 1])
@@ -186,7 +188,8 @@ def _add_spans(history: History, replica: Replica, runs: list[_Run], times: Ints
         declared, running = value_at(images, start), value_at(run_images, start)
         # The image that cAdvisor names keeps its spelling while kube-state-metrics is away.
         key = value_at(releases, start) or running or declared
-        history.spans.append(Span(replica.name, start, end, limit, request, cpu, started_at, key))
+        said = (limit, request, cpu, started_at, key, value_at(nodes, start))
+        history.spans.append(Span(replica.name, start, end, *said))
         if key:
             at, image = replica.released_at or started_at or start, declared or running or None
             history.releases.append(

@@ -44,7 +44,7 @@ class Shard:
         escaped = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name) for name in self.namespaces)
         own = (
             f"{self.cluster_label}={_quote(self.cluster)}",
-            f"namespace=~{_quote('|'.join(escaped))}",
+            f"namespace=~{_quote('|'.join(escaped))}" if self.namespaces else "",
             self.pod_matcher,
         )
         return selector(metric, *own, *matchers)
@@ -79,6 +79,10 @@ class Shard:
     def all_pods(self) -> "Shard":
         """For metrics that have no pod label."""
         return replace(self, pod_matcher="")
+
+    def whole_cluster(self) -> "Shard":
+        """For metrics of nodes, whose namespace label, if any, is their exporter's."""
+        return replace(self, namespaces=(), pod_matcher="")
 
     def halves(self) -> list["Shard"]:
         """By namespace, then by the last letter of the pod's name; none when it is down to one."""
