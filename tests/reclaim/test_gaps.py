@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from lowtide.analysis.advice.model import AllocatorGap, Saving
 from lowtide.api.models import create_token
 from lowtide.changes.models import Rollout
-from lowtide.changes.rollouts import not_switched
+from lowtide.changes.expecting import not_switched
 from lowtide.fleet.models import Workload
 from lowtide.reclaim.preferences import save_preferences
 from lowtide.reclaim.totals import totals

@@ -8,6 +8,7 @@ from django.db import models
 
 from lowtide.accounts.encryption import decrypt, encrypt
 from lowtide.accounts.models import Owned
+from lowtide.changes.models import Rollout
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Workload
 
@@ -57,9 +58,11 @@ class Watch(Owned):
 
 
 class Alert(Owned):
-    """One spell of one trouble, however often it comes and goes. History has one too, untold."""
+    """One episode of one trouble, however often it comes and goes. History has one too, unsent."""
 
-    workload = models.ForeignKey(Workload, models.CASCADE, related_name="+")
+    # A rollout's alert has no workload.
+    workload = models.ForeignKey(Workload, models.CASCADE, null=True, related_name="+")
+    rollout = models.ForeignKey(Rollout, models.SET_NULL, null=True, related_name="+")
     key = models.CharField(max_length=50)  # Its kind, and for a regression ":" and the change's id.
     finding = models.ForeignKey(Finding, models.SET_NULL, null=True, related_name="+")  # Mutes it.
     label = models.CharField(max_length=100)
@@ -87,6 +90,10 @@ class Notice(Owned):
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="+")
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="+")
     told = models.BooleanField(default=False)
+    # A regression waits until it is known whether a rollout explains it.
+    held = models.BooleanField(default=False, db_default=False)
+    folded_into = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    item = models.JSONField(null=True)  # Of a rollout: what is said of this channel's part of it.
 
 
 class Outcome(models.TextChoices):

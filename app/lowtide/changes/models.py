@@ -13,6 +13,7 @@ from django.urls import reverse
 from lowtide.accounts.models import Organization, Owned
 from lowtide.analysis.verdicts import result as analysis
 from lowtide.analysis.verdicts.result import Verdict
+from lowtide.findings.models import Finding
 from lowtide.fleet.models import CHANGE_KINDS, Annotation, AnnotationKind, Coverage, Workload
 
 EVENTFUL_VERDICTS = (Verdict.IMPROVED, Verdict.REGRESSED, Verdict.RELAPSED)
@@ -83,21 +84,62 @@ def live_comparisons(organization: Organization | int) -> QuerySet[Comparison]:
     return standing_comparisons(organization).filter(annotation__kind__in=CHANGE_KINDS)
 
 
+class Difference(Owned):
+    """One thing that a change altered: the image, or a setting."""
+
+    comparison = models.ForeignKey(Comparison, models.CASCADE, related_name="differences")
+    key = models.CharField(max_length=32)  # Equal for the same change to another workload.
+    subject = models.TextField()
+    old = models.TextField()
+    new = models.TextField()
+
+
+class Setup(Owned):
+    """A workload's image and settings today, by the subjects of its differences."""
+
+    workload = models.OneToOneField(Workload, models.CASCADE, related_name="setup")
+    values = models.JSONField()
+
+
 class Rollout(Owned):
     """One change made to many workloads, each at its own time."""
 
     name = models.CharField(max_length=100)
     # Patterns of the workloads that it is meant for. With none, it is meant for all.
     targets = models.TextField(max_length=10_000, blank=True)
+    automatic = models.BooleanField(default=False, db_default=False)
+    # Of the difference that its members share. Empty where they share only a step.
+    key = models.CharField(max_length=32, blank=True, db_default="")
+    # More data showed otherwise. The row stays, with its id, in case it returns.
+    withdrawn = models.BooleanField(default=False, db_default=False)
+    dismissed = models.BooleanField(default=False, db_default=False)
+    renamed = models.BooleanField(default=False, db_default=False)
+    # A person has worked on it, so regrouping neither withdraws it nor takes its members.
+    edited = models.BooleanField(default=False, db_default=False)
+    split_from = models.ForeignKey("self", models.SET_NULL, null=True, related_name="splits")
+
+    # Of its first and last members. Only `rollouts_between` sets them.
+    start: int
+    end: int
 
     class Meta:
-        constraints = [models.UniqueConstraint("organization", "name", name="one_rollout_name")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["organization", "name"],
+                condition=Q(automatic=False),
+                name="one_name_by_hand",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("rollout", args=[self.organization.slug, self.pk])
+
+    @property
+    def by_step(self) -> bool:
+        return self.automatic and not self.key
 
 
 class Switch(Owned):
@@ -107,15 +149,34 @@ class Switch(Owned):
     annotation = models.OneToOneField(Annotation, models.CASCADE, related_name="switch")
 
 
+class Origin(models.TextChoices):
+    AUTOMATIC = "automatic"
+    SWITCH = "switch"  # Its annotation has the rollout's name.
+    HAND = "hand"
+
+
+class Member(Owned):
+    """One workload's change in a rollout: a verdict, a step that has no annotation, or both."""
+
+    rollout = models.ForeignKey(Rollout, models.CASCADE, related_name="members")
+    workload = models.ForeignKey(Workload, models.CASCADE, related_name="+")
+    at = models.BigIntegerField()
+    comparison = models.OneToOneField(Comparison, models.SET_NULL, null=True, related_name="member")
+    step = models.ForeignKey(Finding, models.SET_NULL, null=True, related_name="+")
+    origin = models.CharField(max_length=20, choices=Origin)
+    removed = models.BooleanField(default=False)  # By a person. The row keeps it from returning.
+
+
 def new_share_token() -> str:
     return secrets.token_urlsafe(24)
 
 
 class Share(Owned):
-    """A read-only link: to a comparison as it goes on, or to variants as they were."""
+    """A read-only link: to a comparison or a rollout as it goes on, or to variants as they were."""
 
     token = models.CharField(max_length=64, unique=True, default=new_share_token)
     comparison = models.OneToOneField(Comparison, models.CASCADE, null=True, related_name="share")
+    rollout = models.OneToOneField(Rollout, models.CASCADE, null=True, related_name="share")
     variants_query = models.TextField(blank=True)
     snapshot = models.JSONField(default=dict)  # Of variants: the fields of their report.
     author = models.CharField(max_length=255)

@@ -1,11 +1,13 @@
-"""Moves a mark to the rollout that it was meant for."""
+"""Moves or edits a mark for only some of the workloads that it covers."""
+
+from typing import Any
 
 from django.db import transaction
 
 from lowtide.changes.models import Comparison
 from lowtide.changes.rollouts import rollout_name, set_rollout
 from lowtide.fleet.annotations import annotations_on, save_annotation, workloads_under
-from lowtide.fleet.models import Annotation
+from lowtide.fleet.models import Annotation, Workload
 
 
 def is_shared(comparison: Comparison) -> bool:
@@ -24,15 +26,24 @@ def move_mark(comparison: Comparison, at: int) -> Annotation:
         original.start, original.end = at, end
         save_annotation(original)
         return original
-    same = {"start": at, "kind": original.kind, "title": original.title, "fleet_wide": False}
-    if original.fleet_wide and (earlier_copy := annotations_on(workload).filter(**same).first()):
-        return earlier_copy
-    copied = {name: getattr(original, name) for name in ("organization", "text", "link", "author")}
-    moved = Annotation(end=end, **same, **copied)
-    save_annotation(moved, [workload])
-    set_rollout([moved], rollout_name(original))
+    return copy_for(original, [workload], start=at, end=end)
+
+
+@transaction.atomic
+def copy_for(original: Annotation, workloads: list[Workload], **edits: Any) -> Annotation:
+    """These workloads leave it for an edited copy. A mark on the fleet stays on them too."""
+    copied = ("organization", "start", "end", "kind", "title", "text", "link", "author")
+    copy = Annotation(**{name: getattr(original, name) for name in copied} | edits)
+    same = {"start": copy.start, "kind": copy.kind, "title": copy.title, "fleet_wide": False}
+    if original.fleet_wide and (earlier := annotations_on(workloads[0]).filter(**same).first()):
+        save_annotation(earlier, [*workloads_under(earlier), *workloads])
+        return earlier
+    save_annotation(copy, workloads)
+    set_rollout([copy], rollout_name(original))
     if not original.fleet_wide:
-        save_annotation(original, workloads_under(original).exclude(pk=workload.pk))
-        # So that its shared link follows.
-        Comparison.of(workload.organization_id).filter(pk=comparison.pk).update(annotation=moved)
-    return moved
+        ids = [one.pk for one in workloads]
+        save_annotation(original, workloads_under(original).exclude(pk__in=ids))
+        # So that their shared links, and their places in a rollout, follow.
+        theirs = Comparison.of(copy.organization_id).filter(annotation=original, workload__in=ids)
+        theirs.update(annotation=copy)
+    return copy

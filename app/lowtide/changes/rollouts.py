@@ -1,63 +1,128 @@
-"""Named rollouts: which annotations belong to one, and which workloads have yet to switch."""
+"""Finding rollouts and their members, and naming one by its annotations."""
 
 import glob
 import time
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, F, Max, Min, OuterRef, Q, QuerySet
 
 from lowtide.accounts.models import Organization
-from lowtide.changes.models import Rollout, Switch, live_comparisons
-from lowtide.fleet.annotations import annotations_of
-from lowtide.fleet.models import CHANGE_KINDS, Annotation, Coverage, Workload
-from lowtide.ingest.rules import admits, patterns
+from lowtide.analysis.finding import FindingKind
+from lowtide.changes.models import Comparison, Member, Origin, Rollout, Switch, live_comparisons
+from lowtide.findings.models import Finding
+from lowtide.fleet.models import Annotation, Workload
+from lowtide.ingest.rules import patterns
+from lowtide.jobs import queue
+from lowtide.jobs.models import JobKind
 from lowtide.types import WorkloadKey
 from lowtide.units import InputError
 
 LONGEST_NAME = 100
+ACTIVE = Q(rollout__dismissed=False, rollout__withdrawn=False)  # For members.
 
 
-@dataclass(slots=True)
-class Progress:
-    """A workload that switched more than once counts by its latest switch."""
+def members_of(organization: Organization | int) -> QuerySet[Member]:
+    """Those that nobody took out, and whose change has been made and still stands."""
+    is_judged = Exists(live_comparisons(organization).filter(pk=OuterRef("comparison")))
+    return Member.of(organization).filter(
+        is_judged | Q(comparison=None, step__withdrawn=False), removed=False, at__lte=time.time()
+    )
 
-    verdicts: Counter[str] = field(default_factory=Counter)
-    worth_bytes: int = 0
-    latest: int | None = None
 
-    @property
-    def switched(self) -> int:
-        return self.verdicts.total()
+def listed_rollouts(
+    organization: Organization | int, workloads: QuerySet[Workload] | None = None
+) -> QuerySet[Rollout]:
+    """The latest first, with dismissed ones. One that is only planned is for any `workloads`."""
+    rollouts = Rollout.of(organization).filter(withdrawn=False)
+    members = members_of(organization).filter(rollout=OuterRef("pk"))
+    own = members if workloads is None else members.filter(workload__in=workloads.values("pk"))
+    rollouts = rollouts.filter(Exists(own) | (Q(automatic=False) & ~Exists(members)))
+    latest = Max("members__at", filter=Q(members__removed=False))
+    return rollouts.alias(latest=latest).order_by(F("latest").desc(nulls_first=True), "-pk")
 
-    @property
-    def tally(self) -> list[tuple[str, int]]:
-        return self.verdicts.most_common()
+
+def rollouts_between(
+    organization: Organization | int, start: int, end: int, workloads: QuerySet[Workload]
+) -> list[Rollout]:
+    """The oldest first. Each one's `start` and `end` are of its members among `workloads`."""
+    members = members_of(organization).filter(ACTIVE, workload__in=workloads.values("pk"))
+    times = members.values_list("rollout").annotate(first=Min("at"), last=Max("at"))
+    spans = {pk: span for pk, *span in times.filter(first__lte=end, last__gte=start)}
+    rollouts = list(Rollout.of(organization).filter(pk__in=spans).select_related("organization"))
+    for rollout in rollouts:
+        rollout.start, rollout.end = spans[rollout.pk]
+    return sorted(rollouts, key=lambda one: (one.start, one.pk))
+
+
+def rollouts_of(findings: Iterable[Finding]) -> dict[int, Rollout]:
+    """By finding id, for the steps that a rollout explains."""
+    if not (steps := [one for one in findings if one.kind == FindingKind.STEP]):
+        return {}
+    members = members_of(steps[0].organization_id).filter(ACTIVE, step__in=steps)
+    rows = members.select_related("rollout__organization")
+    return {one.step_id: one.rollout for one in rows if one.step_id}
+
+
+def request_grouping(organization_id: int, wait: int = 0) -> None:
+    # On detection's queue, so that workers that were given a list of queues take it too.
+    due = {organization_id: queue.now() + wait}
+    queue.request(organization_id, JobKind.GROUP, due, JobKind.DETECT)
+
+
+def named_rollout(organization_id: int, name: str) -> Rollout:
+    """The one that a person gave this name, made if new."""
+    name = " ".join(name.replace("\0", "").split())
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise InputError(f"A rollout needs a name, of up to {LONGEST_NAME} characters.")
+    rollouts = named_rollouts(organization_id)
+    return (
+        rollouts.filter(name__iexact=name).first()
+        or (rollouts.get_or_create(organization_id=organization_id, name=name)[0])
+    )
+
+
+def named_rollouts(organization: Organization | int) -> QuerySet[Rollout]:
+    return Rollout.of(organization).filter(Q(automatic=False) | Q(renamed=True))
 
 
 @transaction.atomic
 def set_rollout(annotations: Iterable[Annotation], name: str) -> None:
     """Put saved annotations in the rollout of that name, made if new. No name takes them out."""
-    name = " ".join(name.replace("\0", "").split())
-    if len(name) > LONGEST_NAME:
-        raise InputError(f"A rollout's name can have up to {LONGEST_NAME} characters.")
     if not (chosen := list(annotations)):
         return
     organization_id = chosen[0].organization_id
+    rollout = named_rollout(organization_id, name) if name.replace("\0", "").strip() else None
     own = Annotation.of(organization_id).filter(pk__in=[one.pk for one in chosen])
-    Switch.of(organization_id).filter(annotation__in=own).delete()
-    if not name:
+    # Saving a form again must not undo what was done on the rollout's page.
+    moving = own.exclude(switch__rollout=rollout) if rollout else own.exclude(switch=None)
+    if not (ids := list(moving.values_list("pk", flat=True))):
         return
-    rollout, _ = Rollout.of(organization_id).get_or_create(
-        name__iexact=name, defaults={"organization_id": organization_id, "name": name}
-    )
-    Switch.of(organization_id).bulk_create(
-        Switch(organization_id=organization_id, annotation_id=pk, rollout=rollout)
-        for pk in own.values_list("pk", flat=True)
-    )
-    own.filter(automatic=True).update(edited=True)  # So that collecting cannot merge it away.
+    Switch.of(organization_id).filter(annotation__in=ids).delete()
+    Member.of(organization_id).filter(comparison__annotation__in=ids).delete()
+    if rollout:
+        Switch.of(organization_id).bulk_create(
+            Switch(organization_id=organization_id, annotation_id=pk, rollout=rollout) for pk in ids
+        )
+        own.filter(automatic=True).update(edited=True)  # So that collecting cannot merge it away.
+        follow_switches(Comparison.of(organization_id).filter(annotation__in=ids))
+    request_grouping(organization_id)
+
+
+def follow_switches(comparisons: QuerySet[Comparison]) -> None:
+    """Make members of those whose annotation names a rollout, unless a person placed them."""
+    named = comparisons.filter(annotation__switch__isnull=False)
+    due = named.filter(Q(member=None) | Q(member__origin=Origin.AUTOMATIC))
+    fields = ("organization_id", "workload_id", "at")
+    rows = due.values(*fields, comparison_id=F("pk"), rollout_id=F("annotation__switch__rollout"))
+    if new := [Member(**row, origin=Origin.SWITCH) for row in rows]:
+        Member.of(new[0].organization_id).bulk_create(
+            new,
+            500,
+            update_conflicts=True,
+            unique_fields=["comparison"],
+            update_fields=["rollout", "origin"],
+        )
 
 
 def pattern_for(key: WorkloadKey) -> str:
@@ -69,7 +134,7 @@ def pattern_for(key: WorkloadKey) -> str:
 @transaction.atomic
 def plan_rollout(organization: Organization, name: str, targets: str) -> Rollout:
     """A new rollout, or the one of that name with these targets too."""
-    rollouts = Rollout.of(organization).select_for_update()
+    rollouts = named_rollouts(organization).select_for_update()
     values = {"organization": organization, "name": name, "targets": targets}
     rollout, is_new = rollouts.get_or_create(name__iexact=name, defaults=values)
     if not is_new and rollout.targets:  # With none, it is already meant for all.
@@ -81,35 +146,3 @@ def plan_rollout(organization: Organization, name: str, targets: str) -> Rollout
 def rollout_name(annotation: Annotation) -> str:
     switches = Switch.of(annotation.organization_id).filter(annotation=annotation.pk)
     return switches.values_list("rollout__name", flat=True).first() or ""
-
-
-def progress(rollouts: list[Rollout], workloads: QuerySet[Workload]) -> list[Progress]:
-    if not rollouts:
-        return []
-    judged = live_comparisons(rollouts[0].organization_id).filter(
-        annotation__switch__rollout__in=rollouts, workload__in=workloads, at__lte=time.time()
-    )
-    rows = judged.order_by("at").values_list(
-        "annotation__switch__rollout", "workload", "at", "verdict", "worth_bytes"
-    )
-    totals = {rollout.pk: Progress() for rollout in rollouts}
-    for rollout_id, _, at, verdict, worth in {row[:2]: row for row in rows}.values():
-        total = totals[rollout_id]
-        total.verdicts[verdict] += 1
-        total.worth_bytes += worth or 0
-        total.latest = max(total.latest or 0, at)
-    return list(totals.values())
-
-
-def not_switched(rollout: Rollout, workloads: QuerySet[Workload]) -> list[int]:
-    """The ids of the running workloads that it is meant for and has not reached, in their order."""
-    made = annotations_of(rollout.organization_id).filter(
-        switch__rollout=rollout, kind__in=CHANGE_KINDS, start__lte=time.time()
-    )
-    if made.filter(fleet_wide=True).exists():
-        return []
-    covered = Coverage.of(rollout.organization_id).filter(annotation__in=made)
-    waiting = workloads.filter(retired=False).exclude(pk__in=covered.values("workload"))
-    is_target = admits(rollout.targets, "")
-    rows = waiting.values_list("pk", *WorkloadKey._fields)
-    return [pk for pk, *key in rows if is_target(WorkloadKey(*key))]

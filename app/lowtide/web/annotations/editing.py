@@ -1,4 +1,4 @@
-"""Making, editing, relabelling and deleting annotations."""
+"""Making, editing and deleting annotations."""
 
 from typing import Any, cast
 
@@ -12,10 +12,9 @@ from django.views.decorators.http import require_POST
 from lowtide.accounts.models import Role
 from lowtide.changes.rollouts import LONGEST_NAME, rollout_name, set_rollout
 from lowtide.fleet.annotations import annotations_of, save_annotation, workloads_under
-from lowtide.fleet.models import CHANGE_KINDS, Annotation, Workload
+from lowtide.fleet.models import Annotation, Workload
 from lowtide.jobs import queue
-from lowtide.units import InputError, plural
-from lowtide.web.common.access import PageRequest, go, page
+from lowtide.web.common.access import PageRequest, go, next_page, page
 from lowtide.web.common.forms import TimeField
 
 
@@ -68,7 +67,7 @@ def edit(request: PageRequest, pk: int | None = None) -> HttpResponse:
         known = {"instance": annotation, "initial": initial}
     form = AnnotationForm(request, request.POST or None, **known)
     if not form.is_valid():
-        return render(request, "annotations/edit.html", {"form": form})
+        return render(request, "annotations/edit.html", {"form": form, "next": next_page(request)})
     annotation = form.save(commit=False)
     covers = [] if annotation.fleet_wide else list(form.cleaned_data["covers"])
     save_annotation(annotation, covers)
@@ -87,25 +86,6 @@ def delete(request: PageRequest, pk: int) -> HttpResponse:
     return _back(request, annotation)
 
 
-@page()
-@require_POST
-def relabel(request: PageRequest) -> HttpResponse:
-    """A change inside an image looks like any deploy, until a person says what it was."""
-    kind, title = request.POST.get("kind", ""), request.POST.get("title", "").replace("\0", "")
-    if kind not in (*CHANGE_KINDS, "keep"):
-        raise InputError("Relabel as a deploy, an allocator change or a config change.")
-    ids = [int(pk) for pk in request.POST.getlist("annotation") if pk.isdecimal() and len(pk) < 19]
-    chosen = annotations_of(request.organization).filter(pk__in=ids, kind__in=CHANGE_KINDS)
-    if rollout := request.POST.get("rollout", "").strip():
-        set_rollout(chosen, rollout)
-    for annotation in chosen:
-        annotation.kind = annotation.kind if kind == "keep" else kind
-        annotation.title = title.strip()[:300] or annotation.title
-        save_annotation(annotation)
-    messages.success(request, f"Relabelled {plural(len(chosen), 'change')}.")
-    return go(request, "fleet")
-
-
 def _back(request: PageRequest, annotation: Annotation) -> HttpResponse:
     ids = workloads_under(annotation).values_list("pk", flat=True)[:2]
     return go(request, "workload", ids[0]) if len(ids) == 1 else go(request, "fleet")
@@ -113,7 +93,6 @@ def _back(request: PageRequest, annotation: Annotation) -> HttpResponse:
 
 urlpatterns = [
     path("annotations/new", edit, name="annotation-new"),
-    path("annotations/relabel", relabel, name="annotation-relabel"),
     path("annotations/<int:pk>/", edit, name="annotation"),
     path("annotations/<int:pk>/delete", delete, name="annotation-delete"),
 ]

@@ -11,6 +11,7 @@ from django.urls import path
 from lowtide.analysis.verdicts.result import Verdict
 from lowtide.changes.models import EVENTFUL, Comparison, live_comparisons
 from lowtide.fleet.models import CHANGE_KINDS
+from lowtide.web.changes.relabelling import relabel
 from lowtide.web.common.access import PageRequest, page
 
 PAGE_SIZE = 50
@@ -68,4 +69,7 @@ def comparisons_page(
     return shown
 
 
-urlpatterns = [path("changes/", changes_page, name="changes")]
+urlpatterns = [
+    path("changes/", changes_page, name="changes"),
+    path("annotations/relabel", relabel, name="annotation-relabel"),
+]

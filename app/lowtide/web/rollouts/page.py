@@ -11,7 +11,8 @@ from django.views.decorators.http import require_POST
 
 from lowtide.accounts.models import Role
 from lowtide.changes.models import Rollout, live_comparisons
-from lowtide.changes.rollouts import not_switched, pattern_for, plan_rollout, progress
+from lowtide.changes.expecting import not_switched, progress
+from lowtide.changes.rollouts import pattern_for, plan_rollout
 from lowtide.fleet.models import AnnotationKind, Workload
 from lowtide.ingest import rules
 from lowtide.reclaim.predictions import predicted_changes, score
