@@ -1,0 +1,136 @@
+"""The treemap's tiles: memory reserved, what of it is reclaimable, and what is at risk."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from django.http import HttpResponse, JsonResponse
+
+from lowtide.analysis.advice.model import Action
+from lowtide.analysis.finding import Severity
+from lowtide.findings.models import URGENCY, Finding, needs_attention
+from lowtide.reclaim.totals import COUNTED, Ledger, Line
+from lowtide.reclaim.wording import gib, worth
+from lowtide.totals.blocks import USED
+from lowtide.totals.members import Member, Members
+from lowtide.units import DAY
+from lowtide.web.common.access import PageRequest, page
+from lowtide.web.fleet.charts_view import chosen_members, group_of, workload_url
+
+MOST_TILES = 350  # Smaller ones could not be seen, and are joined in each group.
+MOST_GROUPS = 24
+RISKS = (Severity.URGENT, Severity.WARNING, "none", None)  # The worst first; None is unknown.
+
+
+class Tile(NamedTuple):
+    member: Member
+    size: int
+    is_reserved: bool  # Or else its size is its use.
+    reclaimable: int | None
+    risk: str | None
+
+
+@page()
+def treemap(request: PageRequest) -> HttpResponse:
+    members, by = chosen_members(request)
+    ledger = Ledger(request.organization, members.chosen)
+    tiles = _tiles(members, {line.workload_id: line for line in ledger.lines})
+    tiles.sort(key=lambda tile: -tile.size)
+    troubled = [tile for tile in tiles if tile.risk in RISKS[:2]][:MOST_TILES]
+    drawn = {tile.member.pk for tile in (*tiles[:MOST_TILES], *troubled)}
+    labels = _labels(members, [tile.member.pk for tile in troubled])
+
+    def group(about: dict[str, Any], own: list[Tile]) -> dict[str, Any]:
+        small = [tile for tile in own if tile.member.pk not in drawn]
+        small = small if len(small) > 1 else []
+        joined = {tile.member.pk for tile in small}
+        shown = [
+            {
+                "name": tile.member.key.title,
+                "place": tile.member.key.place,
+                "url": workload_url(request, tile.member.pk),
+                "findings": labels[tile.member.pk],
+                **dict(zip(Tile._fields[1:], tile[1:], strict=True)),
+            }
+            for tile in own
+            if tile.member.pk not in joined
+        ]
+        return about | {"tiles": shown + ([_joined(small, about["url"])] if small else [])}
+
+    grouped = defaultdict(list)
+    for tile in tiles:
+        grouped["" if by == "workload" else tile.member.group].append(tile)
+    largest = sorted(grouped.values(), key=lambda own: -sum(tile.size for tile in own))
+    named = [] if by == "workload" else largest[:MOST_GROUPS]
+    groups = [group(group_of(request, by, own[0].member), own) for own in named]
+    if rest := largest[len(named) :]:
+        name = f"{len(rest):,} others" if named else ""
+        groups.append(group({"name": name, "url": None}, [x for own in rest for x in own]))
+    totals = ledger.totals()
+    is_known = any(_reclaimable(line) is not None for line in ledger.lines)
+    return JsonResponse(
+        {
+            "groups": groups,
+            "reclaimable": gib(totals.reclaimable.bytes) if is_known else None,
+            "worth": worth(totals.reclaimable, totals.currency),
+        }
+    )
+
+
+def _tiles(members: Members, lines: dict[int, Line]) -> list[Tile]:
+    if not members.workloads:
+        return []
+    findings = Finding.of(members.organization).filter(needs_attention(), severity__in=RISKS[:2])
+    worst = dict(findings.order_by(URGENCY).values_list("workload", "severity"))
+    sizes = np.where(members.reserved > 0, members.reserved, members.last[USED]).astype(np.int64)
+    is_current = members.is_running | members.is_job
+    is_watched = is_current & (members.until - members.since >= DAY)
+    columns = (sizes, members.reserved > 0, is_current | members.is_unseen, is_watched)
+    return [
+        Tile(
+            member,
+            size,
+            is_reserved,
+            _reclaimable(line),
+            worst.get(member.pk, "none" if watched else None),
+        )
+        for member, size, is_reserved, current, watched in zip(
+            members.workloads, *(column.tolist() for column in columns), strict=True
+        )
+        # One that is scaled to zero for the night still counts on the Reclaim page.
+        for line in [lines.get(member.pk)]
+        if size and not member.retired and (current or (line and line.status in COUNTED))
+    ]
+
+
+def _reclaimable(line: Line | None) -> int | None:
+    """As the Reclaim page counts it. What waits for data or for a fix is unknown, not nothing."""
+    if not line or line.status not in COUNTED or not line.reserved_bytes:
+        return None
+    return None if line.action in (Action.WAIT, Action.FIX_FIRST) else line.reclaimable_bytes
+
+
+def _labels(members: Members, ids: list[int]) -> defaultdict[int, list[str]]:
+    labels = defaultdict(list)
+    findings = Finding.of(members.organization).filter(needs_attention(), workload__in=ids)
+    for finding in findings.filter(severity__in=RISKS[:2]).order_by(-URGENCY):
+        labels[finding.workload_id].append(finding.label)
+    return labels
+
+
+def _joined(tiles: list[Tile], url: str | None) -> dict[str, Any]:
+    """It is unknown if most of it is."""
+    size = sum(tile.size for tile in tiles)
+    is_advised = sum(tile.size for tile in tiles if tile.reclaimable is not None) > size / 2
+    is_watched = sum(tile.size for tile in tiles if tile.risk) > size / 2
+    risk = min((tile.risk for tile in tiles), key=RISKS.index)
+    return {
+        "name": f"{len(tiles):,} smaller",
+        "place": "",
+        "url": url,
+        "findings": [],
+        "size": size,
+        "is_reserved": any(tile.is_reserved for tile in tiles),
+        "reclaimable": sum(tile.reclaimable or 0 for tile in tiles) if is_advised else None,
+        "risk": risk if is_watched or risk in RISKS[:2] else None,
+    }

@@ -1,0 +1,42 @@
+/** The charts' part of the address, which the server's links and forms may know only as it was. */
+
+const TIME = ["range", "start", "end", "from", "to"];
+const VIEW = [...TIME, "by", "colour"];
+
+/** An empty value removes its parameter. */
+export function viewWith(changes: Record<string, string>, address = location.href): URL {
+  const url = new URL(address, location.href);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) url.searchParams.set(name, value);
+    else url.searchParams.delete(name);
+  }
+  return url;
+}
+
+function current(names: string[]): Record<string, string> {
+  const query = new URLSearchParams(location.search);
+  return Object.fromEntries(names.map((name) => [name, query.get(name) ?? ""]));
+}
+
+/** A link into a group keeps the range and the colours, and is grouped afresh. */
+export function linkTo(address: string): string {
+  const isFleet = new URL(address, location.href).pathname === location.pathname;
+  return isFleet ? viewWith(current([...TIME, "colour"]), address).href : address;
+}
+
+export function keepViewInLinks(root: HTMLElement): void {
+  const keep = ({ target }: Event) => {
+    const link = target instanceof Element ? target.closest("main a[href]") : null;
+    if (!(link instanceof HTMLAnchorElement) || link.pathname !== location.pathname || link.hash) return;
+    link.href = root.contains(link) ? linkTo(link.href) : viewWith(current(VIEW), link.href).href;
+  };
+  document.addEventListener("pointerdown", keep); // Before a menu or a middle click reads the link.
+  document.addEventListener("click", keep);
+  document.addEventListener("formdata", ({ target, formData }) => {
+    if ((target as HTMLFormElement).method !== "get") return;
+    for (const [name, value] of Object.entries(current(VIEW))) {
+      if (value) formData.set(name, value);
+      else formData.delete(name);
+    }
+  }, { capture: true });
+}
