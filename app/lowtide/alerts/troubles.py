@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 from django.urls import reverse
 
 from lowtide.analysis.finding import FindingKind, Severity
+from lowtide.analysis.incidents.model import Cause
 from lowtide.findings.models import URGENCY, Finding
 from lowtide.fleet.models import Workload
+from lowtide.incidents.incident import Incident, find_incident
+from lowtide.jobs import queue
 from lowtide.reclaim.advising import stored_advice
-from lowtide.units import parse_time
+from lowtide.types import KILL_KINDS
+from lowtide.units import DAY, parse_time, to_datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +41,7 @@ def troubles_of(workload: Workload) -> dict[str, Trouble]:
 
 
 def _from_finding(workload: Workload, finding: Finding) -> Trouble:
-    return Trouble(
+    trouble = Trouble(
         key=finding.kind,
         label=finding.label,
         text=f"{finding.sentence} {finding.next_step}",
@@ -45,6 +49,24 @@ def _from_finding(workload: Workload, finding: Finding) -> Trouble:
         finding=finding,
         urgent=finding.severity == Severity.URGENT,
         last_kill_at=finding.end if finding.kind == FindingKind.KILLS else None,
+    )
+    incident = find_incident(workload, finding.end) if trouble.last_kill_at else None
+    return _about(incident, trouble) if incident else trouble
+
+
+def _about(incident: Incident, trouble: Trouble) -> Trouble:
+    """It tells of the newest kill, whatever else its finding holds."""
+    event, why = incident.event, incident.explanation
+    moment = to_datetime(event.at)
+    when = f"{moment:%H:%M} UTC"
+    if event.at // DAY != queue.now() // DAY:
+        when += f" on {moment.day} {moment:%b}"
+    kind = "" if why.cause is Cause.UNKNOWN else f"{why.label}. "
+    return replace(
+        trouble,
+        label=event.kind.label if event.kind in KILL_KINDS else "CrashLoopBackOff",
+        text=f"{incident.headline(when)}. {kind}{why.evidence} {why.next_step}",
+        path=incident.get_absolute_url(),
     )
 
 
@@ -55,5 +77,5 @@ def _after_a_cut(workload: Workload, kills: Trouble) -> Trouble | None:
     at = parse_time(advice.oom_kill_after_cut_at)
     if at < kills.finding.start:
         return None
-    label, text = "OOM kill after a cut", advice.warnings[0]
+    label, text = "OOMKilled after a cut", f"{advice.warnings[0]} {kills.text}"
     return replace(kills, key="oom_kill_after_cut", label=label, text=text, last_kill_at=at)

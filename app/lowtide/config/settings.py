@@ -131,6 +131,7 @@ _APPS = [
     "snapshots",
     "alerts",
     "totals",
+    "incidents",
 ]
 MIGRATION_MODULES = {app: f"lowtide.migrations.{app}" for app in _APPS}
 INSTALLED_APPS = [

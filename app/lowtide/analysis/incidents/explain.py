@@ -1,0 +1,160 @@
+"""Says which kind a kill was, by what ended the process and by its last readings."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lowtide.analysis.incidents.facts import Records
+from lowtide.analysis.incidents.memory import cannot_tell, explain_memory, seen
+from lowtide.analysis.incidents.model import Cause, Explanation, Facts, Neighbour
+from lowtide.analysis.runtime.exits import FULL_HEAP, LAST_WORDS
+from lowtide.analysis.thresholds import DEFAULTS, Thresholds
+from lowtide.types import LOW_ON_MEMORY, Event, EventKind, Metric
+from lowtide.units import MINUTE, format_bytes, format_size, plural
+
+TOGETHER = 2 * MINUTE  # Kills on one node this close are unlikely to be chance.
+THROTTLED = 250  # CPU periods in a thousand, from which a probe may time out.
+_NEAR_LIMIT = (Cause.SLOW_CLIMB, Cause.AT_CAP, Cause.FAST_RISE)
+_JVM_HEAP_EXIT = 3
+_SIGNALS = {134: "SIGABRT", 135: "SIGBUS", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
+
+
+def explain(
+    records: Records, event: Event, thresholds: Thresholds = DEFAULTS
+) -> tuple[Facts, Explanation]:
+    """`event` has been through `with_heap_exits`."""
+    facts = records.facts(event)
+    if event.kind is EventKind.HEAP_FULL:
+        return facts, _full_heap(records, facts)
+    if event.kind is EventKind.EVICTION:
+        return facts, _eviction(facts)
+    if event.kind is EventKind.PROBE_KILL:
+        return facts, _probe(records, facts)
+    if event.kind is EventKind.CRASH and event.exit_code is not None:
+        return facts, _crash(facts)
+    run = records.run(event, facts.measure) if facts.measure else None
+    by_memory = explain_memory(
+        facts, run, records.run(event, Metric.RSS), thresholds.cap_percent / 100
+    )
+    return facts, by_memory if event.kind is EventKind.OOM_KILL else _unconfirmed(facts, by_memory)
+
+
+def may_be_its_node(facts: Facts, explanation: Explanation) -> bool:
+    is_killed = facts.event.kind in (EventKind.OOM_KILL, EventKind.KILL, EventKind.EVICTION)
+    return is_killed and bool(facts.node) and explanation.cause in (Cause.SPIKE, Cause.UNKNOWN)
+
+
+def with_neighbours(
+    facts: Facts, explanation: Explanation, neighbours: Sequence[Neighbour], workload_id: int
+) -> Explanation:
+    """The kernel's kill for a full node is reported as OOMKilled too, whatever the limit.
+
+    Its own replicas may share a bad request, and a container in a loop is killed at any time, so
+    neither says anything of the node.
+    """
+    kills = Counter((one.workload_id, one.event.replica) for one in neighbours)
+    pods = {
+        one.event.replica
+        for one in neighbours
+        if one.event.kind is EventKind.OOM_KILL or one.event.detail == LOW_ON_MEMORY
+        if abs(one.event.at - facts.event.at) <= TOGETHER
+        and one.workload_id != workload_id
+        and one.event.replica != facts.event.replica
+        and kills[one.workload_id, one.event.replica] <= 2
+    }
+    if not (pods and may_be_its_node(facts, explanation)):
+        return explanation
+    return Explanation(
+        Cause.NODE_PRESSURE,
+        f"{plural(len(pods), 'other pod')} on {facts.node} ran out of memory within two minutes of"
+        f" it.{seen(facts)}",
+        "Check the node's kernel log, and which of its pods use far more than they request.",
+        is_certain=False,
+    )
+
+
+def exit_words(code: int) -> str:
+    return f"{code} ({_SIGNALS[code]})" if code in _SIGNALS else str(code)
+
+
+def _last(records: Records, event: Event, metric: Metric) -> int | None:
+    run = records.run(event, metric)
+    return int(run.values[-2:].max()) if run and event.at - run.times[-1] <= LAST_WORDS else None
+
+
+def _heap(records: Records, event: Event) -> tuple[int, int] | None:
+    """How much of it was in use, and the most that it could hold."""
+    for pair in ((Metric.HEAP_LIVE, Metric.HEAP_OLD_MAX), (Metric.HEAP_USED, Metric.HEAP_MAX)):
+        used, most = (_last(records, event, metric) for metric in pair)
+        if used and most:
+            return used, most
+    return None
+
+
+def _full_heap(records: Records, facts: Facts) -> Explanation:
+    code, heap = facts.event.exit_code, _heap(records, facts.event)
+    is_full = bool(heap and heap[0] >= FULL_HEAP * heap[1])
+    evidence = "It exited by itself" + ("." if code is None else f", with code {exit_words(code)}.")
+    if code == _JVM_HEAP_EXIT:
+        evidence = "It exited with code 3, as a JVM does on an OutOfMemoryError."
+    if heap:
+        evidence += f" Its heap last held {format_bytes(heap[0])} of {format_bytes(heap[1])}."
+    return Explanation(
+        Cause.FULL_HEAP,
+        evidence + seen(facts),
+        "Raise the heap with the limit, then take a heap dump to find what fills it.",
+        is_certain=code == _JVM_HEAP_EXIT or is_full,
+    )
+
+
+def _eviction(facts: Facts) -> Explanation:
+    used = ""
+    if facts.last and facts.request_bytes is not None:
+        requested = format_size(facts.request_bytes) if facts.request_bytes else "none"
+        used = f" It used {format_bytes(facts.last.bytes)} and requested {requested}."
+    if facts.event.detail != LOW_ON_MEMORY:
+        return cannot_tell(
+            "nothing says whether its node was short of memory or of disk",
+            used,
+            "Read the message in the pod's status, which names what ran short.",
+        )
+    step = "Raise the request to what it really uses, so that its node keeps room for it."
+    if facts.last and facts.last.bytes <= (facts.request_bytes or 0):
+        step = "It was within its request: find the pods on that node that use more than theirs."
+    evidence = f"The kubelet evicted it while {facts.node or 'its node'} was low on memory.{used}"
+    return Explanation(Cause.NODE_PRESSURE, evidence, step)
+
+
+def _probe(records: Records, facts: Facts) -> Explanation:
+    evidence = f"It was stopped for failing a probe, not by the OOM killer.{seen(facts)}"
+    step = "Check the probe's timeout, and its logs for what kept it from answering."
+    if (heap := _heap(records, facts.event)) and heap[0] >= FULL_HEAP * heap[1]:
+        evidence += f" Its heap held {format_bytes(heap[0])} of {format_bytes(heap[1])}."
+        step = "Check its GC log: a nearly full heap makes long pauses."
+    if (throttled := _last(records, facts.event, Metric.THROTTLING) or 0) >= THROTTLED:
+        evidence += f" Its CPU was throttled in {throttled / 1000:.0%} of periods."
+        step = "Raise its CPU limit, or the probe's timeout."
+    return Explanation(Cause.PROBE, evidence, step)
+
+
+def _crash(facts: Facts) -> Explanation:
+    return Explanation(
+        Cause.CRASH,
+        f"It exited by itself, with code {exit_words(facts.event.exit_code or 0)}.{seen(facts)}",
+        "Read the logs of the stopped container; the cause may not be memory.",
+    )
+
+
+def _unconfirmed(facts: Facts, by_memory: Explanation) -> Explanation:
+    """Exit 137 is any SIGKILL, so only readings near the limit make it a matter of memory."""
+    event = facts.event
+    if event.may_be_oom_kill and by_memory.cause in _NEAR_LIMIT:
+        evidence = f"{by_memory.evidence} No OOM kill is confirmed."
+        return replace(by_memory, evidence=evidence, is_certain=False)
+    if event.kind is EventKind.KILL:
+        reason = "exit 137 may be a failed probe, a forced stop or an unreported OOM kill"
+    elif event.may_be_oom_kill:
+        reason = "its source gives no reason or exit code"
+    else:
+        reason = "it stopped without an error"
+    return cannot_tell(reason, seen(facts))

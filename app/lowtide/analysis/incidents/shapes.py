@@ -1,0 +1,71 @@
+"""How memory moved before a kill."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lowtide.analysis.robust import median
+from lowtide.types import Series
+from lowtide.units import DAY, MINUTE
+
+PARTS = 8  # A stretch is judged by the medians of this many parts, which spikes do not move.
+SHORTEST_CLIMB = 10 * MINUTE
+SMALLEST_CLIMB = 0.1  # Of the limit.
+CLIMB_ENDS_ABOVE = 0.8  # Of the limit. From there an ordinary burst finishes a climb.
+BRIEF_DIP = 3  # Readings under the cap that do not end a stay there.
+
+
+class Climb(NamedTuple):
+    start: int
+    low: int
+    per_day: float
+
+
+def find_climb(run: Series, limit: int) -> Climb | None:
+    """The longest stretch, up to the last reading, over which it rose steadily to its limit."""
+    length = int(run.times[-1] - run.times[0])
+    while length >= SHORTEST_CLIMB:
+        first = int(run.times.searchsorted(run.times[-1] - length))
+        if len(run.times) - first < PARTS:
+            break
+        if climb := _climb_from(run, first, limit):
+            return climb
+        length //= 2
+    return None
+
+
+def stay_above(run: Series, level: float) -> int:
+    """When it last came to `level` and stayed."""
+    is_below = (run.values < level).astype(int)
+    dips = np.flatnonzero(
+        np.convolve(is_below, np.ones(BRIEF_DIP, int))[: len(is_below)] == BRIEF_DIP
+    )
+    first = int(dips[-1]) if len(dips) else 0
+    return int(run.times[first + int(is_below[first:].argmin())])
+
+
+def scrape_interval(run: Series) -> int | None:
+    return round(median(np.diff(run.times[-20:]))) if len(run.times) > 1 else None
+
+
+def _climb_from(run: Series, first: int, limit: int) -> Climb | None:
+    parts = np.array_split(np.arange(first, len(run.times)), PARTS)
+    levels = np.array([median(run.values[part]) for part in parts])
+    rise, steps = levels[-1] - levels.min(), np.diff(levels)
+    is_steady = steps.max() <= rise / 2 and steps.min() >= -rise / 4
+    # A spike on top of a gentle rise is no climb: the rise itself must end near the limit.
+    if rise < SMALLEST_CLIMB * limit or levels[-1] + steps[-1] / 2 < CLIMB_ENDS_ABOVE * limit:
+        return None
+    if not is_steady or levels[-1] - levels[-3] < rise / PARTS:
+        return None
+    # A daily cycle rises too, but it has been as high before.
+    earlier = np.array_split(run.values[:first], max(first // len(parts[0]), 1)) if first else []
+    if any(median(part) > levels[-1] - rise / 4 for part in earlier):
+        return None
+    foot = int(np.flatnonzero(levels <= levels.min() + rise / 20)[-1])
+    times = [median(run.times[parts[index]]) for index in (foot, -1)]
+    start = int(parts[foot][0])
+    low = median(run.values[start : start + 3])
+    return Climb(
+        int(run.times[start]), round(low), (levels[-1] - levels[foot]) * DAY / np.ptp(times)
+    )

@@ -1,0 +1,34 @@
+"""What each kill was found to be, and where a team looks next."""
+
+from django.db import models
+
+from lowtide.accounts.models import Owned
+from lowtide.fleet.models import Workload
+
+
+class ExplainedKill(Owned):
+    """It lasts as long as its event, so it outlives the raw samples that it was read from."""
+
+    workload = models.ForeignKey(Workload, models.CASCADE, related_name="+", db_index=False)
+    at = models.BigIntegerField()
+    replica = models.CharField(max_length=255)
+    label = models.CharField(max_length=100)  # Of its kind, with its node's other kills considered.
+    document = models.JSONField()  # Its Facts and its Explanation.
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["workload", "at", "replica", "organization"], name="one_explanation"
+            )
+        ]
+
+
+class LinkTemplate(Owned):
+    team = models.CharField(max_length=255, blank=True)  # Empty for all.
+    label = models.CharField(max_length=50)
+    url = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["organization", "team", "label"], name="one_link")
+        ]
