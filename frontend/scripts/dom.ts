@@ -23,6 +23,16 @@ export function onClick(
   });
 }
 
+/** Replaces what is in `root`. Whatever had the focus gets it back, if it has an id. */
+export function replaceKeepingFocus(root: HTMLElement, html: string): void {
+  const focused = root.contains(document.activeElement) ? document.activeElement?.id : undefined;
+  root.innerHTML = html;
+  if (focused === undefined) return;
+  const element = document.getElementById(focused) ?? root.querySelector<HTMLElement>("[tabindex]");
+  element?.focus({ preventScroll: true });
+  if (element instanceof HTMLInputElement) element.setSelectionRange(element.value.length, element.value.length);
+}
+
 /** Fetches one of Lowtide's own pages or data, and throws what to tell the person if that fails. */
 export async function request(url: string, options?: RequestInit): Promise<Response> {
   const response = await fetch(url, options).catch((error: Error) => {

@@ -1,5 +1,5 @@
 import { enhanceForms } from "./forms";
-import { markCurrentLinks } from "./navigation";
+import { followAddress, markCurrentLinks } from "./navigation";
 import { applyPreferences } from "./preferences";
 import { keepFresh } from "./refresh";
 
@@ -13,6 +13,7 @@ const MODULES: Record<string, () => Promise<{ start(element: HTMLElement): void 
 
 applyPreferences();
 markCurrentLinks();
+followAddress();
 enhanceForms();
 keepFresh();
 for (const element of document.querySelectorAll<HTMLElement>("[data-module]")) {

@@ -9,3 +9,27 @@ export function markCurrentLinks(): void {
     holding[0]?.setAttribute("aria-current", "page");
   }
 }
+
+/** Scripts change the address after a page is rendered, so what leads back here is set as it is used. */
+export function followAddress(): void {
+  const here = () => location.pathname + location.search;
+  const leadsHere = (next: string | null) => next?.split(/[?#]/)[0] === location.pathname;
+  document.addEventListener("formdata", ({ target, formData }: Event & { formData?: FormData }) => {
+    const next = formData?.get("next");
+    if (typeof next === "string" && leadsHere(next)) formData?.set("next", here() + (/#.*/.exec(next)?.[0] ?? ""));
+    if (!(target as Element).matches("[data-keeps-address]")) return;
+    for (const [name, value] of new URLSearchParams(location.search)) {
+      if (name !== "page" && !(target as HTMLFormElement).elements.namedItem(name)) formData?.append(name, value);
+    }
+  });
+  for (const type of ["pointerdown", "click"]) {
+    document.addEventListener(type, ({ target }) => {
+      const link = (target as Element).closest("a[href]");
+      if (!(link instanceof HTMLAnchorElement)) return;
+      const query = new URLSearchParams(link.search);
+      if (!leadsHere(query.get("next"))) return;
+      query.set("next", here());
+      link.search = query.toString();
+    });
+  }
+}

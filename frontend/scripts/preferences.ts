@@ -16,7 +16,7 @@ export function applyPreferences(): void {
   for (const select of document.querySelectorAll<HTMLSelectElement>("[data-preference]")) {
     const name = select.dataset.preference ?? "";
     if (name === "zone") {
-      for (const zone of new Set([local, "UTC"])) if (zone !== shown) select.add(new Option(zone));
+      for (const zone of new Set([local, "UTC"])) if (zone !== shown) select.add(new Option(zone), select.querySelector("optgroup"));
     }
     select.addEventListener("change", () => {
       remember(name, select.value);

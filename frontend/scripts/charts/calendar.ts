@@ -4,6 +4,7 @@ import { Chart, type ChartDataset, type ChartOptions, type Plugin, type TooltipI
 import { advisedLines } from "./advised";
 import { points, type Calendar, type Point, type Side, type Stretch } from "./data";
 import { formatBytes, formatDuration, formatTime, zone } from "./format";
+import { killsOf, killTitle, roomForKills } from "./kills";
 import { marks } from "./marks";
 import "./pointer";
 import { bytesAxis, colour, faded, seriesColour, valueAxis } from "./theme";
@@ -26,7 +27,8 @@ export function drawCalendar(
   const options = timeOptions(data, formatBytes);
   const advised = data.stack ? [] : (data.advised ?? []);
   const levels = [...drawnSizes(data, [...data.limits, ...data.requests]), ...advised.map(([, bytes]) => bytes)];
-  options.scales = { ...options.scales, y: bytesAxis(Math.max(peak(data), ...levels), data.stack ? 4 : 9) };
+  const highest = Math.max(peak(data), ...levels) * (data.stack ? 1 : roomForKills(data));
+  options.scales = { ...options.scales, y: bytesAxis(highest, data.stack ? 4 : 9) };
   options.plugins = {
     annotation: { annotations: [...marks(data, "replicas", plotWidth(canvas), focus.finding ?? null), ...advisedLines(advised)] },
     tooltip: {
@@ -37,8 +39,16 @@ export function drawCalendar(
       },
     },
   };
-  const datasets = [...replicas(data, focus.replica), ...sizes(data), ...band(data)];
-  return new Chart(canvas, { type: "line", data: { datasets }, options, plugins: [pointer] });
+  return new Chart(canvas, { type: "line", data: { datasets: allLines(data, focus.replica) }, options, plugins: [pointer] });
+}
+
+export function highlight(chart: TimeChart, data: Calendar, replica: string | null): void {
+  chart.data.datasets = allLines(data, replica);
+  chart.update();
+}
+
+function allLines(data: Calendar, focus?: string | null): Dataset[] {
+  return [...replicas(data, focus), ...sizes(data), ...band(data)];
 }
 
 export function drawSide(
@@ -69,7 +79,7 @@ export function caption(data: Calendar): string {
     !data.stack && about(data.limits, "limit", "dashed"),
     !data.stack && about(data.requests, "request", "dotted"),
     data.annotations.some((mark) => mark.folded && mark.kind === "deploy") && "▲ routine deploy.",
-    data.annotations.some((mark) => mark.folded && mark.kind === "incident") && "✕ kill.",
+    data.kills?.some(({ url }) => url) && "Click a kill or a restart to see why.",
   ].filter(Boolean).join(" ");
 }
 
@@ -79,8 +89,13 @@ export function plotWidth(canvas: HTMLCanvasElement): number {
 
 export function marksNear(data: Calendar, item?: TooltipItem<"line">): string[] {
   const time = (item?.parsed.x ?? NaN) / 1000;
-  const near = data.annotations.filter((mark) => Math.abs(mark.start - time) <= (data.end - data.start) / 150);
-  return near.slice(0, 4).map((mark) => mark.title);
+  const isNear = (at: number) => Math.abs(at - time) <= (data.end - data.start) / 150;
+  const kills = killsOf(data).filter(({ at }) => isNear(at));
+  const others = data.annotations.filter(({ start, kind, folded }) => isNear(start) && !(folded && kind === "incident"));
+  return [
+    ...kills.map(({ label, count, replica, at }) => `${killTitle(label, count)} at ${formatTime(at, "HH:mm")}  ${replica}`),
+    ...others.map(({ title }) => title),
+  ].slice(0, 4);
 }
 
 export function timeOptions(view: Pick<Calendar, "start" | "end">, format: (value: number) => string): ChartOptions<"line"> {
@@ -115,11 +130,12 @@ function replicas({ lines }: Calendar, focus?: string | null): Dataset[] {
   const focused = lines.flat().find((replica) => replica.name === focus);
   const others = lines.map((lane, index) => {
     const drawn = lane.filter((replica) => replica !== focused);
-    const shade = focused ? faded(colour("muted"), 0.5) : seriesColour(index);
+    const shade = focused ? faded(seriesColour(index), 0.3) : seriesColour(index);
     return line(drawn.flatMap((replica) => points(replica, replica.name)), shade);
   });
   if (!focused) return others;
-  return [{ ...line(points(focused, focused.name), seriesColour(0)), borderWidth: 2.5 }, ...others];
+  const shade = seriesColour(lines.findIndex((lane) => lane.includes(focused)));
+  return [{ ...line(points(focused, focused.name), shade), borderWidth: 2.5 }, ...others];
 }
 
 export function sizes(data: Calendar): Dataset[] {
@@ -134,7 +150,7 @@ export function sizes(data: Calendar): Dataset[] {
 }
 
 function band({ band, crowded }: Calendar): Dataset[] {
-  const shade = faded(seriesColour(0), 0.16);
+  const shade = faded(colour("muted"), 0.18);
   return [
     { ...line(points(band.low, "lowest reading"), shade), borderWidth: 0 },
     { ...line(points(band.high, crowded ? "highest reading" : undefined), shade), borderWidth: 0, fill: "-1" },

@@ -12,6 +12,17 @@ export interface Mark {
   end: number | null;
   title: string;
   folded: boolean;
+  url?: string | null;
+}
+
+/** The latest of `count` kills, crashes or restarts of one kind at one spot. */
+export interface Kill {
+  at: number;
+  kind: string;
+  label: string;
+  replica: string;
+  count: number;
+  url?: string;
 }
 
 export type Trend = [time: number, bytes: number][];
@@ -67,6 +78,7 @@ export interface Calendar {
   advised?: [label: string, bytes: number][];
   findings: Shading[];
   annotations: Mark[];
+  kills?: Kill[];
 }
 
 export interface Point {

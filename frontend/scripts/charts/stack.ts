@@ -6,6 +6,7 @@ import { advisedLines } from "./advised";
 import { FAR_LIMIT, line, marksNear, plotWidth, sizes, timeOptions, type Dataset, type Focus, type TimeChart } from "./calendar";
 import { points, type Calendar, type Point, type Stack, type StackSeries, type Stretch } from "./data";
 import { formatBytes, formatDuration, formatTime } from "./format";
+import { roomForKills } from "./kills";
 import { legendEntry, type Look } from "./legend";
 import { marks } from "./marks";
 import { bytesAxis, colour, faded } from "./theme";
@@ -55,7 +56,7 @@ export function drawStack(root: HTMLElement, data: Calendar, pointer: Plugin<"li
 
   const canvas = find<HTMLCanvasElement>(frame, ".chart canvas");
   const options = timeOptions(data, formatBytes);
-  options.scales = { ...options.scales, y: bytesAxis(highest, 7) };
+  options.scales = { ...options.scales, y: bytesAxis(highest * roomForKills(data), 7) };
   options.plugins = {
     annotation: { annotations: [...marks(data, "stack", plotWidth(canvas), focus.finding ?? null), ...advisedLines(data.advised ?? [])] },
     tooltip: tooltip(data, stack),
@@ -141,7 +142,6 @@ function caption(data: Calendar, stack: Stack, focus: Focus): string {
   if (stack.chosen || stack.choices.length < 2) whose = only || "the replica";
   const trend = data.findings.some(({ id, heap_line }) => heap_line && id === (focus.finding ?? id));
   return [
-    focus.replica && !stack.chosen && `${focus.replica} has no samples in this range.`,
     `Layers of ${whose}, as means of each ${formatDuration(data.step)}; the legend has the latest.`,
     trend && "The heavy dotted line is the leak's trend.",
     ...stack.notes,

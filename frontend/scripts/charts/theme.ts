@@ -22,8 +22,11 @@ export function faded(rgb: string, alpha: number): string {
   return rgb.replace("rgb(", "rgba(").replace(")", `, ${alpha})`);
 }
 
-// From Okabe and Ito's colour-blind-safe set, without the vermilion that marks limits and trouble.
-const SERIES = ["0, 132, 200", "0, 158, 115", "230, 159, 0", "204, 121, 167", "86, 180, 233"];
+// The first five are from Okabe and Ito's colour-blind-safe set. None is red, which marks trouble.
+const SERIES = [
+  "0, 132, 200", "0, 158, 115", "230, 159, 0", "204, 121, 167", "86, 180, 233",
+  "133, 102, 214", "153, 153, 51", "160, 110, 70", "70, 200, 190", "170, 68, 153", "125, 200, 80",
+];
 
 export function seriesColour(index: number): string {
   return `rgb(${SERIES[index % SERIES.length]})`;

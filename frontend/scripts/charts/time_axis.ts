@@ -54,11 +54,10 @@ function roundTimes(start: number, end: number, { unit, from, count }: Step): Da
   return times;
 }
 
-/** The first label, and each that starts a day or a year, has that on a second line. */
+/** A second line has the date, and a year other than this one, at first and where they change. */
 function label(time: DateTime, previous: DateTime | undefined, { unit, seconds }: Step): string[] {
-  const year = previous?.hasSame(time, "year") ? "" : String(time.year);
-  if (seconds >= 86400) return [time.toFormat("d LLL"), year];
-  const isThisYear = time.year === localTime(Date.now() / 1000).year;
-  const date = previous?.hasSame(time, "day") ? "" : `${time.toFormat("d LLL")} ${isThisYear ? "" : year}`.trim();
-  return [time.toFormat(unit === "second" ? "HH:mm:ss" : "HH:mm"), date];
+  const year = time.hasSame(previous ?? localTime(Date.now() / 1000), "year") ? "" : String(time.year);
+  if (seconds >= 86400) return [time.toFormat("d LLL"), year].filter(Boolean);
+  const date = previous?.hasSame(time, "day") ? "" : `${time.toFormat("d LLL")} ${year}`.trim();
+  return [time.toFormat(unit === "second" ? "HH:mm:ss" : "HH:mm"), date].filter(Boolean);
 }

@@ -68,4 +68,4 @@ def test_deploys_are_relabelled_in_bulk(organization, editor):
     chosen = {"annotation": [one.pk for one in annotations][:2], "kind": "allocator"}
     response = editor.post("/o/acme/annotations/relabel", chosen | {"next": "//elsewhere.example"})
     assert [one.kind for one in annotations.all()] == ["allocator", "allocator", "deploy"]
-    assert response.url == "/o/acme/"
+    assert response.url == "/o/acme/changes/"

@@ -1,3 +1,7 @@
+import re
+import time
+
+import numpy as np
 import pytest
 
 from lowtide.findings.models import Finding
@@ -5,6 +9,7 @@ from lowtide.fleet.annotations import annotations_on
 from lowtide.store.models import Chunk
 from lowtide.types import Event, EventKind, Metric, Release
 from lowtide.units import DAY, GIB, HOUR, MIB
+from tests.support.changes import annotated
 from tests.support.stored import MONDAY, analyzed, flat, series, write
 
 
@@ -70,13 +75,66 @@ def test_rollups_are_drawn_where_raw_samples_have_expired(organization, viewer):
     assert values(chart(viewer, workload, "range=6h")) == [300 * MIB] * 7
 
 
-def test_days_are_the_viewers(organization, viewer):
+@pytest.mark.parametrize("query", ["range=1h", "range=6h", "range=24h", ""])
+def test_the_band_spans_replicas_that_are_scraped_seconds_apart(organization, viewer, query):
+    history = flat(hours=7)
+    times = np.arange(MONDAY, MONDAY + 7 * HOUR, 60)
+    history.series = [series(f"pod-{n}", times + 17 * n, (n + 1) * 100 * MIB) for n in range(3)]
+    band = chart(viewer, analyzed(organization, history), query)["band"]
+    assert (set(band["low"]["values"]), set(band["high"]["values"])) == ({100 * MIB}, {300 * MIB})
+
+
+def test_the_band_lets_go_of_a_replica_that_ended(organization, viewer):
+    write(organization, flat(mib=900, hours=1, replica="short"))
+    high = chart(viewer, analyzed(organization, flat(hours=2)))["band"]["high"]
+    assert high["values"] == [900 * MIB] * 12 + [300 * MIB] * 12
+
+
+def test_an_annotation_after_the_newest_sample_is_shown(organization, viewer):
     workload = analyzed(organization, flat())
-    assert "Tue 7 Apr" not in chart(viewer, workload)["tables"]
-    viewer.cookies["zone"] = "Asia%2FTokyo"
-    assert "Tue 7 Apr" in chart(viewer, workload)["tables"]
-    viewer.cookies["zone"] = "../nowhere"
-    assert "Mon 6 Apr" in chart(viewer, workload)["tables"]
+    annotated(workload, "note", MONDAY + DAY + 600, "Just now")
+    annotated(workload, "note", MONDAY + 9 * DAY, "Planned")
+    data = chart(viewer, workload, "range=1h")
+    assert [one["title"] for one in data["annotations"]] == ["Just now"]
+    assert data["end"] > MONDAY + DAY + 600
+    assert data["tables"].count("after the newest sample") == 2
+    assert "Planned" not in chart(viewer, workload, f"end={MONDAY + HOUR}")["tables"]
+
+
+@pytest.mark.parametrize(
+    ("cookie", "zone"),
+    [("Asia%2FCalcutta", "Asia/Calcutta"), ("../nowhere", "UTC"), ("localtime", "UTC")],
+)
+def test_any_time_zone_can_be_chosen(viewer, cookie, zone):
+    viewer.cookies["zone"] = cookie
+    text = viewer.get("/o/acme/findings/").text
+    assert f'data-zone="{zone}"' in text
+    assert all(f"<option>{one}</option>" in text for one in ("Asia/Kolkata", "Europe/Oslo", "UTC"))
+
+
+@pytest.mark.parametrize(
+    ("state", "word"),
+    [
+        ({"open": False}, "Resolved"),
+        ({"open": False, "withdrawn": True}, "Withdrawn"),
+        ({"response": "snoozed", "snoozed_until": 2**32 - 1}, "Snoozed until"),
+        ({"response": "expected"}, "Expected"),
+    ],
+)
+def test_a_banner_is_loud_only_while_its_finding_needs_someone(organization, viewer, state, word):
+    workload = analyzed(organization, flat(mib=990))
+    finding = Finding.of(organization).get()
+    url = f"{workload.get_absolute_url()}?finding={finding.pk}"
+    assert f'class="notice {finding.severity}"' in viewer.get(url).text
+    Finding.of(organization).update(**state)
+    assert re.search(rf'class="notice past">\s*<span[^>]*>{word}', viewer.get(url).text)
+
+
+def test_old_figures_show_their_age(organization, viewer):
+    old = analyzed(organization, flat())
+    new = analyzed(organization, flat("cart", start=int(time.time()) - DAY))
+    assert "As of" in viewer.get(old.get_absolute_url()).text
+    assert "As of" not in viewer.get(new.get_absolute_url()).text
 
 
 @pytest.mark.parametrize("query", ["start=soon", "start=2027-01-01", "start=1&end=4000000000"])
@@ -98,6 +156,7 @@ def test_a_kill_opens_on_that_replicas_last_hour_with_its_reason_and_the_last_ch
     assert "replica=api-0" in target
     text = viewer.get(target).text
     assert "OOMKilled, exit 137" in text
+    assert f"incidents/{kill.at}/?replica=api-0" in text
     assert "The last change before it was “api:2”" in text
 
 

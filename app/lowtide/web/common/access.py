@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, cast
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponseBase, HttpResponseRedirect
-from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from lowtide.accounts.models import Membership, Organization, Role, User
@@ -56,9 +57,12 @@ def page(
             if lacking := [role for role in needed if not membership.allows(role)]:
                 raise PermissionDenied(f"This needs the {lacking[-1]} role.")
             try:
-                return view(request, *args, **kwargs)
+                response = view(request, *args, **kwargs)
             except InputError as error:
                 raise BadRequest(str(error)) from error
+            if isinstance(response, HttpResponseRedirect):
+                response["Location"] = _with_filters(request, response.url)
+            return response
 
         return gate
 
@@ -66,8 +70,37 @@ def page(
 
 
 def go(request: PageRequest, name: str, *args: object) -> HttpResponseRedirect:
-    """To the page in `next`, if it is one of ours, or else to the one named."""
+    """To the page in `next`, or else to the one named: as it was, if the form was sent from it."""
+    path, origin = reverse(name, args=[request.organization.slug, *args]), _origin(request)
+    if origin.path == path and origin.query:
+        path += f"?{origin.query}"
+    return HttpResponseRedirect(next_page(request) or path)
+
+
+def next_page(request: PageRequest) -> str | None:
+    """The address in `next`, if it is one of ours."""
     wanted = request.POST.get("next") or request.GET.get("next", "")
-    if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, allowed_hosts=None):
-        return HttpResponseRedirect(wanted)
-    return redirect(name, request.organization.slug, *args)
+    is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, allowed_hosts=None)
+    return wanted if is_ours else None
+
+
+def _with_filters(request: PageRequest, url: str) -> str:
+    """A redirect within the organization keeps the team and the environment, unless it has some."""
+    home, target = reverse("fleet", args=[request.organization.slug]), urlsplit(url)
+    origin = _origin(request)
+    filters = request.filters or (_filters_in(origin) if origin.path.startswith(home) else {})
+    if not (filters and url.startswith(home)) or _filters_in(target) or url == next_page(request):
+        return url
+    query = "&".join(filter(None, (target.query, urlencode(filters))))
+    return target._replace(query=query).geturl()
+
+
+def _origin(request: PageRequest) -> SplitResult:
+    """The page that sent a form. Only the browser knows it, since scripts change the address."""
+    referrer = request.headers.get("Referer", "") if request.method == "POST" else ""
+    is_ours = url_has_allowed_host_and_scheme(referrer, allowed_hosts=request.get_host())
+    return urlsplit(referrer if is_ours else "")
+
+
+def _filters_in(url: SplitResult) -> dict[str, str]:
+    return {name: value for name, value in parse_qsl(url.query) if name in FILTERS}

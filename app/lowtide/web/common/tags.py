@@ -16,12 +16,14 @@ from django.utils.safestring import SafeString
 from lowtide import units
 from lowtide.fleet.models import Source, Workload
 from lowtide.web.common.access import FILTERS, PageRequest
+from lowtide.web.middleware.time_zone import offered_zones
 
 register = template.Library()
 register.filter("iso", units.iso)
 register.filter("duration", units.format_duration)
 register.filter("set_size", units.format_size)
 register.filter("plural", units.plural)
+register.simple_tag(offered_zones)
 
 SPARKLINE_WIDTH, SPARKLINE_HEIGHT = 160, 32
 
@@ -97,8 +99,7 @@ def filters(context: template.RequestContext) -> dict[str, Any]:
         (name, sorted({pair[n] for pair in pairs} - {""}), request.filters.get(name))
         for n, name in enumerate(FILTERS)
     ]
-    kept = [item for item in request.GET.items() if item[0] not in (*FILTERS, "page")]
-    return {"choices": [choice for choice in choices if choice[1]], "kept": kept}
+    return {"choices": [choice for choice in choices if choice[1]]}
 
 
 @register.inclusion_tag("common/stale_sources.html", takes_context=True)

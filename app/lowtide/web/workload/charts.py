@@ -1,17 +1,17 @@
 """What the calendar chart draws, as plain data. Each point is its interval's peak."""
 
 import heapq
-from datetime import date, datetime, timedelta
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from django.utils import timezone
 
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
-from lowtide.types import Ints, Metric, Span
-from lowtide.units import DAY, HOUR, MINUTE, capitalized, to_datetime, to_time
+from lowtide.types import Event, Ints, Metric, Span
+from lowtide.units import DAY, HOUR, MINUTE, capitalized
+from lowtide.web.workload.band import band_of
+from lowtide.web.workload.kills import kill_marks, named_events
 
 MAX_POINTS = 800  # About one for each pixel or two.
 STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)  # Each divides an hour.
@@ -28,16 +28,17 @@ SIDE_METRICS = {
 }
 
 
-class Day(NamedTuple):
-    date: date
-    peak: int
-    mean: float
+class Drawn(NamedTuple):
+    """What a chart was made from, with the replicas that have no line."""
+
+    buckets: Buckets
+    events: list[Event]
 
 
 def memory_chart(
     window: Window, measure: Metric, replicas: int, focus: str = ""
-) -> tuple[dict[str, Any], list[Day]]:
-    """The chart, and the daily table. `focus` names a replica that is drawn in any case."""
+) -> tuple[dict[str, Any], Drawn]:
+    """`focus` names a replica that is drawn in any case."""
     step = _step(window.end - window.start, replicas)
     fine = window.buckets(measure, min(step, HOUR))
     if step < HOUR and (not len(fine.times) or fine.times.min() > window.start + HOUR):
@@ -45,7 +46,7 @@ def memory_chart(
         if len(hourly.times) and hourly.times.min() <= fine.times.min(initial=2**40) - HOUR:
             step, fine = HOUR, hourly  # The raw samples have expired.
     buckets = fine.every(step) if step > HOUR else fine
-    pooled, rows = buckets.pooled(buckets.times), len(buckets.times)
+    drawn, band = Drawn(buckets, named_events(window)), band_of(buckets, step)
     lanes = _lanes(buckets) if len(buckets.names) <= MAX_REPLICAS else None
     if lanes is None or lanes.max(initial=0) >= MAX_LINES:
         buckets = buckets.where(np.isin(buckets.replica, _notable(buckets, focus)))
@@ -57,26 +58,26 @@ def memory_chart(
         "step": step,
         "measure": measure.label,
         "lines": [_replicas(buckets.where(lanes == lane), step) for lane in np.unique(lanes)],
-        "crowded": len(buckets.times) < rows,
+        "crowded": len(buckets.times) < len(drawn.buckets.times),
         "band": {
-            "low": _line(pooled.times, pooled.low, step),
-            "high": _line(pooled.times, pooled.high, step),
+            "low": _line(band.times, band.low, step),
+            "high": _line(band.times, band.high, step),
         },
+        "kills": kill_marks(drawn.events, window.start, window.end),
         "limits": _stretches([(x.limit_bytes, x) for x in spans], slack),
         # Where the two are equal, the limit's line stands for both.
         "requests": _stretches(
             [(x.request_bytes, x) for x in spans if x.request_bytes != x.limit_bytes], slack
         ),
     }
-    return chart, _days(fine)
+    return chart, drawn
 
 
 def side_chart(window: Window, metric: Metric, step: int) -> dict[str, Any]:
-    buckets = window.buckets(metric, step)
-    pooled = buckets.pooled(buckets.times)
+    band = band_of(window.buckets(metric, step), step)
     divisor, unit = SIDE_METRICS[metric]
     label = capitalized(metric.label)
-    return {"label": label, "unit": unit, **_line(pooled.times, pooled.high / divisor, step)}
+    return {"label": label, "unit": unit, **_line(band.times, band.high / divisor, step)}
 
 
 def breaks(times: Ints, step: int) -> list[int]:
@@ -133,17 +134,3 @@ def _stretches(sizes: list[tuple[int | None, Span]], slack: int) -> list[list[in
         elif size:
             stretches.append([start, end, size])
     return sorted(stretches)
-
-
-def _days(buckets: Buckets) -> list[Day]:
-    """By the viewer's calendar, newest first."""
-    if not len(buckets.times):
-        return []
-    edges = (int(buckets.times.min()), int(buckets.times.max()))
-    first, last = (timezone.localdate(to_datetime(time)) for time in edges)
-    dates = [first + timedelta(days) for days in range((last - first).days + 1)]
-    zone = timezone.get_current_timezone()
-    midnights = [to_time(datetime(day.year, day.month, day.day, tzinfo=zone)) for day in dates]
-    daily = buckets.pooled(np.searchsorted(midnights, buckets.times, side="right") - 1)
-    rows = zip(daily.times, daily.high.tolist(), daily.total, daily.count, strict=True)
-    return [Day(dates[day], peak, total / max(count, 1)) for day, peak, total, count in rows][::-1]

@@ -1,7 +1,9 @@
 """The workload page, and the data for its charts."""
 
+import time
 from typing import Any
 
+from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, render
@@ -22,15 +24,21 @@ from lowtide.units import DAY, HOUR, MINUTE, InputError, format_size, parse_time
 from lowtide.web.annotations.editing import AnnotationForm
 from lowtide.web.changes.tags import verdicts_on
 from lowtide.web.common.access import PageRequest, page
+from lowtide.web.fleet.rows import OLD_SECONDS
 from lowtide.web.reclaim.advice import advice_panel, advised_lines
 from lowtide.web.snapshots.page import snapshot_marks, snapshots_panel
 from lowtide.web.workload.charts import SIDE_METRICS, memory_chart, side_chart
+from lowtide.web.workload.days import daily_figures, local_dates
+from lowtide.web.workload.pod_table import pod_table
+from lowtide.web.workload.pods import pods_in
 from lowtide.web.workload.stack import stack_chart
 
 RANGES = {"1h": HOUR, "6h": 6 * HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "1y": 366 * DAY}
 DEFAULT_SECONDS = 45 * DAY  # Or all of the history, where it is shorter.
 MAX_RANGE_DAYS = 1000
 MAX_ANNOTATIONS = 500
+MAX_LATER_ANNOTATIONS = 20
+DAYS_TO_A_PAGE = 31
 
 
 @page()
@@ -38,12 +46,13 @@ def workload_page(request: PageRequest, pk: int) -> HttpResponse:
     workload = _workload(request, pk)
     findings = list(_findings(workload).order_by(*WORST_FIRST)[:100])
     explained = explanations(findings)
-    focus = next((one for one in findings if str(one.pk) == request.GET.get("finding")), None)
+    focus = _focus(workload, request.GET.get("finding", ""))
     runtime = _runtime(workload)
     lately = Window(workload, (newest_time(workload) or DAY) - DAY)
     context = {
         "workload": workload,
         "runtime": runtime,
+        "old_figures_at": _old_figures_at(workload),
         "help": None if workload.kind == "Host" else help_for(runtime, lately.metrics()),
         "ranges": RANGES,
         "findings": [(finding, explained.get(finding.pk)) for finding in findings],
@@ -62,37 +71,68 @@ def workload_page(request: PageRequest, pk: int) -> HttpResponse:
 @page()
 def chart(request: PageRequest, pk: int) -> HttpResponse:
     workload = _workload(request, pk)
-    window = Window(workload, *chosen_range(request, workload))
+    start, end = chosen_range(request, workload)
+    newest = newest_time(workload) or 0
+    later = _later_annotations(workload, end) if end >= newest else []
+    if not request.GET.get("end"):
+        end = _reaching(later, start, end)
+    window = Window(workload, start, end)
     metrics = window.metrics()
     measures = [measure for measure in MEASURES if measure in metrics]
     summary = getattr(workload, "summary", None)
-    preferred = (request.GET.get("measure"), summary and summary.measure, *CAP_MEASURES, *MEASURES)
-    measure = Metric(next((name for name in preferred if name in measures), Metric.MEMORY))
+    measure = _chosen_measure(request, workload, metrics)
     replicas = summary.replicas if summary else 1
     replica = request.GET.get("replica", "")
-    data, days = memory_chart(window, measure, replicas, replica)
+    data, drawn = memory_chart(window, measure, replicas, replica)
     stack = stack_chart(window, data["step"], replica)
-    in_view = overlapping(annotations_on(workload), window.start, window.end)
+    pods = pods_in(window, drawn.buckets, data["step"], drawn.events)
+    in_view = overlapping(annotations_on(workload), start, end)
     annotations = list(in_view.reverse()[:MAX_ANNOTATIONS])
-    findings = _findings(workload).filter(start__lte=window.end, end__gte=window.start)
-    context = {"workload": workload, "days": days, "annotations": annotations, "measure": measure}
-    verdicts = verdicts_on(annotations, [pk])
-    unmarked = _unmarked(summary.deploys if summary else [], annotations, window)
-    context |= {"verdicts": verdicts, "unmarked": unmarked}
+    later = [one for one in later if one.start > end]
+    findings = _findings(workload).filter(start__lte=end, end__gte=start)
+    verdicts = verdicts_on([*later, *annotations], [pk])
+    here = reverse("workload", args=[request.organization.slug, pk], query=request.GET)
+    context = {
+        "workload": workload,
+        "here": here,
+        "newest": newest,
+        "annotations": [*reversed(later), *annotations],
+        "verdicts": verdicts,
+        "unmarked": _unmarked(summary.deploys if summary else [], annotations, window),
+    }
+    for kill in data["kills"]:
+        kill["url"] = _incident_url(request, pk, kill["at"], replica=kill["replica"])
     data |= {
+        "newest": newest,
+        "later": len(later),
+        "pods": pod_table(request, window, measure, pods, data),
         "stack": stack,
         "measures": [
             {"name": one, "label": one.label, "chosen": one is measure} for one in measures
         ],
         "sides": [side_chart(window, one, data["step"]) for one in SIDE_METRICS if one in metrics],
         "findings": [_shading(finding) for finding in findings.filter(withdrawn=False)],
-        "annotations": [mark(request, one, verdicts.get((one.pk, pk))) for one in annotations],
+        "annotations": [_mark(request, pk, one, verdicts.get((one.pk, pk))) for one in annotations],
         "advised": _advised_over_layers(workload) if stack else advised_lines(workload, measure),
         "deploys": summary.deploys if summary else [],
-        "tables": render_to_string("workload/tables.html", context, request),
+        "tables": render_to_string("workload/annotations.html", context, request),
     }
     data["annotations"] += snapshot_marks(request, window)
     return JsonResponse(data)
+
+
+@page()
+def days(request: PageRequest, pk: int) -> HttpResponse:
+    """The daily table, which is the same at any zoom."""
+    workload = _workload(request, pk)
+    newest = newest_time(workload) or DAY
+    dates = local_dates(min(workload.first_seen or newest - DAY, newest), newest)
+    shown = Paginator(dates, DAYS_TO_A_PAGE).get_page(request.GET.get("page"))
+    measure = _chosen_measure(request, workload, Window(workload).metrics())
+    figures = daily_figures(workload, measure, list(shown))
+    context = {"page": shown, "measure": measure, "days": figures}
+    context["rounded"] = any(day.rounded for day in figures)
+    return render(request, "workload/days.html", context)
 
 
 def chosen_range(request: PageRequest, workload: Workload) -> tuple[int, int]:
@@ -110,10 +150,33 @@ def chosen_range(request: PageRequest, workload: Workload) -> tuple[int, int]:
     return start, end
 
 
-def mark(request: PageRequest, annotation: Annotation, judged: Comparison | None) -> dict[str, Any]:
+def _chosen_measure(request: PageRequest, workload: Workload, metrics: set[Metric]) -> Metric:
+    summary = getattr(workload, "summary", None)
+    preferred = (request.GET.get("measure"), summary and summary.measure, *CAP_MEASURES, *MEASURES)
+    offered = metrics.intersection(MEASURES)
+    return Metric(next((name for name in preferred if name in offered), Metric.MEMORY))
+
+
+def _later_annotations(workload: Workload, end: int) -> list[Annotation]:
+    """No range reaches them, and people annotate what they did a moment ago, or plan to do."""
+    later = annotations_on(workload).filter(start__gt=end)
+    # Of a workload that stopped long ago, the fleet's notes since then must not hide its own.
+    first = later.order_by("fleet_wide", "start")[:MAX_LATER_ANNOTATIONS]
+    return sorted(first, key=lambda one: one.start)
+
+
+def _reaching(later: list[Annotation], start: int, end: int) -> int:
+    """An end that takes in those annotations that leave the samples two thirds of the chart."""
+    near = [one.start for one in later if one.start - end <= (end - start) // 2]
+    return near[-1] + (end - start) // 50 if near else end
+
+
+def _mark(
+    request: PageRequest, pk: int, annotation: Annotation, judged: Comparison | None
+) -> dict[str, Any]:
     """An annotation as the chart draws it. A deploy is folded unless it moved memory."""
-    untouched = annotation.automatic and not annotation.edited
-    folded = annotation.kind == AnnotationKind.INCIDENT and untouched
+    is_kill = annotation.automatic and annotation.kind == AnnotationKind.INCIDENT
+    folded = is_kill and not annotation.edited  # Its events are drawn instead.
     if annotation.kind == AnnotationKind.DEPLOY:
         folded = not judged or judged.verdict not in EVENTFUL_VERDICTS
     return {
@@ -122,8 +185,13 @@ def mark(request: PageRequest, annotation: Annotation, judged: Comparison | None
         "end": annotation.end,
         "title": f"Deploy {annotation.title}" if annotation.kind == "deploy" else str(annotation),
         "folded": folded,
-        "url": reverse("annotation", args=[request.organization.slug, annotation.pk]),
+        "url": _incident_url(request, pk, annotation.start) if is_kill else None,
     }
+
+
+def _incident_url(request: PageRequest, pk: int, at: int, **query: str) -> str:
+    args = [request.organization.slug, pk, at]
+    return reverse("incident", args=args, query=request.filters | query)
 
 
 def _advised_over_layers(workload: Workload) -> list[tuple[str, int]]:
@@ -147,6 +215,18 @@ def _unmarked(deploys: list[int], annotations: list[Annotation], window: Window)
 def _workload(request: PageRequest, pk: int) -> Workload:
     workloads = Workload.of(request.organization).select_related("summary")
     return get_object_or_404(workloads.defer("summary__document"), pk=pk)
+
+
+def _old_figures_at(workload: Workload) -> int | None:
+    summary = getattr(workload, "summary", None)
+    at = (summary and summary.sampled_at) or workload.last_seen
+    return at if at and time.time() - at > OLD_SECONDS else None
+
+
+def _focus(workload: Workload, pk: str) -> Finding | None:
+    """Also a withdrawn one, since an alert may link to it."""
+    own = Finding.of(workload.organization_id).filter(workload=workload)
+    return own.filter(pk=int(pk)).first() if pk.isdecimal() and len(pk) < 19 else None
 
 
 def _findings(workload: Workload) -> QuerySet[Finding]:
@@ -177,4 +257,5 @@ def _shading(finding: Finding) -> dict[str, Any]:
 urlpatterns = [
     path("workloads/<int:pk>/", workload_page, name="workload"),
     path("workloads/<int:pk>/chart", chart, name="workload-chart"),
+    path("workloads/<int:pk>/days", days, name="workload-days"),
 ]

@@ -1,0 +1,39 @@
+"""Kills, crashes and restarts, as the charts mark them."""
+
+from typing import Any
+
+from lowtide.analysis.runtime.exits import LAST_WORDS, with_heap_exits
+from lowtide.store.reading import Window
+from lowtide.types import Event, EventKind, Metric
+
+HEAP_METRICS = (Metric.HEAP_USED, Metric.HEAP_LIVE, Metric.HEAP_MAX, Metric.HEAP_OLD_MAX)
+SLOTS = 200  # Across the chart. A crash loop has thousands of events, a few to each pixel.
+
+
+def named_events(window: Window) -> list[Event]:
+    """Oldest first, with a crash of a full heap named as that."""
+    events = window.events()
+    if not (crashes := [event.at for event in events if event.kind is EventKind.CRASH]):
+        return events
+    around = Window(window.workload, max(crashes[0] - LAST_WORDS, 0), crashes[-1])
+    named = with_heap_exits(around.history(HEAP_METRICS)).events
+    kinds = {(event.at, event.replica): event.kind for event in named}
+    return [one._replace(kind=kinds.get((one.at, one.replica), one.kind)) for one in events]
+
+
+def kill_marks(events: list[Event], start: int, end: int) -> list[dict[str, Any]]:
+    """Those of one kind at one spot are one mark, which is the latest of them."""
+    groups: dict[tuple[int, EventKind], list[Event]] = {}
+    for event in events:
+        slot = SLOTS * (event.at - start) // max(end - start, 1)
+        groups.setdefault((slot, event.kind), []).append(event)
+    return [
+        {
+            "at": group[-1].at,
+            "kind": kind,
+            "label": kind.label,
+            "replica": group[-1].replica,
+            "count": len(group),
+        }
+        for (_, kind), group in groups.items()
+    ]
