@@ -46,7 +46,7 @@ def test_the_api_has_one_plateau_a_step_and_a_relapse(view, seed):
 def test_the_api_has_kills_before_the_fix_and_few_after(seed):
     recorded = cases.api_at_cap(END, seed).history
     assert [one.evidence["count"] for one in found(recorded, "kills")] == [67, 3]
-    assert found(recorded, "at_cap")[0].sentence.endswith("; 67 kills.")
+    assert found(recorded, "at_cap")[0].sentence.endswith("; killed 67 times.")
 
 
 @any_seed
@@ -90,12 +90,13 @@ def test_the_php_host_has_a_rate_and_a_time_left(seed):
 
 def test_the_demo_warns_only_of_the_services_in_trouble():
     warned = {
-        service.name
+        workload.history.key.title
         for service in SERVICES
         for workload in record_service(service, END, 0)
         if any(one.severity is not Severity.INFO for one in detect(workload.history).findings)
     }
-    assert warned == {"inventory", "order-events", "thumbnailer"}
+    upgraded = {f"{service.name}/istio-proxy" for service in SERVICES if service.sidecar}
+    assert warned == {"inventory/app", "order-events/app", "thumbnailer/app"} | upgraded
 
 
 @pytest.mark.parametrize("keep_names", [False, True])

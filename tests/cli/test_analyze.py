@@ -57,7 +57,7 @@ def test_the_table_fits_puts_trouble_first_and_keeps_names_as_text(fleet, column
     lines = analyze(fleet, columns=columns).stdout.splitlines()
     assert max(map(len, lines)) <= columns
     assert lines[2].startswith(HOSTILE[:14])
-    assert "at cap" in lines[2]
+    assert "At cap" in lines[2]
     assert "██████" in lines[2]
     assert HOSTILE in lines
 

@@ -13,7 +13,7 @@ END = parse_time("2026-05-14T00:00:00Z")
 def test_the_fleet_is_well_formed_and_up_to_date_on_any_day_of_the_week(end):
     histories = [workload.history for workload in demo_fleet(end, seed=end % 5)]
     assert len({history.key for history in histories}) == len(histories) > 30
-    assert sum(len(one.times) for history in histories for one in history.series) < 1_500_000
+    assert sum(len(one.times) for history in histories for one in history.series) < 1_600_000
     for history in histories:
         assert end - DAY - HOUR < max(one.times[-1] for one in history.series) <= end
         assert all(np.all(np.diff(one.times) > 0) for one in history.series)

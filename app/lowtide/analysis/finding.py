@@ -59,11 +59,11 @@ _KILLS = (
 
 
 def label_of(
-    kind: str, cause: str | None, delta_bytes: int | None = None, evidence: Mapping[str, Any] = {}
+    kind: str, cause: str | None, delta_bytes: int | None, evidence: Mapping[str, Any]
 ) -> str:
     if kind == FindingKind.STEP and delta_bytes:
         return "Step up" if delta_bytes > 0 else "Step down"
-    if kind == FindingKind.KILLS and evidence:
+    if kind == FindingKind.KILLS:
         return next((one.label for one in _KILLS if evidence.get(one)), "CrashLoopBackOff")
     return _LABELS.get((kind, cause or None)) or FindingKind(kind).label
 

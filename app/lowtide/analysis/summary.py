@@ -95,6 +95,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
     return {
         "kind": finding.kind.value,
         "cause": finding.cause and finding.cause.value,
+        "label": finding.label,
         "start": iso(finding.start),
         "end": iso(finding.end),
         "replica": finding.replica,

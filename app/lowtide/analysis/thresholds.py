@@ -69,7 +69,7 @@ class Thresholds(BaseModel):
         ge=2,
         le=100,
         title="Crash loop from (restarts in an hour)",
-        description="Counted per replica. Kills and evictions are reported from the first.",
+        description="Counted per replica. An OOM kill or an eviction is reported from the first.",
     )
 
     @property

@@ -53,16 +53,19 @@ def worst_first(summary: Summary) -> tuple[int, int]:
     )
 
 
+def label(finding: dict[str, Any]) -> str:
+    return finding.get("label") or FindingKind(finding["kind"]).label  # 0.1.0 stored none.
+
+
 def kinds(summary: Summary) -> dict[str, dict[str, Any]]:
-    """The worst, then newest, finding of each kind, under a label such as "step ×2"."""
-    counts = Counter(finding["kind"] for finding in summary["findings"])
+    """The worst, then newest, finding under each label, such as "Step up ×2"."""
+    counts = Counter(map(label, summary["findings"]))
     worst: dict[str, dict[str, Any]] = {}
     for finding in sorted(
         summary["findings"], key=lambda one: (-rank(one), one["end"]), reverse=True
     ):
-        count = counts[finding["kind"]]
-        label = finding["kind"].replace("_", " ") + (f" ×{count}" if count > 1 else "")
-        worst.setdefault(label, finding)
+        count = counts[name := label(finding)]
+        worst.setdefault(name + f" ×{count}" * (count > 1), finding)
     return worst
 
 

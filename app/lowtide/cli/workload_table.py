@@ -78,7 +78,7 @@ def _table(rows: Sequence[tuple[str, Summary]], width: int) -> Table:
 
 def _explain(console: Console, title: str, summary: Summary, *, alone: bool) -> None:
     lines = Table.grid(padding=(0, 2))
-    lines.add_column(width=12)
+    lines.add_column(width=18)
     lines.add_column(overflow="fold")
     for label, finding in overview.kinds(summary).items():
         tone = overview.tone(finding)
@@ -87,16 +87,16 @@ def _explain(console: Console, title: str, summary: Summary, *, alone: bool) -> 
             words.append(_text(f" {finding['next_step']}", "dim"))
         lines.add_row(Text(label, _STYLES[tone]), words)
     if (alone or overview.climbs(summary)) and (growth := overview.growth_sentence(summary)):
-        lines.add_row("growth", _text(growth))
+        lines.add_row("Growth", _text(growth))
     if summary["advice"]:
         advice = summary["advice"]
         sentences = [overview.advice_sentence(summary), *advice["warnings"]]
         sentences += advice["reasons"] if alone else ()
-        lines.add_row("advice", _text(" ".join(sentences)))
+        lines.add_row("Advice", _text(" ".join(sentences)))
     if allocator := overview.allocator_sentence(summary):
-        lines.add_row("allocator", _text(allocator))
+        lines.add_row("Allocator", _text(allocator))
     if summary["note"]:
-        lines.add_row("note", _text(summary["note"], "dim"))
+        lines.add_row("Note", _text(summary["note"], "dim"))
     console.print(_text(title, "bold"), Padding(lines, (0, 0, 1, 2)))
 
 

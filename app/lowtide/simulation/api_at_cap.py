@@ -63,7 +63,7 @@ def api_at_cap(end: int, seed: int = 0) -> DemoWorkload:
         "jemalloc": origin + _JEMALLOC,
         "first_morning": origin + _JEMALLOC + 10 * HOUR,
     }
-    incident = "Origin health at 84%: CPU throttling, then probe kills"
+    incident = "Origin health at 84%: CPU throttling, then failed probes"
     notes = [
         Note(moments["incident"], "incident", incident, moments["incident"] + 32 * MINUTE),
         Note(moments["worker_change"], "config", "Four gunicorn workers become one uvicorn"),

@@ -98,7 +98,7 @@ def node_outlier(end: int, seed: int = 0) -> DemoWorkload:
     for name, settings, settled, title in variants:
         at = moments[name]
         until = end if name == "both" else at + 12 * HOUR
-        recorder.deploy(at, size, settings, new_image=False)
+        recorder.deploy(at, size, settings, image=recorder.image)
         run = recorder.run(sick, at, until)
         level = np.where(run.hours < 0.5, 230, settled)  # A burst is replayed after half an hour.
         recorder.record(run, Metric.WORKING_SET, level + _collections(run))

@@ -43,16 +43,20 @@ _JAVA = {"JAVA_TOOL_OPTIONS": "-XX:MaxRAMPercentage=75"}
 
 SERVICES = (
     # Sized about right.
-    Service("auth", EU, "identity", _pod(384), 270, shapes.daily),
-    Service("cart", EU, "checkout", _pod(512), 350, shapes.collected),
+    Service("auth", EU, "identity", _pod(384), 270, shapes.daily, sidecar=True),
+    Service("cart", EU, "checkout", _pod(512), 350, shapes.collected, sidecar=True),
     Service("feature-flags", US, "platform", _pod(192), 130, deploy_days=9),
     Service("webhooks", APPS, "platform", _app(512), 300, shapes.daily),
     Service("sessions", EU, "identity", _pod(1024), 790, kind="StatefulSet", deploy_days=30),
     Service("log-shipper", US, "platform", _pod(128), 84, kind="DaemonSet", deploy_days=30),
-    Service("edge-gateway", EU, "platform", _pod(512), 340, shapes.daily, extra_by_day=2),
+    Service(
+        "edge-gateway", EU, "platform", _pod(512), 340, shapes.daily, extra_by_day=2, sidecar=True
+    ),
     # With far more than they use.
     Service("checkout", EU, "checkout", _pod(4096), 1150, shapes.daily, replicas=3, sidecar=True),
-    Service("catalog", EU, "storefront", _pod(3072), 880, shapes.slow_warm_up, replicas=3),
+    Service(
+        "catalog", EU, "storefront", _pod(3072), 880, shapes.slow_warm_up, replicas=3, sidecar=True
+    ),
     _on_jvm(
         Service("recommendations", US, "data", _pod(8192), 700, deploy_days=7),
         processes.Jvm(1024, 6144, young_mib=400, promoted_mib_per_hour=480),
@@ -74,14 +78,16 @@ SERVICES = (
     Service("fraud-scoring", EU, "payments", _pod(2048), 520, shapes.daily, days=2),
     # In trouble.
     Service("order-events", EU, "checkout", _pod(2048), 600, shapes.slow_leak, deploy_days=11),
-    Service("thumbnailer", US, "media", _pod(768), 410, shapes.queue_worker, oom_kills=3),
+    Service("thumbnailer", US, "media", _pod(1024), 320, shapes.queue_worker, oom_kills=5),
     _on_jvm(
         Service("inventory", US, "storefront", _pod(3072), 420, deploy_days=11),
         processes.Jvm(2048, 2048, 200, 140, leaked_mib_per_day=75, pretouched=True),
         "-Xms2g -Xmx2g -XX:+AlwaysPreTouch",
     ),
     # Changed for the better.
-    Service("user-profile", EU, "identity", _pod(3072), 690, shapes.daily, change=_CUT),
+    Service(
+        "user-profile", EU, "identity", _pod(3072), 690, shapes.daily, change=_CUT, sidecar=True
+    ),
     # A jemalloc rollout, with one service still to go.
     _on_glibc(Service("search-api", EU, "search", _pod(2048), 800), Runtime.PYTHON, 12),
     _on_glibc(Service("billing", US, "payments", _pod(1536), 560), Runtime.RUBY, 7),

@@ -16,6 +16,7 @@ from lowtide.types import (
     History,
     Ints,
     Metric,
+    Platform,
     Profile,
     Release,
     Series,
@@ -29,6 +30,7 @@ STEP = 5 * MINUTE
 JEMALLOC = {"LD_PRELOAD": "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"}
 # Values are given in MiB, cores, requests a second and seconds, and stored in each metric's unit.
 _SCALES = {Metric.CPU: 1e6, Metric.REQUESTS: 1e3, Metric.LATENCY: 1e6}
+_NODES = 12  # In each cluster.
 _NAME_LETTERS = list("bcdfghjklmnpqrstvwxz2456789")  # Those that Kubernetes draws from.
 
 
@@ -108,21 +110,25 @@ class Recorder:
         size: Size,
         settings: Mapping[str, str] | None = None,
         *,
-        new_image: bool = True,
+        image: str | None = None,
     ) -> None:
         name, releases = self._history.key.name, self._history.releases
-        image = f"registry.example.com/{name}:{self.rng.integers(2**24, 2**28):x}"
+        built = f"registry.example.com/{name}:{self.rng.integers(2**24, 2**28):x}"
         self._size, suffix = size, self._letters(9)
         releases.append(
             Release(
                 key=f"{name}--{suffix[:7]}" if self._is_container_app else f"{name}-{suffix}",
                 at=at,
-                image=image if new_image else releases[-1].image,
+                image=image or built,
                 limit_bytes=size.limit_mib * MIB,
                 request_bytes=size.request_mib and size.request_mib * MIB,
                 settings=settings or {},
             )
         )
+
+    @property
+    def image(self) -> str | None:
+        return self._history.releases[-1].image
 
     def new_replica(self) -> str:
         key = self._history.releases[-1].key
@@ -136,7 +142,8 @@ class Recorder:
             release = self._history.releases[-1]
             sizes = release.limit_bytes, release.request_bytes, self._size.cpu_millicores
             first, last = int(run.times[0]), int(run.times[-1])
-            self._history.spans.append(Span(replica, first, last, *sizes, started_at, release.key))
+            span = Span(replica, first, last, *sizes, started_at, release.key, self._node(replica))
+            self._history.spans.append(span)
         return run
 
     def whole(self) -> Run:
@@ -163,6 +170,11 @@ class Recorder:
         part = slice(*np.searchsorted(self.times, (after, until), side="right"))
         times = self.times[part]
         return Run(replica, times, (times - after) / HOUR, self._load[part], self.rng)
+
+    def _node(self, replica: str) -> str | None:
+        if self._history.profile.platform is not Platform.KUBERNETES:
+            return None
+        return f"{self._history.key.scope}-node-{zlib.crc32(replica.encode()) % _NODES}"
 
     def _letters(self, count: int) -> str:
         return "".join(self.rng.choice(_NAME_LETTERS, count))

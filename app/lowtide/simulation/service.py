@@ -10,10 +10,21 @@ import numpy as np
 from lowtide.simulation import shapes
 from lowtide.simulation.processes import Process
 from lowtide.simulation.recorder import DemoWorkload, Note, Recorder, Run, Size, midnight
-from lowtide.types import EventKind, History, Metric, Platform, Profile, Runtime, Stat, WorkloadKey
+from lowtide.types import (
+    ContainerRole,
+    EventKind,
+    History,
+    Metric,
+    Platform,
+    Profile,
+    Runtime,
+    Stat,
+    WorkloadKey,
+)
 from lowtide.units import DAY, HOUR, MINUTE
 
 SUBSCRIPTION = "00000000-0000-0000-0000-000000000000"
+MESH_UPGRADE_DAYS_AGO = 6
 
 
 class Place(NamedTuple):
@@ -128,9 +139,9 @@ def _runs(service: Service, recorder: Recorder, at: int, until: int) -> Iterator
 
 
 def _kill_times(service: Service, recorder: Recorder) -> list[int]:
-    """Over the last two days, each a minute after a sample."""
+    """About three days apart, each a minute after a sample that shows nothing."""
     last = int(recorder.times[-1]) + MINUTE
-    return sorted(last - (5 + 17 * kill) * HOUR for kill in range(service.oom_kills))
+    return sorted(last - (5 + 69 * kill) * HOUR for kill in range(service.oom_kills))
 
 
 def _record_life(service: Service, recorder: Recorder, run: Run, level_mib: float) -> None:
@@ -139,8 +150,6 @@ def _record_life(service: Service, recorder: Recorder, run: Run, level_mib: floa
     for metric, values in inside.items():
         recorder.record(run, metric, values)
     limit = service.size.limit_mib
-    if len(memory) and run.times[-1] + MINUTE in _kill_times(service, recorder):
-        memory[-1] = 0.93 * limit
     if service.place.platform is not Platform.KUBERNETES:  # Azure reports no RSS.
         busy = np.clip(0.08 + 0.8 * run.load + 0.03 * run.noise(), 0.02, 1.1)
         recorder.record(run, Metric.WORKING_SET, memory, Stat.MEAN)
@@ -158,12 +167,15 @@ def _record_life(service: Service, recorder: Recorder, run: Run, level_mib: floa
 
 
 def _record_sidecar(pods: History, end: int, seed: int) -> DemoWorkload:
-    """A proxy that starts and stops with each of the pods."""
+    """A mesh's proxy. Pods that start after the mesh's upgrade get the new one, which is larger."""
     start = min(span.start for span in pods.spans)
-    recorder = Recorder(pods.key._replace(container="envoy"), pods.profile, start, end, seed)
+    profile = replace(pods.profile, role=ContainerRole.INJECTED, runtime=None)
+    recorder = Recorder(pods.key._replace(container="istio-proxy"), profile, start, end, seed)
     for release in pods.releases:
-        recorder.deploy(release.at, Size(512, 512, 100))
+        is_upgraded = release.at > midnight(end, MESH_UPGRADE_DAYS_AGO)
+        version, level_mib = ("1.23.2", 95) if is_upgraded else ("1.22.4", 62)
+        recorder.deploy(release.at, Size(512, 128, 100), image=f"istio/proxyv2:{version}")
         for span in (span for span in pods.spans if span.release == release.key):
-            run = recorder.run(span.replica, release.at, span.end)
-            recorder.record(run, Metric.WORKING_SET, 62 * shapes.daily(run))
+            run = recorder.run(span.replica, span.started_at or release.at, span.end)
+            recorder.record(run, Metric.WORKING_SET, level_mib * shapes.daily(run))
     return DemoWorkload(recorder.finish())

@@ -17,7 +17,7 @@ def test_a_cap_with_no_kills_or_growth_is_not_urgent():
 def test_kills_make_it_urgent():
     kills = [Event(day(n), EventKind.OOM_KILL, "a") for n in (1, 2)]
     (plateau,) = found(history(life("a", 0, 3, 983), limit=1024, events=kills), "at_cap")
-    assert plateau.sentence.endswith("; 2 kills.")
+    assert plateau.sentence.endswith("; killed 2 times.")
     assert plateau.severity is Severity.URGENT
 
 

@@ -46,7 +46,7 @@ def test_young_replicas_that_match_old_ones_when_young_have_no_verdict_yet():
     history = rollouts([(0, leaking(700, 150)), (6, steady(700))], 6 + 2 / 24, keys="ab")
     result = compare_change(history, day(6))
     assert (result.verdict, result.waiting_for) == ("too_early", "older_ages")
-    assert "age of 115 minutes; earlier replicas lived 6 days" in result.sentence
+    assert "age of 115 minutes; earlier replicas ran for 6 days" in result.sentence
 
 
 def test_a_slower_start_up_is_not_a_saving():

@@ -162,7 +162,7 @@ def _describe(
         end - start if end - start < 2 * DAY else (end - start) // DAY * DAY
     )
     if kills:
-        sentence += f"; {plural(kills, 'kill')}"
+        sentence += f"; killed {plural(kills, 'time')}"
     elif suspected:
         sentence += f"; {plural(suspected, 'suspected OOM kill')}"
     if kills or suspected:

@@ -75,7 +75,7 @@ def _relapse(timeline: Timeline, drop: Step, until: int) -> Finding | None:
                     f"{share} of a {format_bytes(saving)} drop is back, "
                     f"{format_duration(end - at)} after it."
                 ),
-                next_step="Find what still grows. Roll back only if kills or latency returned too.",
+                next_step="Find what still grows. Roll back only if OOM kills or latency return.",
                 evidence={
                     "dropped_at": at,
                     "drop_bytes": round(saving),

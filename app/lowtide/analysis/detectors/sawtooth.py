@@ -54,7 +54,7 @@ def find_sawtooth(model: Model) -> list[Finding]:
     sentence = f"Climbs and drops by {format_bytes(height)} about every {format_duration(period)}"
     if newest.at_limit:
         sentence += ", each time from its limit: these may be OOM kills."
-        next_step = "Look for kills in its events or the kernel log, and raise the limit."
+        next_step = "Look for OOM kills in its events or the kernel log, and raise the limit."
     else:
         sentence += " over a level floor: recycled workers, or a slow collector."
         next_step = "Nothing to fix; size the limit for the top of the teeth."

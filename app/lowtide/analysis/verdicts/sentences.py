@@ -69,7 +69,7 @@ def still_needed(result: Comparison) -> str | None:
         case Wait.TREND:
             return "Older replicas: the gap between the sides is still moving with age."
         case Wait.OLDER_AGES:
-            return f"Older replicas: the earlier ones went on growing, and lived up to {lived}."
+            return f"Older replicas: the earlier ones went on growing, and ran for up to {lived}."
         case Wait.LOAD if result.load is Metric.CPU:
             return "Request rates, or CPU back at its earlier level: more load could explain this."
         case Wait.LOAD:
@@ -77,7 +77,7 @@ def still_needed(result: Comparison) -> str | None:
     if result.method is Method.NO_RESTART:
         return "More time on each side, or a restart with the change, to compare at equal age."
     if (result.before.oldest_age_seconds or 0) > 2 * (result.after.oldest_age_seconds or 0):
-        return f"Older replicas (earlier ones lived up to {lived}), or more releases to compare."
+        return f"Older replicas (earlier ones ran for up to {lived}), or more releases to compare."
     return "More releases or replicas: the effect is within the noise between them."
 
 
@@ -123,7 +123,7 @@ def _remarks(result: Comparison, change: float) -> Iterator[str]:
     if result.relapsed_at:
         yield f"By {result.relapsed_at[:10]}, most of the drop had come back."
         if old.kills_per_day and (new.kills_per_day or 0) <= old.kills_per_day / 2:
-            yield "The kills did not, so this is no reason to roll back."
+            yield "Containers are still killed far less often, so this is no reason to roll back."
     latest = result.latest_change_percent
     if latest is not None and abs(latest - change) >= SMALLEST_EFFECT_PERCENT:
         yield f"The gap {'widens' if (latest - change) * change > 0 else 'narrows'} with age."
@@ -135,7 +135,7 @@ def _remarks(result: Comparison, change: float) -> Iterator[str]:
         checked, lived = result.ages_checked_seconds[1], result.before.oldest_age_seconds or 0
         earlier = "earlier replicas" if result.at else "the baseline"
         longer = (
-            f"; {earlier} lived {format_duration(lived)}" if NEARLY_ALL * lived > checked else ""
+            f"; {earlier} ran for {format_duration(lived)}" if NEARLY_ALL * lived > checked else ""
         )
         yield f"Checked up to an age of {format_duration(checked)}{longer}."
     if result.nearby_rollout_at:
