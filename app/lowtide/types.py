@@ -163,6 +163,7 @@ class EventKind(StrEnum):
 OUT_OF_MEMORY = (EventKind.OOM_KILL, EventKind.HEAP_FULL)
 KILL_KINDS = (*OUT_OF_MEMORY, EventKind.EVICTION, EventKind.PROBE_KILL, EventKind.KILL)
 LOW_ON_MEMORY = "The node was low on memory"  # The detail of an eviction whose reason is known.
+PROCESS_KILLED = "The kernel killed a process"  # Of an OOM kill that the container may survive.
 
 
 class Event(NamedTuple):

@@ -38,6 +38,22 @@ def test_the_larger_wins_within_a_batch_and_the_later_between_batches(api):
     assert stored_values(api) == [3, 6]
 
 
+def test_a_push_can_say_the_node_and_how_a_process_ended(api, organization):
+    exits = [
+        {"at": MONDAY + 10, "reason": "OOMKilled", "exit_code": 137},
+        {"at": MONDAY + HOUR, "exit_code": 1},
+    ]
+    for _ in range(2):
+        push(api, workload(node="node-1", exits=exits))
+    push(api, workload(exits=[{"at": 5}]), status=400)
+    window = Window(Workload.of(organization).get())
+    assert [(one.kind, one.exit_code) for one in window.events()] == [
+        ("oom_kill", 137),
+        ("crash", 1),
+    ]
+    assert [span.node for span in window.spans()] == ["node-1"]
+
+
 def test_a_restart_within_a_batch_is_two_lives(api, organization):
     lives = [workload([at], started_at=at, limit_bytes=GIB) for at in (MONDAY, MONDAY + HOUR)]
     push(api, *lives)

@@ -77,5 +77,5 @@ def _after_a_cut(workload: Workload, kills: Trouble) -> Trouble | None:
     at = parse_time(advice.oom_kill_after_cut_at)
     if at < kills.finding.start:
         return None
-    label, text = "OOMKilled after a cut", f"{advice.warnings[0]} {kills.text}"
+    label, text = "OOMKilled after a cut", advice.warnings[0]
     return replace(kills, key="oom_kill_after_cut", label=label, text=text, last_kill_at=at)

@@ -12,8 +12,8 @@ from lowtide.units import InputError, iso
 MAX_URL_LENGTH, MAX_LABEL_LENGTH, MAX_LINKS = 4000, 50, 500
 PLACEHOLDERS = {
     ("pod", "container", "workload", "namespace", "cluster", "node"): "What was killed, and where",
-    ("team", "environment"): "The workload's",
-    ("start", "end", "at"): "Shortly before the kill, shortly after, and the kill, in ISO 8601",
+    ("team", "environment"): "Whose it is, and where it is deployed",
+    ("start", "end", "at"): "15 minutes before the kill, 5 after, and the kill, in ISO 8601",
     ("start_ms", "end_ms", "at_ms"): "The same in epoch milliseconds, as Grafana takes them",
     ("start_s", "end_s", "at_s"): "In epoch seconds, as Pyroscope and Prometheus take them",
     ("start_ns", "end_ns", "at_ns"): "In epoch nanoseconds, as Loki's API takes them",

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from lowtide.analysis.incidents.model import Facts, Reading, Sibling
-from lowtide.types import CAP_MEASURES, Event, History, Metric, Series, Span
+from lowtide.types import CAP_MEASURES, PROCESS_KILLED, Event, History, Metric, Series, Span
 from lowtide.units import DAY, HOUR, MINUTE
 
 LOOK_BACK = 14 * DAY
@@ -22,16 +22,17 @@ class Records:
     def __init__(self, history: History) -> None:
         self._peaks = cache(history.peaks)
         self._spans = history.spans_by_replica()
-        self._ends: defaultdict[str, list[int]] = defaultdict(list)
+        self._ends: defaultdict[str, list[Event]] = defaultdict(list)
         for event in sorted(history.events):
-            self._ends[event.replica].append(event.at)
+            self._ends[event.replica].append(event)
 
     def facts(self, event: Event) -> Facts:
         span, until = self._span(event)
         started_at = span.started_at if span else None
-        # A span that an earlier kill ended says nothing of when the next process began.
-        if started_at is not None and not self._may_have_survived(event, started_at):
-            started_at = None
+        previous = self._previous(event)
+        previous = None if previous and previous.detail == PROCESS_KILLED else previous
+        if previous and (ended := self._span(previous)[0]) and ended.started_at == started_at:
+            started_at = None  # That process had ended already, and this one was never seen.
         runs = [run for metric in CAP_MEASURES if (run := self.run(event, metric))]
         # The measure nearest to what the kernel counts, unless it stopped well before another.
         newest = max((int(run.times[-1]) for run in runs), default=0)
@@ -50,6 +51,7 @@ class Records:
             len(run.times) if run else 0,
             tuple(siblings[:SHOWN_SIBLINGS]),
             len(siblings),
+            previous.at if previous else None,
         )
 
     def run(self, event: Event, metric: Metric) -> Series | None:
@@ -69,13 +71,13 @@ class Records:
             times, values = times[: falls[-1] + 1], values[: falls[-1] + 1]
         return Series(event.replica, metric, times, values, own.stat) if len(times) else None
 
-    def _previous_end(self, event: Event) -> int:
+    def _previous(self, event: Event) -> Event | None:
         ends = self._ends[event.replica]
-        return ends[index - 1] if (index := bisect_left(ends, event.at)) else 0
+        index = bisect_left(ends, event.at, key=lambda one: one.at)
+        return ends[index - 1] if index else None
 
-    def _may_have_survived(self, event: Event, started_at: int) -> bool:
-        """A container outlives the kill of a worker, which has no exit code."""
-        return started_at >= self._previous_end(event) - TIMING_SLACK or event.exit_code is None
+    def _previous_end(self, event: Event) -> int:
+        return previous.at if (previous := self._previous(event)) else 0
 
     def _span(self, event: Event) -> tuple[Span | None, int]:
         """The span of the process that ended, and the last moment at which it can have run."""

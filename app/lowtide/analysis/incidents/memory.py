@@ -1,5 +1,6 @@
 """What a process's last readings say of its running out of memory."""
 
+from lowtide.analysis.incidents.facts import BACK_OFF
 from lowtide.analysis.incidents.model import Cause, Explanation, Facts
 from lowtide.analysis.incidents.shapes import (
     CLIMB_ENDS_ABOVE,
@@ -13,9 +14,11 @@ from lowtide.types import NO_LIMIT, Metric, Series
 from lowtide.units import DAY, HOUR, MINUTE, format_bytes, format_duration, format_rate, format_size
 
 START_UP = 5 * MINUTE
+SLOW = 30 * MINUTE  # A shorter climb is one piece of work.
 SPARSE = 6 * MINUTE  # Between readings this far apart, a climb and a spike look alike.
 MOSTLY_CACHE = 0.75  # RSS under this share of the limit did not fill it.
 
+_MAKE_ROOM = "Raise the limit, or shrink what fills it: a cache, a heap or the number of workers."
 _FIND_THE_SPIKE = "Look in its logs for the request or job that it had just begun."
 
 
@@ -28,10 +31,10 @@ def explain_memory(facts: Facts, run: Series | None, rss: Series | None, cap: fl
             f"It had no limit of its own, so the node or its pod ran out of memory.{seen(facts)}",
             "Request what it really uses, and set a limit so that it cannot fill the node.",
         )
-    if facts.age is not None and facts.age <= START_UP:
+    if young := _youth(facts):
         return Explanation(
             Cause.START_UP,
-            f"It had run for only {format_duration(facts.age)}.{seen(facts)}",
+            f"{young}{seen(facts)}",
             "Raise the limit above what it needs to start, or have it load less at once.",
         )
     if run is None:
@@ -72,8 +75,18 @@ def seen(facts: Facts) -> str:
         return ""
     limit, silence = facts.limit_bytes, facts.event.at - last.at
     share = f", {last.bytes / limit:.0%} of its {format_size(limit)} limit" if limit else ""
-    when = f"{format_duration(silence)} before" if silence else "At that moment"
-    return f" {when} it was at {format_bytes(last.bytes)}{share}."
+    when = f", {format_duration(silence)} before the end," if silence else ""
+    return f" Its last reading{when} was {format_bytes(last.bytes)}{share}."
+
+
+def _youth(facts: Facts) -> str | None:
+    if facts.age is not None:
+        return (
+            f"It had run for only {format_duration(facts.age)}." if facts.age <= START_UP else None
+        )
+    if facts.previous_at and (pause := facts.event.at - facts.previous_at) <= BACK_OFF:
+        return f"Its last container had ended only {format_duration(pause)} before."
+    return None
 
 
 def _near_limit(
@@ -102,7 +115,7 @@ def _near_limit(
             Cause.AT_CAP,
             f"It had been above {cap:.0%} of its limit for "
             f"{format_duration(facts.event.at - since)}, so any burst was enough.{seen(facts)}",
-            "Raise the limit, or shrink what fills it: a cache, a heap or the number of workers.",
+            _MAKE_ROOM,
             since=since,
         )
     before = run.times < since
@@ -114,9 +127,13 @@ def _near_limit(
         return Explanation(
             Cause.AT_CAP,
             f"It ran close to its limit, so a small burst was enough.{seen(facts)}",
-            "Raise the limit, or shrink what fills it: a cache, a heap or the number of workers.",
+            _MAKE_ROOM,
         )
     began = int(run.times[recent & (run.values <= low + (level - low) / 10)][-1])
+    return _fast_rise(facts, began, low)
+
+
+def _fast_rise(facts: Facts, began: int, low: int) -> Explanation:
     return Explanation(
         Cause.FAST_RISE,
         f"It rose from {format_bytes(low)} in its last "
@@ -128,6 +145,8 @@ def _near_limit(
 
 def _slow_climb(facts: Facts, climb: Climb, subject: str) -> Explanation:
     length = facts.event.at - climb.start
+    if length < SLOW:
+        return _fast_rise(facts, climb.start, climb.low)
     return Explanation(
         Cause.SLOW_CLIMB,
         f"{subject} climbed from {format_bytes(climb.low)} for {format_duration(length)}, by about "

@@ -23,6 +23,7 @@ class Cause(StrEnum):
     def label(self) -> str:
         return {
             "spike": "Spike between scrapes",
+            "fast_rise": "Spike, seen rising",
             "start_up": "Killed at start-up",
             "probe": "Failed probe",
             "unknown": "Cannot tell",
@@ -56,6 +57,7 @@ class Facts:
     samples: int = 0  # How many there were to go by.
     siblings: tuple[Sibling, ...] = ()  # The largest few.
     sibling_count: int = 0
+    previous_at: int | None = None  # When the replica's last container ended.
 
     @property
     def last(self) -> Reading | None:

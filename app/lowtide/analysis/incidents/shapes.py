@@ -10,7 +10,7 @@ from lowtide.units import DAY, MINUTE
 
 PARTS = 8  # A stretch is judged by the medians of this many parts, which spikes do not move.
 SHORTEST_CLIMB = 10 * MINUTE
-SMALLEST_CLIMB = 0.1  # Of the limit.
+SMALLEST_CLIMB = 0.05  # Of the limit.
 CLIMB_ENDS_ABOVE = 0.8  # Of the limit. From there an ordinary burst finishes a climb.
 BRIEF_DIP = 3  # Readings under the cap that do not end a stay there.
 
@@ -51,18 +51,20 @@ def scrape_interval(run: Series) -> int | None:
 def _climb_from(run: Series, first: int, limit: int) -> Climb | None:
     parts = np.array_split(np.arange(first, len(run.times)), PARTS)
     levels = np.array([median(run.values[part]) for part in parts])
-    rise, steps = levels[-1] - levels.min(), np.diff(levels)
-    is_steady = steps.max() <= rise / 2 and steps.min() >= -rise / 4
+    foot = int(levels[: PARTS // 2].argmin())
+    highs = np.maximum.accumulate(levels[foot:])  # Real climbs have dips, some of them hours long.
+    rise, steps = levels[-1] - levels[foot], np.diff(highs)
     # A spike on top of a gentle rise is no climb: the rise itself must end near the limit.
     if rise < SMALLEST_CLIMB * limit or levels[-1] + steps[-1] / 2 < CLIMB_ENDS_ABOVE * limit:
         return None
-    if not is_steady or levels[-1] - levels[-3] < rise / PARTS:
+    is_still_rising = levels[-1] - levels[:-3].max() >= rise / PARTS
+    if steps.max() > rise / 2 or not is_still_rising:
         return None
     # A daily cycle rises too, but it has been as high before.
     earlier = np.array_split(run.values[:first], max(first // len(parts[0]), 1)) if first else []
     if any(median(part) > levels[-1] - rise / 4 for part in earlier):
         return None
-    foot = int(np.flatnonzero(levels <= levels.min() + rise / 20)[-1])
+    foot += int(np.flatnonzero(highs <= highs[0] + rise / 20)[-1])
     times = [median(run.times[parts[index]]) for index in (foot, -1)]
     start = int(parts[foot][0])
     low = median(run.values[start : start + 3])

@@ -8,7 +8,7 @@ from lowtide.sources.exits import exit_event
 from lowtide.sources.prometheus.replicas import Changes, labelled, points, value_at
 from lowtide.sources.prometheus.rows import Row
 from lowtide.sources.prometheus.shards import LOOK_AHEAD, LOOK_BACK
-from lowtide.types import Event, EventKind
+from lowtide.types import PROCESS_KILLED, Event, EventKind
 from lowtide.units import MINUTE
 
 BACK_OFF = 6 * MINUTE  # The kubelet waits up to five minutes before it restarts a container.
@@ -60,8 +60,9 @@ def apart_from_evictions(events: list[Event], evicted_at: list[int]) -> list[Eve
 
 
 def counted_kills(counters: list[Row], replica: str) -> list[Event]:
-    detail = "The kernel killed a process"
-    return [Event(at - MINUTE, EventKind.OOM_KILL, replica, detail) for at in rises(counters)]
+    return [
+        Event(at - MINUTE, EventKind.OOM_KILL, replica, PROCESS_KILLED) for at in rises(counters)
+    ]
 
 
 def worker_kills(counters: list[Row], replica: str, terminated: list[Event]) -> list[Event]:

@@ -84,10 +84,14 @@ def chart_of(incident: Incident) -> Chart | None:
     peak = max([int(values.max()) for _, values in lines.values()] + [1024])
     limit = facts.limit_bytes if facts.limit_bytes and facts.limit_bytes < FAR_LIMIT * peak else 0
     chart = Chart(start, end, 1.1 * max(peak, limit), step == HOUR)
-    paths = {name: _path(chart, *line, step) for name, line in lines.items()}
+    kills = sorted((*incident.burst, *incident.earlier))
+    paths = {
+        name: _path(chart, *line, step, [one.at for one in kills if one.replica == name])
+        for name, line in lines.items()
+    }
     chart.own, chart.siblings = paths.pop(facts.event.replica, ""), list(paths.values())
     chart.limit_y, chart.kill_x = chart.y(limit) if limit else None, chart.x(at)
-    others = (one.at for one in (*incident.burst, *incident.earlier) if one != incident.event)
+    others = (one.at for one in kills if one != incident.event)
     chart.others_x = sorted({chart.x(time) for time in others if start <= time <= end})
     chart.readings = [
         (chart.x(time), chart.y(size), f"{_clock(time)}: {format_bytes(size)}")
@@ -110,11 +114,12 @@ def _lines(buckets: Buckets, facts: Facts, start: int, step: int) -> dict[str, t
     return lines
 
 
-def _path(chart: Chart, times: Ints, values: Ints, step: int) -> str:
-    """A line is broken where readings are missing."""
+def _path(chart: Chart, times: Ints, values: Ints, step: int, kills: list[int]) -> str:
+    """A line is broken where readings are missing, and where its process ended."""
     gaps = np.diff(times)
     longest = 3 * max(step, float(np.median(gaps)) if len(gaps) else 0)
-    points = zip([True, *(gaps > longest)], times.tolist(), values.tolist(), strict=True)
+    breaks = (gaps > longest) | (np.diff(np.searchsorted(kills, times)) > 0)
+    points = zip([True, *breaks], times.tolist(), values.tolist(), strict=True)
     return "".join(
         f"M{chart.x(at)} {chart.y(size)}h0" if is_first else f"L{chart.x(at)} {chart.y(size)}"
         for is_first, at, size in points
