@@ -30,9 +30,9 @@ def kill(at, kind=EventKind.OOM_KILL):
 @pytest.mark.parametrize(
     ("changes", "kind", "title"),
     [
-        ({"image": "shop/api:2"}, "deploy", "api:2"),
-        ({}, "deploy", "b"),
-        ({"settings": None, "limit_bytes": None}, "deploy", "b"),
+        ({"image": "shop/api:2"}, "deploy", "api 1 → 2"),
+        ({}, "deploy", "Redeployed api 1, same image"),
+        ({"settings": None, "limit_bytes": None}, "deploy", "Redeployed api 1, same image"),
         ({"limit_bytes": 2 * GIB}, "config", "Limit: 1 GiB → 2 GiB"),
         ({"workers": 1, "command_digest": "c2"}, "config", "Workers: 4 → 1"),
         ({"command_digest": "c2"}, "config", "The command changed"),
@@ -91,7 +91,7 @@ def test_a_burst_of_kills_is_one_incident_that_grows_either_way(organization):
     analyzed(organization, flat(events=[*more, kill(MONDAY, EventKind.RESTART)]))
     burst, later = annotations_on(workload)
     assert (burst.pk, burst.start, burst.end) == (first.pk, NOON - 600, NOON + 600)
-    assert (burst.title, later.title) == ("2 OOM kills, 1 probe kill", "1 OOM kill")
+    assert (burst.title, later.title) == ("OOMKilled ×2, Failed probe", "OOMKilled")
 
 
 def test_collecting_again_keeps_a_persons_edit_and_deletion(organization):
@@ -113,6 +113,6 @@ def test_settings_that_an_older_lowtide_did_not_keep_are_no_change(organization)
     assert [one.settings for one in read_releases(workload).values()] == [{}, {"GOGC": "50"}]
     third = second(key="c", at=NOON + HOUR, settings={"GOGC": "80"})
     assert marks(analyzed(organization, flat(releases=[third]))) == [
-        ("deploy", NOON, "b"),
+        ("deploy", NOON, "Redeployed api 1, same image"),
         ("allocator", NOON + HOUR, "GOGC: 50 → 80"),
     ]

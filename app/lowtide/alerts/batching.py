@@ -1,4 +1,4 @@
-"""Puts what a channel is owed into one message."""
+"""Puts a channel's pending notices into one message."""
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -16,12 +16,12 @@ TEST_SECONDS = 10  # Between a test and the message before it, so that a double 
 
 
 def ask_channels(organization_id: int, alerts: QuerySet[Alert]) -> None:
-    """Have those channels run that are owed word of these alerts."""
+    """Have those channels run that have pending notices of these alerts."""
     notices = Notice.of(organization_id).filter(alert__in=alerts)
     earliest = queue.now() + GROUP_SECONDS
     if due := {
         notice.channel_id: max(earliest, notice.channel.gathered_at + SPACING_SECONDS)
-        for notice in _owed(notices.select_related("channel"))
+        for notice in _pending(notices.select_related("channel"))
     }:
         queue.request(organization_id, JobKind.ALERT, due)
 
@@ -34,18 +34,19 @@ def gather(channel: Channel) -> int | None:
     channel.refresh_from_db(from_queryset=row.select_for_update(no_key=True))
     notices = Notice.of(organization_id).filter(channel=channel)
     notices.filter(told=False, alert__resolved=True).delete()
-    owed = _owed(notices.select_related("alert__workload").order_by("pk"))
-    if not owed:
+    pending = _pending(notices.select_related("alert__workload").order_by("pk"))
+    if not pending:
         return None
     if now < channel.gathered_at + SPACING_SECONDS:
         return channel.gathered_at + SPACING_SECONDS
-    taken = owed[:MAX_ITEMS]
-    items = [item_for(notice.alert) for notice in taken]
+    taken = pending[:MAX_ITEMS]
+    items = [item_for(notice) for notice in taken]
     _post(channel, title_of(items), items)
+    notices.filter(folded_into__in=taken).delete()
     notices.filter(pk__in=[notice.pk for notice in taken if notice.told]).delete()
     notices.filter(pk__in=[notice.pk for notice in taken]).update(told=True)
     row.update(gathered_at=now)
-    return now + SPACING_SECONDS if len(owed) > MAX_ITEMS else None
+    return now + SPACING_SECONDS if len(pending) > MAX_ITEMS else None
 
 
 @transaction.atomic
@@ -59,15 +60,17 @@ def send_test(channel: Channel) -> None:
 
 
 def hurry(channel: Channel) -> None:
-    """Try what is waiting now, as after its address was mended."""
+    """Try what is waiting now, as after its address was fixed."""
     now, organization_id = queue.now(), channel.organization_id
     Message.of(organization_id).filter(channel=channel, due_at__gt=now).update(due_at=now)
     queue.request(organization_id, JobKind.ALERT, {channel.pk: now})
 
 
-def _owed(notices: QuerySet[Notice]) -> list[Notice]:
+def _pending(notices: QuerySet[Notice]) -> list[Notice]:
     """A muted alert waits, in case it outlasts its snooze. Whoever was told hears the end."""
-    untold = notices.filter(told=False, alert__resolves_at=None).select_related("alert__finding")
+    untold = notices.filter(told=False, held=False, alert__resolves_at=None).select_related(
+        "alert__finding"
+    )
     loud = [one for one in untold if not (one.alert.finding and one.alert.finding.muted)]
     return [*loud, *notices.filter(told=True, alert__resolved=True)]
 

@@ -21,6 +21,7 @@ FIRST_POLL_SECONDS = 5 * MINUTE  # A kill this shortly before its source was add
 CLEAR_SECONDS = HOUR  # A trouble is resolved once it has been gone this long,
 FLAPPING_CLEAR_SECONDS = 2 * DAY  # or, if it has come back before, for longer than a daily cycle.
 FLAPPING_SECONDS = WEEK
+HOLD_SECONDS = 2 * HOUR  # The longest that a regression waits for others with the same cause.
 KEPT_SECONDS = 90 * DAY
 
 
@@ -49,19 +50,22 @@ def notice_troubles(workload: Workload, history: History) -> None:
                 wait = FLAPPING_CLEAR_SECONDS if flaps.exists() else CLEAR_SECONDS
                 alerts.filter(pk=stored[key].pk).update(resolves_at=now + wait)
         if stored or troubles:
-            _settle(workload.organization_id, alerts)
+            settle(workload.organization_id, alerts)
 
 
 def tend_alerts(organization: Organization) -> None:
     """Resolves those of workloads that are no longer refreshed, and forgets what is old."""
     now, alerts = queue.now(), Alert.of(organization)
     alerts.filter(workload__retired=True, resolves_at=None).update(resolves_at=now)
-    _settle(organization.pk, alerts)
+    # Only where grouping keeps failing, since that is what lets them go.
+    overdue = Notice.of(organization).filter(alert__opened_at__lt=now - 2 * HOLD_SECONDS)
+    overdue.filter(held=True, folded_into=None, item__isnull=True).update(held=False)
+    settle(organization.pk, alerts)
     alerts.filter(resolved=True, resolves_at__lt=now - KEPT_SECONDS).delete()
     Message.of(organization).filter(created_at__lt=now - KEPT_SECONDS).delete()
 
 
-def _settle(organization_id: int, alerts: QuerySet[Alert]) -> None:
+def settle(organization_id: int, alerts: QuerySet[Alert]) -> None:
     alerts.filter(resolved=False, resolves_at__lte=queue.now()).update(resolved=True)
     ask_channels(organization_id, alerts)
 
@@ -74,12 +78,12 @@ def _hold_open(workload: Workload, trouble: Trouble, alert: Alert | None, is_pre
         key=trouble.key,
         opened_at=queue.now(),
     )
-    # Each new kill is dated, so it is news even amid a backfill, or in a spell that began in one.
+    # Each new kill is dated, so it is news even amid a backfill, or if the alert began in one.
     is_fresh, since = is_new and is_present, queue.now()
     if killed_at := trouble.last_kill_at:
         is_fresh = killed_at > max(alert.last_kill_at or 0, queue.now() - LATE_SECONDS)
         since = killed_at + FIRST_POLL_SECONDS
-    breaks = is_fresh and trouble.may_be_news and not alert.news and _is_watched(workload, since)
+    breaks = is_fresh and trouble.may_be_news and not alert.news and is_watched(workload, since)
     alert.label, alert.text, alert.path = trouble.label, trouble.text, trouble.path
     alert.finding, alert.last_kill_at, alert.resolves_at = trouble.finding, killed_at, None
     alert.news |= breaks
@@ -88,11 +92,15 @@ def _hold_open(workload: Workload, trouble: Trouble, alert: Alert | None, is_pre
         channels = Channel.of(workload.organization_id).filter(
             team__in=("", workload.team), environment__in=("", workload.environment)
         )
+        fleet = Workload.of(workload.organization_id)
+        held = trouble.key.startswith("regression:") and fleet[1:].exists()
         for channel in channels:
-            Notice(organization_id=workload.organization_id, channel=channel, alert=alert).save()
+            Notice(
+                organization_id=alert.organization_id, channel=channel, alert=alert, held=held
+            ).save()
 
 
-def _is_watched(workload: Workload, since: int) -> bool:
+def is_watched(workload: Workload, since: int) -> bool:
     """Whether a source of live samples, not of files, has been there since then."""
     sources = Source.of(workload.organization_id).filter(
         aliases__workload=workload, kind__in=(*POLLED_KINDS, SourceKind.PUSH), deleted=False

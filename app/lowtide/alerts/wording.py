@@ -1,16 +1,20 @@
 """What a message says, whatever carries it."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict, cast
+from urllib.parse import urlencode
 
 from django.conf import settings
 from django.utils.text import Truncator
 
-from lowtide.alerts.models import Alert
+from lowtide.alerts.models import Alert, Channel, Notice
+from lowtide.changes.progress import Progress
+from lowtide.fleet.models import Workload
 from lowtide.types import WorkloadKey
 from lowtide.units import iso, plural
 
 MAX_TITLE, MAX_TEXT = 150, 600  # Characters. The first is the limit of a header in Slack.
 NAMED_IN_TITLE = 3
+MAX_WORKLOADS = 100  # Of a rollout, in a webhook's body.
 
 
 class Item(TypedDict):
@@ -24,26 +28,57 @@ class Item(TypedDict):
     url: str
     opened_at: str
     workload: dict[str, str | int]
+    rollout: NotRequired[dict[str, str | int]]
+    workloads: NotRequired[list[dict[str, str | int]]]
 
 
-def item_for(alert: Alert) -> Item:
-    workload = alert.workload
-    title = f"{alert.label}: {workload}" + (f" ({workload.place})" if workload.place else "")
-    text = alert.text
+def item_for(notice: Notice) -> Item:
+    alert, workload = notice.alert, notice.alert.workload
+    item: Item
+    if workload:
+        title = f"{alert.label}: {workload}" + (f" ({workload.place})" if workload.place else "")
+        item = _item(alert, title, alert.text, workload)
+        is_over = workload.retired and "The workload is gone."
+    else:
+        item = cast(Item, notice.item)
+        is_over = not (alert.rollout and not alert.rollout.dismissed) and "It was dismissed."
     if alert.resolved:
-        title = f"Resolved. {title}"
-        text = "The workload is gone." if workload.retired else f"It was: {text}"
-    names = ("id", *WorkloadKey._fields, "team", "environment")
+        item["status"] = "resolved"
+        item["title"] = _line(f"Resolved. {item['title']}", MAX_TITLE)
+        item["text"] = _line(is_over or f"It was: {item['text']}", MAX_TEXT)
+    return item
+
+
+def rollout_item(alert: Alert, part: Progress, channel: Channel) -> Item:
+    """Of the channel's part alone. Its `workload` is the one that grew most."""
+    entries = sorted(part.entries, key=lambda one: (part.worth_of(one), str(one.workload)))
+    grown = [str(one.workload) for one in entries if part.worth_of(one) < 0]
+    text = part.sentence + f" Most in {', '.join(grown[:NAMED_IN_TITLE])}." * bool(grown)
+    item = _item(alert, part.sentence.removesuffix("."), text, entries[0].workload)
+    filters = {"team": channel.team, "environment": channel.environment}
+    if query := urlencode({name: value for name, value in filters.items() if value}):
+        item["url"] += f"?{query}"
+    item["rollout"] = {"id": part.rollout.pk, "name": part.rollout.name, "switched": part.switched}
+    item["workloads"] = [_described(one.workload) for one in entries[:MAX_WORKLOADS]]
+    return item
+
+
+def _item(alert: Alert, title: str, text: str, workload: Workload) -> Item:
     return Item(
         id=alert.pk,
-        status="resolved" if alert.resolved else "firing",
+        status="firing",
         kind=alert.key.partition(":")[0],
         title=_line(title, MAX_TITLE),
         text=_line(text, MAX_TEXT),
         url=settings.SITE_URL + alert.path,
         opened_at=iso(alert.opened_at),
-        workload={name: getattr(workload, name) for name in names},
+        workload=_described(workload),
     )
+
+
+def _described(workload: Workload) -> dict[str, str | int]:
+    names = ("id", *WorkloadKey._fields, "team", "environment")
+    return {name: getattr(workload, name) for name in names}
 
 
 def title_of(items: list[Item]) -> str:
@@ -54,7 +89,9 @@ def title_of(items: list[Item]) -> str:
     counts = f"{plural(firing, 'memory alert')}, {resolved:,} resolved"
     if not (firing and resolved):
         counts = plural(len(items), "memory alert") + (" resolved" if resolved else "")
-    names = list(dict.fromkeys(str(item["workload"]["name"]) for item in items))
+    names = list(
+        dict.fromkeys(str(item.get("rollout", item["workload"])["name"]) for item in items)
+    )
     more = f" and {len(names) - NAMED_IN_TITLE:,} more" if len(names) > NAMED_IN_TITLE else ""
     return _line(f"{counts}: {', '.join(names[:NAMED_IN_TITLE])}{more}", MAX_TITLE)
 

@@ -43,7 +43,7 @@ from lowtide.units import LAST_TIME, MINUTE, InputError, iso
 
 MAX_JUDGED = 20  # Workloads in one request; each takes up to a second.
 _TEXT = {"schema": {"type": "string"}}
-_ALSO_AS_TEXT = {"responses": {200: {"content": {"text/markdown": _TEXT, "text/csv": _TEXT}}}}
+ALSO_AS_TEXT = {"responses": {200: {"content": {"text/markdown": _TEXT, "text/csv": _TEXT}}}}
 
 router = Router(tags=["Comparisons"])
 
@@ -148,12 +148,13 @@ def list_comparisons(request: ApiRequest, filters: Query[ComparisonFilters]) -> 
         "annotation": filters.annotation,
         "verdict": filters.verdict,
         "annotation__kind": filters.kind,
-        "annotation__switch__rollout__name__iexact": filters.rollout,
+        "member__rollout__name__iexact": filters.rollout,
+        "member__removed": False if filters.rollout else None,
     }
     chosen = standing_comparisons(organization).filter(
         workload__in=filters.workloads(organization),
         at__range=(filters.start or 0, filters.end or LAST_TIME),
-        **{name: value for name, value in wanted.items() if value},
+        **{name: value for name, value in wanted.items() if value not in (None, "")},
     )
     ids = list(chosen.order_by("-at", "-pk").values_list("pk", flat=True)[filters.rows])
     rows = Comparison.of(organization).filter(pk__in=ids).select_related("workload", "annotation")
@@ -183,7 +184,7 @@ def list_comparisons(request: ApiRequest, filters: Query[ComparisonFilters]) -> 
     return filters.page(request, items, chosen.count())
 
 
-@router.post("/comparisons", response=Answer, openapi_extra=_ALSO_AS_TEXT)
+@router.post("/comparisons", response=Answer, openapi_extra=ALSO_AS_TEXT)
 def compare(request: ApiRequest, body: Question, format: Format = Format.JSON) -> HttpResponse:
     """Judge now, on the newest samples: a time, an annotation, or variants such as a canary."""
     organization = request.auth.organization
@@ -200,7 +201,7 @@ def compare(request: ApiRequest, body: Question, format: Format = Format.JSON) -
     return _as_text(results, format) or reply({"comparisons": results})
 
 
-@router.get("/comparisons/{id}", response=StoredComparison, openapi_extra=_ALSO_AS_TEXT)
+@router.get("/comparisons/{id}", response=StoredComparison, openapi_extra=ALSO_AS_TEXT)
 def get_comparison(request: ApiRequest, id: Id, format: Format = Format.JSON) -> HttpResponse:
     """One verdict in full, judged again first if there are newer samples."""
     organization = request.auth.organization

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 from django.db import models
@@ -50,6 +50,13 @@ class Comparison(Owned):
     def get_absolute_url(self) -> str:
         ids = [self.annotation_id, self.workload_id]
         return reverse("comparison", args=[self.organization.slug, *ids])
+
+    @property
+    def rollout(self) -> "Rollout | None":
+        member = getattr(self, "member", None)
+        if member and not (member.removed or member.rollout.dismissed or member.rollout.withdrawn):
+            return cast(Rollout, member.rollout)
+        return None
 
     @property
     def verdict_label(self) -> str:

@@ -20,6 +20,10 @@ from lowtide.units import InputError
 
 LONGEST_NAME = 100
 ACTIVE = Q(rollout__dismissed=False, rollout__withdrawn=False)  # For members.
+# For comparisons: those that a rollout speaks for.
+IN_A_ROLLOUT = Q(
+    member__removed=False, member__rollout__dismissed=False, member__rollout__withdrawn=False
+)
 
 
 def members_of(organization: Organization | int) -> QuerySet[Member]:
@@ -38,7 +42,8 @@ def listed_rollouts(
     members = members_of(organization).filter(rollout=OuterRef("pk"))
     own = members if workloads is None else members.filter(workload__in=workloads.values("pk"))
     rollouts = rollouts.filter(Exists(own) | (Q(automatic=False) & ~Exists(members)))
-    latest = Max("members__at", filter=Q(members__removed=False))
+    rollouts = rollouts.select_related("organization", "split_from")
+    latest = Max("members__at", filter=Q(members__removed=False, members__at__lte=time.time()))
     return rollouts.alias(latest=latest).order_by(F("latest").desc(nulls_first=True), "-pk")
 
 
@@ -112,7 +117,8 @@ def set_rollout(annotations: Iterable[Annotation], name: str) -> None:
 def follow_switches(comparisons: QuerySet[Comparison]) -> None:
     """Make members of those whose annotation names a rollout, unless a person placed them."""
     named = comparisons.filter(annotation__switch__isnull=False)
-    due = named.filter(Q(member=None) | Q(member__origin=Origin.AUTOMATIC))
+    has_moved = Q(member__origin=Origin.SWITCH) & ~Q(member__at=F("at"))
+    due = named.filter(Q(member=None) | Q(member__origin=Origin.AUTOMATIC) | has_moved)
     fields = ("organization_id", "workload_id", "at")
     rows = due.values(*fields, comparison_id=F("pk"), rollout_id=F("annotation__switch__rollout"))
     if new := [Member(**row, origin=Origin.SWITCH) for row in rows]:
@@ -121,7 +127,7 @@ def follow_switches(comparisons: QuerySet[Comparison]) -> None:
             500,
             update_conflicts=True,
             unique_fields=["comparison"],
-            update_fields=["rollout", "origin"],
+            update_fields=["rollout", "origin", "at"],
         )
 
 

@@ -19,7 +19,7 @@ def to_csv(comparisons: Sequence[Mapping[str, Any]]) -> str:
     writer.writerow(COLUMNS)
     for result in load_exported(comparisons):
         subject = [result.workload, result.at or result.after.name]
-        writer.writerows(map(_inert, [*subject, *row, result.container]) for row in _rows(result))
+        writer.writerows(map(inert, [*subject, *row, result.container]) for row in _rows(result))
     return text.getvalue()
 
 
@@ -54,7 +54,7 @@ def _rows(result: Exported) -> Iterator[tuple[object, ...]]:
             yield from ((side.name, f"overlay_{name}", age, value) for age, value in points)
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell

@@ -1,17 +1,48 @@
 """Annotations that write themselves, from a workload's releases, resizes and kills."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
 from django.db import transaction
 
+from lowtide.analysis.rollouts.differences import (
+    COMMAND,
+    IMAGE,
+    RESOURCES,
+    Difference,
+    Image,
+    differences,
+    shortened,
+    size_label,
+)
 from lowtide.fleet.models import Annotation, AnnotationKind, Coverage, Workload
 from lowtide.ingest.incidents import incident_marks
 from lowtide.ingest.marks import Mark
 from lowtide.sources.container_spec import comparable
 from lowtide.store.releases import read_in_part, read_releases
 from lowtide.types import History, Release
-from lowtide.units import HOUR, format_bytes
+from lowtide.units import HOUR
+
+# Kubernetes writes a template's hash without vowels, so that it spells no word.
+_TEMPLATE_HASH = re.compile(r"(^|-)(?=\d*[a-z])[bcdfghjklmnpqrstvwxz2456789]{8,10}$")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Deploy:
+    key: str  # Of its annotation, after the workload's id.
+    old: Release
+    new: Release
+    differences: list[Difference]
+
+    @property
+    def kind(self) -> AnnotationKind:
+        """That of its weightiest difference."""
+        subject = self.differences[0].subject if self.differences else IMAGE
+        if subject in (*RESOURCES, COMMAND):
+            return AnnotationKind.CONFIG
+        return AnnotationKind.DEPLOY if subject == IMAGE else AnnotationKind.ALLOCATOR
 
 
 @transaction.atomic
@@ -21,7 +52,7 @@ def annotate(workload: Workload, history: History) -> None:
     annotations = Annotation.of(organization_id).filter(automatic=True)
     stored = {one.key.removeprefix(prefix): one for one in annotations.filter(workloads=workload)}
     new = []
-    for wanted in (*_rollouts(workload), *_resizes(history), *incident_marks(history.events)):
+    for wanted in (*_deploy_marks(workload), *_resizes(history), *incident_marks(history.events)):
         fields = {name: getattr(wanted, name) for name in wanted._fields[1:]}
         fields["title"], fields["text"] = wanted.title[:300], wanted.text[:10_000]
         matches = [stored.pop(key) for key in wanted.keys if key in stored]
@@ -47,47 +78,55 @@ def annotate(workload: Workload, history: History) -> None:
     )
 
 
-def describe_rollout(old: Release, new: Release) -> tuple[AnnotationKind, list[str]]:
-    """The weightiest kind of change between two releases, and each change in words."""
-    allocator = []
-    if old.settings is not None and new.settings is not None:
-        allocator = [
-            f"{name}: {old.settings.get(name, 'unset')} → {new.settings.get(name, 'unset')}"
-            for name in sorted({*old.settings, *new.settings})
-            if old.settings.get(name) != new.settings.get(name)
-        ]
-    config = [
-        f"{label}: {_size(before)} → {_size(after)}"
-        for label, before, after in (
-            ("Limit", old.limit_bytes, new.limit_bytes),
-            ("Request", old.request_bytes, new.request_bytes),
-        )
-        if _changed(before, after)
-    ]
-    if _changed(old.workers, new.workers):
-        config.append(f"Workers: {old.workers} → {new.workers}")
-    elif _changed(old.command_digest, new.command_digest):
-        config.append("The command changed")
-    image = [f"Image: {old.image} → {new.image}"] if _changed(old.image, new.image) else []
-    kind = AnnotationKind.CONFIG if config else AnnotationKind.DEPLOY
-    return AnnotationKind.ALLOCATOR if allocator else kind, allocator + config + image
-
-
-def _rollouts(workload: Workload) -> Iterator[Mark]:
-    in_part = read_in_part(workload)
+def deploys_of(workload: Workload) -> list[Deploy]:
+    in_part, deploys = read_in_part(workload), []
     for (old_id, old), (release_id, new) in pairwise(read_releases(workload).items()):
         if in_part & {old_id, release_id}:
             old, new = comparable(old), comparable(new)
-        kind, changes = describe_rollout(old, new)
-        name = new.image.rpartition("/")[2] if new.image and changes else new.key
-        title = name if kind == AnnotationKind.DEPLOY else changes[0]
-        yield Mark([f"release:{release_id}"], kind, new.at, None, title, "\n".join(changes))
+        deploys.append(Deploy(f"release:{release_id}", old, new, differences(old, new)))
+    return deploys
+
+
+def _deploy_marks(workload: Workload) -> Iterator[Mark]:
+    deploys = deploys_of(workload)
+    beside = [] if all(one.differences for one in deploys) else _deploys_beside(workload)
+    for deploy in deploys:
+        text = "\n".join(map(str, deploy.differences))
+        title = deploy.differences[0].title if deploy.differences else _restart(deploy, beside)
+        yield Mark([deploy.key], deploy.kind, deploy.new.at, None, title, text)
+
+
+def _deploys_beside(workload: Workload) -> list[tuple[str, Deploy]]:
+    """Those that changed the pod's other containers, each with the container's name."""
+    if not workload.container:
+        return []
+    pod = Workload.of(workload.organization_id).filter(
+        scope=workload.scope, namespace=workload.namespace, kind=workload.kind, name=workload.name
+    )
+    others = pod.exclude(pk=workload.pk)
+    return [(one.container, own) for one in others for own in deploys_of(one) if own.differences]
+
+
+def _restart(deploy: Deploy, beside: list[tuple[str, Deploy]]) -> str:
+    """The title of a deploy that changed nothing of this container that is known."""
+    old, new = deploy.old, deploy.new
+    for container, other in beside:
+        if other.new.key == new.key and abs(other.new.at - new.at) <= HOUR:
+            first = other.differences[0]
+            return f"Restarted for {f'{container}’s ' * (first.subject != IMAGE)}{first.title}"
+    if new.image:
+        return (
+            f"Redeployed {Image.parse(new.image)}, same image"
+            if old.image
+            else str(Image.parse(new.image))
+        )
+    return "New pod template" if _TEMPLATE_HASH.search(new.key) else shortened(new.key)
 
 
 def _resizes(history: History) -> Iterator[Mark]:
     """Limits changed in place, with no new release. Replicas resized together count once."""
     resizes = sorted(
-        (new.start, f"Limit: {_size(old.limit_bytes)} → {_size(new.limit_bytes)}")
+        (new.start, f"Limit: {size_label(old.limit_bytes)} → {size_label(new.limit_bytes)}")
         for spans in history.spans_by_replica().values()
         for old, new in pairwise(spans)
         if old.release and old.release == new.release and _changed(old.limit_bytes, new.limit_bytes)
@@ -102,7 +141,3 @@ def _resizes(history: History) -> Iterator[Mark]:
 
 def _changed(before: object, after: object) -> bool:
     return before is not None and after is not None and before != after
-
-
-def _size(size: int | None) -> str:
-    return format_bytes(size) if size else "none"

@@ -9,10 +9,12 @@ from django.db.models import Q
 from lowtide.accounts.models import Organization, Owned
 from lowtide.alerts.models import Channel
 from lowtide.alerts.sending import send_alerts
+from lowtide.changes.rollouts import request_grouping
 from lowtide.fleet.models import Source, Workload
 from lowtide.ingest.collecting import collect_due
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
+from lowtide.pipeline.grouping import group_rollouts
 from lowtide.pipeline.hindsight import add_hindsight
 from lowtide.pipeline.refresh import refresh
 from lowtide.reports.delivering import deliver
@@ -33,7 +35,9 @@ HANDLERS: dict[str, tuple[type[Owned], Callable[[Any], None]]] = {
 def run_job(job_id: int) -> bool:
     """Whether it ran: it does not if it is not due, or if another process has it."""
     with queue.claimed(job_id) as job:
-        if job:
+        if job and job.kind == JobKind.GROUP:
+            group_rollouts(job.organization_id)
+        elif job:
             model, handler = HANDLERS[job.kind]
             if subject := model.of(job.organization_id).filter(pk=job.subject_id).first():
                 handler(subject)
@@ -56,3 +60,14 @@ def detect_now(organization: Organization, workload_ids: Collection[int]) -> Ite
                 yield workload_id
         if waiting:
             time.sleep(0.1)
+    group_now(organization)
+
+
+def group_now(organization: Organization) -> None:
+    """After any worker that is at it, since that one may have begun too early."""
+    jobs = Job.of(organization).filter(kind=JobKind.GROUP)
+    while True:
+        request_grouping(organization.pk)
+        if run_job(jobs.values_list("pk", flat=True).first() or 0):
+            return
+        time.sleep(0.1)

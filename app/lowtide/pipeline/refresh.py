@@ -8,11 +8,15 @@ from lowtide.alerts.lifecycle import notice_troubles
 from lowtide.analysis.advice.track_record import Backtest, backtest
 from lowtide.analysis.runtime.exits import with_heap_exits
 from lowtide.analysis.summary import summarize
+from lowtide.changes.differences import store_differences
 from lowtide.changes.judging import WorkloadJudge
+from lowtide.changes.models import Comparison
+from lowtide.changes.rollouts import follow_switches
 from lowtide.findings.matching import store_findings
 from lowtide.findings.summary import store_summary
 from lowtide.fleet.models import Workload
 from lowtide.ingest.automatic import annotate
+from lowtide.pipeline.grouping import group_soon
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
 from lowtide.reclaim.predictions import keep_predictions
 from lowtide.reclaim.preferences import preferences_of
@@ -49,5 +53,10 @@ def refresh(workload: Workload) -> None:
         store_summary(workload, history, detection, document)
     store_totals(workload, history)
     judge.judge_changes()
+    with transaction.atomic():
+        workload.lock()
+        store_differences(workload, history)
+        follow_switches(Comparison.of(workload.organization_id).filter(workload=workload))
     keep_predictions(workload, history, detection.deploys)
     notice_troubles(workload, history)
+    group_soon(workload.organization_id)

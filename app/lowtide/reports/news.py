@@ -4,16 +4,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from django.db.models import Count, F, Max, Q
+from django.db.models import Count, F, Max, Q, QuerySet
 
 from lowtide.analysis import finding as detected
 from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.analysis.verdicts.result import Verdict
-from lowtide.changes.models import EVENTFUL, live_comparisons
+from lowtide.changes.models import EVENTFUL, Comparison, live_comparisons
+from lowtide.changes.progress import progress
+from lowtide.changes.rollouts import ACTIVE, IN_A_ROLLOUT, listed_rollouts, members_of
 from lowtide.findings.models import Finding
 from lowtide.fleet.annotations import annotations_of, overlapping
 from lowtide.fleet.models import STALE_SECONDS, Alias, AnnotationKind, Coverage, Source, Workload
 from lowtide.reclaim.silence import is_silent
+from lowtide.reports.rollouts import describe
 from lowtide.reports.week import Week
 from lowtide.units import WEEK, format_percent, plural
 
@@ -80,11 +83,12 @@ def verdicts(week: Week) -> list[Item]:
     changes = live_comparisons(week.organization).filter(
         at__lte=week.end, workload__in=week.workloads
     )
-    rows = changes.filter(EVENTFUL, made | judged).select_related("workload", "annotation")
+    rows = changes.filter(EVENTFUL, made | judged).exclude(IN_A_ROLLOUT)
+    rows = rows.select_related("workload", "annotation")
     rows = rows.annotate(each=F("result__per_replica_percent"))
     improved = changes.filter(verdict=Verdict.IMPROVED).values_list("workload")
     last_improved = dict(improved.annotate(Max("at")))
-    items = []
+    items = _rollouts(week, changes.filter(judged))
     order = [verdict.value for verdict in VERDICT_TONES]
     for row in sorted(
         rows.defer("result", "basis"), key=lambda one: (order.index(one.verdict), -one.at)
@@ -98,6 +102,34 @@ def verdicts(week: Week) -> list[Item]:
         text = f"After “{row.annotation}” on {week.day(row.at)}: {row.sentence}"
         items.append(
             _about(week, row.workload)._replace(url=url, label=label, text=text, tone=tone)
+        )
+    tones = list(dict.fromkeys(VERDICT_TONES.values()))
+    return sorted(items, key=lambda item: tones.index(item.tone))
+
+
+def _rollouts(week: Week, judged: QuerySet[Comparison]) -> list[Item]:
+    """A row for each, in place of its members'."""
+    members = members_of(week.organization).filter(
+        ACTIVE,
+        Q(at__range=(week.start + 1, week.end)) | Q(comparison__in=judged.values("pk")),
+        workload__in=week.workloads.values("pk"),
+    )
+    rollouts = listed_rollouts(week.organization).filter(pk__in=members.values("rollout"))
+    parts, items = progress(rollouts, week.workloads, week.end), []
+    for part, one in zip(parts, describe(parts), strict=True):
+        counts = part.pooled.counts
+        went_wrong = counts[Verdict.REGRESSED] or counts[Verdict.RELAPSED]
+        teams = {entry.workload.team for entry in part.entries}
+        items.append(
+            Item(
+                one.name,
+                week.url("rollout", part.rollout.pk),
+                f"a rollout, from {week.day(part.start or week.end)}",
+                one.label,
+                " ".join([part.summary, *(f"It {amount}." for amount in one.money)]),
+                "urgent" if went_wrong else VERDICT_TONES[one.verdict],
+                teams.pop() if len(teams) == 1 else "",
+            )
         )
     return items
 

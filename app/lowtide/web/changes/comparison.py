@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from lowtide.analysis.model.side import Window
 from lowtide.changes.judging import comparison_for, judge_now
-from lowtide.changes.models import Comparison, Rollout, Share
+from lowtide.changes.models import Comparison, Share
 from lowtide.changes.moving import is_shared, move_mark
 from lowtide.changes.variants import trials
 from lowtide.fleet.annotations import annotations_on, save_annotation
@@ -77,9 +77,7 @@ def comparison_page(request: PageRequest, annotation_id: int, workload_id: int) 
         "comparison": comparison,
         "form": form,
         "share": Share.of(request.organization).filter(comparison=comparison).first(),
-        "rollout": Rollout.of(request.organization)
-        .filter(switches__annotation=annotation_id)
-        .first(),
+        "rollout": comparison.rollout,
         "trials_url": any(one.start == comparison.at for one in tried)
         and variants_url(request, comparison.workload, tried),
     }

@@ -1,5 +1,6 @@
 """The fleet's changes, each with its verdict."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.core.paginator import Page, Paginator
@@ -9,12 +10,17 @@ from django.shortcuts import render
 from django.urls import path
 
 from lowtide.analysis.verdicts.result import Verdict
-from lowtide.changes.models import EVENTFUL, Comparison, live_comparisons
+from lowtide.changes.models import EVENTFUL, Comparison, Rollout, live_comparisons
+from lowtide.changes.progress import Progress, progress
+from lowtide.changes.rollouts import listed_rollouts
+from lowtide.exports.rollouts import ExportedRollout
 from lowtide.fleet.models import CHANGE_KINDS
+from lowtide.reports.rollouts import describe
 from lowtide.web.changes.relabelling import relabel
 from lowtide.web.common.access import PageRequest, page
 
 PAGE_SIZE = 50
+LATEST_ROLLOUTS = 8  # Above the list. The rest are on their own tab.
 WORST_FIRST = (
     Verdict.REGRESSED,
     Verdict.RELAPSED,
@@ -40,18 +46,40 @@ def changes_page(request: PageRequest) -> HttpResponse:
     )
     counts = {one["verdict"]: one for one in counted}
     total, folded = sum(one["all"] for one in counts.values()), 0
+    rollouts: list[Rollout] = []
     if verdict := given.get("verdict"):
         rows, total = rows.filter(verdict=verdict), counts.get(verdict, {}).get("all", 0)
     elif not given.get("all"):
         folded = total - sum(one["eventful"] for one in counts.values())
-        rows = rows.filter(EVENTFUL)
+        rows, total = rows.filter(EVENTFUL), total - folded
+        if not (given.get("q", "").strip() or kind):
+            rollouts = _latest_rollouts(request)
+    if rollouts:
+        rows = rows.exclude(member__rollout__in=rollouts, member__removed=False)
+        total = rows.count()
+    shown = comparisons_page(request, rows.order_by("-at", "-pk"), total)
     context = {
-        "page": comparisons_page(request, rows.order_by("-at", "-pk"), total - folded),
+        "page": shown,
+        "rollouts": rollout_rows(request, rollouts[:LATEST_ROLLOUTS] if shown.number == 1 else []),
+        "more_rollouts": len(rollouts[LATEST_ROLLOUTS:]),
         "folded": folded,
         "counts": [(one, counts.get(one, {}).get("all", 0)) for one in WORST_FIRST],
         "kinds": [(kind.value, kind.label) for kind in CHANGE_KINDS],
     }
     return render(request, "changes/changes.html", context)
+
+
+def _latest_rollouts(request: PageRequest) -> list[Rollout]:
+    """Those that have begun. Each stands for its members' rows."""
+    rollouts = listed_rollouts(request.organization, request.workloads)
+    return list(rollouts.filter(dismissed=False, latest__isnull=False))
+
+
+def rollout_rows(
+    request: PageRequest, rollouts: Iterable[Rollout]
+) -> list[tuple[Progress, ExportedRollout]]:
+    parts = progress(rollouts, request.workloads)
+    return list(zip(parts, describe(parts), strict=True))
 
 
 def comparisons_page(
@@ -62,7 +90,7 @@ def comparisons_page(
     first = (shown.number - 1) * PAGE_SIZE
     ids = list(rows.values_list("pk", flat=True)[first : first + PAGE_SIZE])
     whole = Comparison.of(request.organization).select_related(
-        "workload", "annotation__switch__rollout"
+        "workload", "annotation", "member__rollout"
     )
     by_id = whole.in_bulk(ids)
     shown.object_list = [by_id[pk] for pk in ids if pk in by_id]

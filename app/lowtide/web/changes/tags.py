@@ -7,9 +7,11 @@ from django import template
 
 from lowtide import units
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
+from lowtide.analysis.rollouts.pooling import Estimate, Pooled, format_total
 from lowtide.analysis.verdicts.result import Comparison as Result
 from lowtide.analysis.verdicts.result import Verdict
-from lowtide.changes.models import Comparison, Rollout
+from lowtide.changes.models import Comparison
+from lowtide.changes.rollouts import named_rollouts
 from lowtide.fleet.models import Annotation
 
 register = template.Library()
@@ -47,7 +49,7 @@ def verdict_link(
 @register.inclusion_tag("rollouts/names.html", takes_context=True)
 def rollout_names(context: template.RequestContext, id: str = "rollouts") -> dict[str, Any]:
     """A list of suggestions for a field that names a rollout."""
-    newest = Rollout.of(context["request"].organization).order_by("-pk")[:MAX_SUGGESTIONS]
+    newest = named_rollouts(context["request"].organization).order_by("-pk")[:MAX_SUGGESTIONS]
     return {"id": id, "names": newest.values_list("name", flat=True)}
 
 
@@ -75,6 +77,14 @@ def worth(saved_bytes: int | None) -> str:
 
 
 @register.filter
+def total_worth(saved_bytes: int | None) -> str:
+    """Of a rollout, as its sentence has it."""
+    if not saved_bytes:
+        return "–"
+    return f"{'saves' if saved_bytes > 0 else 'costs'} {format_total(saved_bytes)}"
+
+
+@register.filter
 def first_sentence(text: str) -> str:
     return "".join(text.partition(". ")[:2]).rstrip()
 
@@ -85,7 +95,7 @@ def later_sentences(text: str) -> str:
 
 
 @register.inclusion_tag("changes/interval.html")
-def interval(result: Result, among: Sequence[Result] = ()) -> dict[str, Any]:
+def interval(result: Result | Estimate | Pooled, among: Sequence[Result] = ()) -> dict[str, Any]:
     """The change and its interval. `among` draws it large, on a scale that fits all of those."""
     if result.change_percent is None or result.interval_percent is None:
         return {}
@@ -98,7 +108,7 @@ def interval(result: Result, among: Sequence[Result] = ()) -> dict[str, Any]:
     low, high = result.interval_percent
     values = {"low": low, "high": high, "change": result.change_percent, "zero": 0}
     values |= {"band": -SMALLEST_EFFECT_PERCENT}
-    if result.raw_change_percent is not None:
+    if isinstance(result, Result) and result.raw_change_percent is not None:
         values["raw"] = result.raw_change_percent
     shares = {name: min(max((one - least) / (most - least), 0), 1) for name, one in values.items()}
     x = {name: round(edge + (100 - 2 * edge) * share, 1) for name, share in shares.items()}

@@ -1,0 +1,153 @@
+"""Finds steps of like size that lie closer in time than a busy fleet gives by chance.
+
+A scan statistic: from each step, windows of several lengths and bands of size are tried. The like
+steps outside a window give the rate, and the window's share of the fleet's deploys and working
+hours says how many it should hold.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betainc
+
+from lowtide.types import Floats, Ints
+from lowtide.units import DAY, HOUR, WEEK
+
+FEWEST = 3  # Apps. Two that step together are a coincidence too often.
+WINDOWS = np.array([HOUR, 4 * HOUR, DAY, 3 * DAY, WEEK, 2 * WEEK])
+BANDS = (log(1.25), log(1.6))  # Like sizes are within these factors of the first step's.
+TRIES_A_STEP = 3  # Counted besides the distinct windows that hold enough steps.
+EXCESS = 3  # Times what chance gives. With less, too many of its members would be bystanders.
+FALSE_GROUPS = 0.02  # Expected by chance in each direction, in all the history scanned.
+# A short history proves no step rare. One more like step is taken to lie in this much more of it.
+PRIOR_DEPLOYS, PRIOR_WORKLOAD_SECONDS = 30, 30 * WEEK
+WORKDAY, WORKWEEK = 8 * HOUR, 40 * HOUR
+RUSH = 2  # Where no deploys show how busy the hours were, they may be this many times the usual.
+LATE_SECONDS = 4 * DAY  # A late member follows the others within a long weekend.
+LATE_CHANCE = 0.5  # It joins while chance would put fewer like steps than this in the gap.
+
+
+class Step(NamedTuple):
+    at: int
+    change: float  # In log memory.
+    change_bytes: float  # Per replica.
+    app: str
+    at_deploy: bool = True
+
+
+class Activity:
+    """When the fleet had a chance to step: its deploys, and each workload's first and last time."""
+
+    def __init__(self, deploys: Sequence[int], spans: Sequence[tuple[int, int]]) -> None:
+        self._deploys = np.sort(np.array(deploys, np.int64))
+        self._firsts, self._lasts = np.sort(np.array(spans, np.int64).reshape(-1, 2), axis=0).T
+        self._seconds = int((self._lasts - self._firsts).sum())
+
+    def odds(self, start: int, ends: Ints, at_deploy: float) -> Floats:
+        """Of a step lying in each window rather than outside. `at_deploy` is a share of steps."""
+        first = np.searchsorted(self._deploys, start)
+        deploys = np.searchsorted(self._deploys, ends, "right") - first
+        by_deploy = deploys / (len(self._deploys) - deploys + PRIOR_DEPLOYS)
+        # In no known time zone, so each window is taken to hold all the working hours that it can.
+        weeks, rest = np.divmod(ends - start, WEEK)
+        days = rest // DAY * WORKDAY + np.minimum(rest % DAY, WORKDAY)
+        seconds = (weeks * WORKWEEK + np.minimum(days, WORKWEEK)) * WEEK / WORKWEEK
+        running = np.searchsorted(self._firsts, ends, "right") - np.searchsorted(self._lasts, start)
+        inside = seconds * running
+        by_clock = RUSH * inside / (np.maximum(self._seconds - inside, 0) + PRIOR_WORKLOAD_SECONDS)
+        odds: Floats = at_deploy * by_deploy + (1 - at_deploy) * by_clock
+        return odds
+
+
+def find_clusters(steps: Sequence[Step], activity: Activity) -> list[list[int]]:
+    """The indexes of each cluster's steps."""
+    clusters = []
+    for sign in (1, -1):
+        units = _by_app(steps, [n for n, step in enumerate(steps) if step.change * sign > 0])
+        while len(units) >= FEWEST:
+            scan = _Scan([steps[unit[0]] for unit in units], activity)
+            if not (found := scan.best()):
+                break
+            clusters.append([index for n in sorted(found) for index in units[n]])
+            units = [unit for n, unit in enumerate(units) if n not in found]
+    return clusters
+
+
+def _by_app(steps: Sequence[Step], indexes: list[int]) -> list[list[int]]:
+    """One app's like steps in several places are one piece of evidence. The oldest first."""
+    units: list[list[int]] = []
+    latest: dict[str, list[int]] = {}
+    for index in sorted(indexes, key=lambda n: steps[n].at):
+        step, unit = steps[index], latest.get(steps[index].app)
+        if unit and step.at - steps[unit[-1]].at <= LATE_SECONDS and _alike(step, steps[unit[0]]):
+            unit.append(index)
+        else:
+            latest[step.app] = [index]
+            units.append(latest[step.app])
+    return units
+
+
+def _alike(one: Step, other: Step) -> bool:
+    return bool(np.abs(_sizes([one]) - _sizes([other])).min() <= 2 * max(BANDS))
+
+
+def _sizes(steps: Sequence[Step]) -> Floats:
+    """Two rows of logarithms: of the relative sizes, and of the bytes."""
+    sizes = np.abs([[one.change for one in steps], [one.change_bytes for one in steps]])
+    logs: Floats = np.log(np.maximum(sizes, 1e-9))
+    return logs
+
+
+class _Scan:
+    def __init__(self, steps: list[Step], activity: Activity) -> None:
+        self._steps, self._activity, self._sizes = steps, activity, _sizes(steps)
+        self._times = np.array([one.at for one in steps])
+        self._at_deploy = float(np.mean([one.at_deploy for one in steps]))
+
+    def best(self) -> set[int]:
+        """The least likely cluster, if it is too unlikely for all the tries that were made."""
+        found, least, tries = set[int](), 1.0, TRIES_A_STEP * len(self._steps)
+        for first, start in enumerate(self._times.tolist()):
+            ends, tried = start + WINDOWS, set[tuple[int, int]]()
+            odds = self._activity.odds(start, ends, self._at_deploy)
+            for sizes, band in product(self._sizes, BANDS):
+                like = np.flatnonzero(np.abs(sizes - sizes[first]) <= band)
+                begin = np.searchsorted(like, first)
+                counts = np.searchsorted(self._times[like], ends, "right") - begin
+                if counts[-1] < FEWEST:
+                    continue
+                tried.update((len(like), count) for count in counts.tolist() if count >= FEWEST)
+                outside = len(like) - counts + 1
+                # The negative binomial's tail, for as many besides the first.
+                tails = betainc(np.maximum(counts - 1, 1), outside, odds / (1 + odds))
+                tails[counts < np.maximum(FEWEST, EXCESS * outside * odds)] = 1
+                if tails[best := int(np.argmin(tails))] < least:
+                    inside = like[begin : begin + counts[best]].tolist()
+                    if len({self._steps[n].app for n in inside}) >= FEWEST:
+                        least, found = tails[best], set(inside)
+            tries += len(tried)
+        return self._completed(found) if found and least * tries < FALSE_GROUPS else set()
+
+    def _completed(self, found: set[int]) -> set[int]:
+        """With the early, late and slightly unlike steps that chance would seldom put there."""
+        own = self._sizes[:, sorted(found)]
+        scale = int(np.argmin(own.std(axis=1)))
+        distances = np.abs(self._sizes[scale] - np.median(own[scale]))
+        band = np.clip(3 * own[scale].std(), *BANDS)
+        like = set(np.flatnonzero(distances <= band).tolist()) - found
+        start, end = (int(edge(self._times[sorted(found)])) for edge in (np.min, np.max))
+        found = found | {n for n in like if start <= self._times[n] <= end}
+        rest = sorted(like - found)
+        earlier = [n for n in reversed(rest) if self._times[n] < start]
+        for edge, others in ((start, earlier), (end, rest[len(earlier) :])):
+            for n in others:
+                since, until = sorted((edge, int(self._times[n])))
+                odds = self._activity.odds(since + 1, np.array([until + 1]), self._at_deploy)
+                if until - since > LATE_SECONDS or odds[0] * len(like - found) > LATE_CHANCE:
+                    break
+                found.add(n)
+                edge = int(self._times[n])
+        return found

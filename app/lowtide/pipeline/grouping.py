@@ -1,0 +1,20 @@
+"""An organization's job: group its changes into rollouts, and alert on those."""
+
+from lowtide.alerts.rollouts import notice_rollouts
+from lowtide.changes.regrouping import regroup
+from lowtide.changes.rollouts import request_grouping
+from lowtide.fleet.models import Workload
+from lowtide.units import MINUTE
+
+WORKLOADS_A_SECOND = 10  # Of the wait between two runs, which keeps their cost a fixed share.
+
+
+def group_rollouts(organization_id: int) -> None:
+    regroup(organization_id)
+    notice_rollouts(organization_id)
+
+
+def group_soon(organization_id: int) -> None:
+    """However often it is asked for meanwhile, it runs once."""
+    wait = Workload.of(organization_id).count() // WORKLOADS_A_SECOND
+    request_grouping(organization_id, min(max(wait, MINUTE), 10 * MINUTE))
