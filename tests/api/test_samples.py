@@ -45,7 +45,7 @@ def test_a_push_can_say_the_node_and_how_a_process_ended(api, organization):
     ]
     for _ in range(2):
         push(api, workload(node="node-1", exits=exits))
-    push(api, workload(exits=[{"at": 5}]), status=400)
+    push(api, workload(exits=[{"at": 5}]), status=422)
     window = Window(Workload.of(organization).get())
     assert [(one.kind, one.exit_code) for one in window.events()] == [
         ("oom_kill", 137),

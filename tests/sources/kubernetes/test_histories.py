@@ -8,6 +8,12 @@ from tests.sources.kubernetes.polling import poll, samples
 from tests.support.kubernetes import container, owned_by, status, termination
 
 
+def test_a_pods_node_is_kept(cluster, namespace):
+    cluster.add_pod(namespace, "api", container(), nodeName="node-7")
+    [history] = poll(cluster, namespace)
+    assert [span.node for span in history.spans] == ["node-7"]
+
+
 def test_a_limit_in_millibytes_is_read_as_bytes(cluster, namespace):
     cluster.add_pod(namespace, "api", container(limit="1.3Gi"))
     [history] = poll(cluster, namespace)

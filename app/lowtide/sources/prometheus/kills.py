@@ -49,13 +49,12 @@ def terminations(status: Status, replica: str) -> list[Event]:
     return events
 
 
-def apart_from_evictions(events: list[Event], evicted_at: list[int]) -> list[Event]:
+def apart_from_eviction(events: list[Event], at: int) -> list[Event]:
     """An eviction stops every container of its pod, which is no kill or crash of theirs."""
     return [
         event
         for event in events
-        if event.kind is EventKind.OOM_KILL
-        or not any(abs(event.at - at) <= LOOK_AHEAD for at in evicted_at)
+        if event.kind in (EventKind.OOM_KILL, EventKind.EVICTION) or abs(event.at - at) > LOOK_AHEAD
     ]
 
 

@@ -227,9 +227,7 @@ class Pods:
 
     def _with_evictions(self, place: Place, events: list[Event]) -> list[Event]:
         pod = place[:2]
-        times = self._evictions.times(pod)
-        events = kills.apart_from_evictions(events, times)
-        for at in times:
+        for at in self._evictions.times(pod):
             usages = [
                 evictions.Usage(
                     other[2], used, value_at(points(self._requests.get(other, ())), at) or 0
@@ -238,6 +236,8 @@ class Pods:
                 if other[:2] == pod and (other not in self._init or self._is_sidecar(other))
                 if (used := evictions.last_use(self._usage.get(other, {}), at))
             ]
+            if usages:
+                events = kills.apart_from_eviction(events, at)
             if evictions.to_blame(usages) == place[2]:
                 node = value_at(self._nodes.of(pod), at)
                 events += filter(None, [self._evictions.event(at, pod[1], node)])
