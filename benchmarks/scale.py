@@ -47,6 +47,7 @@ def main() -> None:
             report("storing a minute during compaction", bench.polls)
             report("routine round", bench.routine_round)
             report("pages during collection", bench.pages)
+            report("the Fleet page's parts", bench.fleet_views)
             report("weekly report", bench.weekly_report)
         report("chart of 500 replicas", bench.wide_chart)
 

@@ -21,6 +21,22 @@ WORKLOADS, JOBS, REPLICAS, DAYS = 200, 2, 5, 30
 JOB_EVERY, JOB_MINUTES = 6 * MINUTE, 10  # Two such workloads start 20 jobs an hour.
 METRICS = (Metric.WORKING_SET, Metric.RSS, Metric.CPU)
 PAGE = 4096
+FLEET_VIEWS = (
+    "",
+    "?sort=-share",
+    "?group=team",
+    "?group=namespace&cluster=cluster-0",
+    "?q=service-1",
+    "?show=attention",
+    "?page=4",
+    "fleet/series",
+    "fleet/series?range=24h",
+    "fleet/series?range=30d",
+    "fleet/series?range=30d&by=runtime",
+    "fleet/series?team=team-3",
+    "fleet/treemap",
+    "fleet/movers?range=30d",
+)
 
 
 def key_of(number: int, copy: int = 0) -> WorkloadKey:

@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from http.client import HTTPConnection
 from typing import Any
@@ -19,9 +19,18 @@ from django.db import connection
 from django.test import Client
 from playwright.sync_api import sync_playwright
 
-from benchmarks.scale_fleet import JOBS, REPLICAS, WORKLOADS, history_of, key_of, next_minute
+from benchmarks.scale_fleet import (
+    FLEET_VIEWS,
+    JOBS,
+    REPLICAS,
+    WORKLOADS,
+    history_of,
+    key_of,
+    next_minute,
+)
 from lowtide.accounts.links import local_owner, sign_in_link
 from lowtide.accounts.models import Organization
+from lowtide.api.models import create_token
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Annotation, SourceKind, Workload
 from lowtide.ingest.intake import receive, source_named
@@ -36,7 +45,8 @@ from tests.support.browser import launch
 from tests.support.programs import listening, running
 
 POLLS, READERS, READING_SECONDS, ROUND_SECONDS = 20, 10, 15, 5 * MINUTE
-COPIED_TABLES = ("Chunk", "Rollup", "Replica", "StoredSpan", "StoredRelease")
+STORE_TABLES = ("Chunk", "Rollup", "Replica", "StoredSpan", "StoredRelease")
+COPIED_TABLES = (*(f"store.{name}" for name in STORE_TABLES), "totals.Block", "totals.Latest")
 Figures = dict[str, Any]
 
 
@@ -67,7 +77,7 @@ class Bench:
             empty = [History(key_of(number, copy)) for number in range(len(originals))]
             ids = receive(self.source, empty)
             for name in COPIED_TABLES:
-                _copy_rows(apps.get_model("store", name), originals, ids)
+                _copy_rows(apps.get_model(name), originals, ids)
             for original, pk in zip(originals, ids, strict=True):
                 seen = self.workloads.values("first_seen", "last_seen", "team", "profile")
                 self.workloads.filter(pk=pk).update(**seen.get(pk=original))
@@ -111,25 +121,16 @@ class Bench:
             return _percentiles([self.poll() for _ in range(POLLS)])
 
     def pages(self) -> Figures:
-        client = Client()
-        client.force_login(local_owner(self.organization))
-        headers = {"Cookie": f"sessionid={client.cookies['sessionid'].value}"}
+        headers = self._headers()
         root = f"/o/{self.organization.slug}/"
         ids = self.workloads.values_list("pk", flat=True)
         charts = [f"{root}workloads/{pk}/chart?range=30d" for pk in ids]
 
         def read(paths: list[str], pause: float) -> list[float]:
-            browser, took = HTTPConnection("127.0.0.1", self.lowtide.port), []
-            deadline = time.monotonic() + READING_SECONDS
+            took, deadline = [], time.monotonic() + READING_SECONDS
             while time.monotonic() < deadline:
                 time.sleep(random.uniform(0, 2 * pause))
-                began = time.perf_counter()
-                browser.request("GET", random.choice(paths), headers=headers)
-                reply = browser.getresponse()
-                assert reply.read()
-                assert reply.status == 200
-                took.append(time.perf_counter() - began)
-                browser.close()
+                took.append(self._timed(random.choice(paths), headers))
             return took
 
         def readers(paths: list[str], pause: float) -> Figures:
@@ -149,6 +150,18 @@ class Bench:
                 f"{name}, {pause} s apart": readers(paths, pause)
                 for name, paths in (("fleet", [root]), ("chart", charts))
                 for pause in (0, 1)
+            }
+
+    def fleet_views(self) -> Figures:
+        """Each part of the Fleet page for one reader, while every workload awaits a refresh."""
+        self.poll()
+        headers = self._headers()
+        headers["Authorization"] = f"Bearer {create_token(self.organization, 'benchmark')}"
+        paths = [f"/o/{self.organization.slug}/{view}" for view in FLEET_VIEWS]
+        with self._serving("web"):
+            return {
+                path: _percentiles([self._timed(path, headers) for _ in range(24)][4:])
+                for path in (*paths, "/api/v1/fleet/series?by=team")
             }
 
     def weekly_report(self) -> Figures:
@@ -184,6 +197,20 @@ class Bench:
                     took.append(time.perf_counter() - began)
                 figures[f"{name} replicas"] = _percentiles(took[1:])
         return figures
+
+    def _headers(self) -> dict[str, str]:
+        client = Client()
+        client.force_login(local_owner(self.organization))
+        return {"Cookie": f"sessionid={client.cookies['sessionid'].value}"}
+
+    def _timed(self, path: str, headers: dict[str, str]) -> float:
+        with closing(HTTPConnection("127.0.0.1", self.lowtide.port)) as browser:
+            began = time.perf_counter()
+            browser.request("GET", path, headers=headers)
+            reply = browser.getresponse()
+            assert reply.read()
+            assert reply.status == 200
+            return time.perf_counter() - began
 
     def _round(self, ids: list[int], workers: int) -> Figures:
         self.jobs.delete()

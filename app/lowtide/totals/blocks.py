@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from lowtide.types import Floats, Ints
 from lowtide.units import DAY, HOUR, MINUTE
 
-FINEST = 5 * MINUTE
-STEPS = (FINEST, HOUR, 3 * HOUR, DAY)
+FINEST = 10 * MINUTE
+STEPS = (FINEST, HOUR, 4 * HOUR, DAY)
 FINEST_KEPT = 2 * DAY  # Before a workload's newest sample.
 LENGTH = 96  # Intervals in a block. A row stays under the 2 kB at which PostgreSQL compresses.
 COLUMNS = ("used", "requested", "unrequested", "replicas", "unseen")
 USED, REQUESTED, UNREQUESTED, REPLICAS, UNSEEN = range(len(COLUMNS))
 _NUMBER = np.dtype("<f4")
+ZEROS = bytes(_NUMBER.itemsize)
 
 Packed = tuple[bytes, ...]
 
@@ -69,4 +70,4 @@ def block_starts(step: int, since: int, until: int) -> range:
 def unpack(columns: Iterable[bytes]) -> NDArray[np.float32]:
     """A row for each."""
     whole = [one * LENGTH if len(one) == _NUMBER.itemsize else one for one in columns]
-    return np.frombuffer(b"".join(whole), _NUMBER).reshape(-1, LENGTH)
+    return np.frombuffer(bytearray().join(whole), _NUMBER).reshape(-1, LENGTH)

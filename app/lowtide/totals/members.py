@@ -5,16 +5,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Value
+from django.db.models.functions import Coalesce
 from numpy.typing import NDArray
 
 from lowtide.accounts.models import Organization
 from lowtide.fleet.models import POLLED_KINDS, STALE_SECONDS, Alias, Source, SourceKind, Workload
 from lowtide.ingest.intake import SLOWEST_ROUND
+from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.totals.blocks import COLUMNS, UNSEEN, USED
 from lowtide.totals.models import Latest
 from lowtide.types import JOB_KINDS, Floats, Ints, WorkloadKey
+from lowtide.units import HOUR, MINUTE
 
 GROUPINGS = {
     "team": "team",
@@ -30,9 +33,17 @@ Flags = NDArray[np.bool_]
 
 class Member(NamedTuple):
     pk: int
-    key: WorkloadKey
+    scope: str
+    namespace: str
+    kind: str
+    name: str
+    container: str
     retired: bool
     group: str
+
+    @property
+    def key(self) -> WorkloadKey:
+        return WorkloadKey(*self[1:6])
 
 
 @dataclass(frozen=True)
@@ -54,10 +65,11 @@ class Members:
         cls, organization: Organization, chosen: QuerySet[Workload], by: str | None = None
     ) -> "Members":
         """Those of `chosen` that have totals."""
-        described = (*WorkloadKey._fields, "retired", GROUPINGS.get(by or "", "name"))
-        rows = Latest.of(organization).filter(workload__in=chosen.values("pk")).order_by("workload")
-        read = list(rows.values_list("workload", *(f"workload__{x}" for x in described), *_NUMBERS))
-        every = [Member(row[0], WorkloadKey(*row[1:6]), row[6], row[7] or "") for row in read]
+        described = [f"workload__{name}" for name in Member._fields[1:-1]]
+        group = Coalesce(f"workload__{GROUPINGS.get(by or '', 'team')}", Value(""))
+        rows = Latest.of(organization).filter(workload__in=chosen.values("pk"))
+        read = sorted(rows.values_list("workload", *described, group, *_NUMBERS))
+        every = [Member._make(row[:8]) for row in read]
         twice = _counted_twice(every)
         kept = [row[8:] for row in read if row[0] not in twice]
         numbers = np.array(kept, float).reshape(-1, len(_NUMBERS)).T
@@ -69,31 +81,39 @@ class Members:
         )
 
     @cached_property
-    def ids(self) -> Ints:
-        return np.array([one.pk for one in self.workloads], np.int64)
+    def positions(self) -> dict[int, int]:
+        """In the arrays, by id."""
+        return {one.pk: position for position, one in enumerate(self.workloads)}
 
     @cached_property
     def edge(self) -> int:
-        return int(self.until.max())
+        """The newest sample's end, unless a few clocks are ahead."""
+        past = self.until[self.until <= queue.now() + STALE_SECONDS]
+        return int((past if 2 * len(past) >= len(self.until) else self.until).max())
 
     @cached_property
     def is_job(self) -> Flags:
-        return np.array([one.key.kind in JOB_KINDS for one in self.workloads])
+        return np.array([one.kind in JOB_KINDS for one in self.workloads])
 
     @cached_property
     def counted_from(self) -> Ints:
         """When collection began or, for one that came with the first few polls, when it did."""
-        first = self.since.min()
-        return np.where(~self.is_job & (self.since - first <= STALE_SECONDS), self.since, first)
+        first, patience = self.since.min(), self.interval.clip(STALE_SECONDS, HOUR - 1)
+        return np.where(~self.is_job & (self.since - first <= patience), self.since, first)
 
     @cached_property
     def is_running(self) -> Flags:
         """At the edge: its samples are no older than usual, or newer ones await their refresh."""
         waiting = Job.of(self.organization).filter(kind=JobKind.DETECT)
-        is_waiting = np.isin(self.ids, list(waiting.values_list("subject_id", flat=True)))
+        is_waiting = np.isin(
+            list(self.positions), list(waiting.values_list("subject_id", flat=True))
+        )
         behind, usual = self.edge - self.until, 1.5 * self.interval
         patience = np.where(self.is_job, usual, np.maximum(usual, STALE_SECONDS))
-        return np.asarray((behind <= patience) | (is_waiting & (behind <= LONGEST_WAIT)))
+        return np.asarray(
+            (behind <= np.where(is_waiting, patience.clip(LONGEST_WAIT), patience))
+            & (self.since < self.edge)
+        )
 
     @cached_property
     def is_unseen(self) -> Flags:
@@ -103,7 +123,8 @@ class Members:
             deleted=False,
             newest_sample__lt=self.edge - STALE_SECONDS,
         )
-        heard = dict(silent.values_list("pk", "newest_sample"))
+        if not (heard := dict(silent.values_list("pk", "newest_sample"))):
+            return np.zeros(len(self.workloads), bool)
         aliases = Alias.of(self.organization).filter(source__in=heard, workload__retired=False)
         ends = {pk: heard[source] for pk, source in aliases.values_list("workload", "source")}
         source_end = np.array([ends.get(one.pk, 0) for one in self.workloads])
@@ -112,22 +133,33 @@ class Members:
 
     @cached_property
     def now(self) -> Floats:
-        """A row for each of COLUMNS. It also stands for the time from `until` to the edge."""
-        return np.vstack([self.last * self.is_running, self.last[USED] * self.is_unseen])
+        """A row for each of COLUMNS."""
+        return self.held * (self.is_running | self.is_unseen)
+
+    @cached_property
+    def held(self) -> Floats:
+        """A row for each of COLUMNS, for the time from `until` to `held_until`."""
+        return np.vstack([self.last * ~self.is_unseen, self.last[USED] * self.is_unseen])
+
+    @cached_property
+    def held_until(self) -> Ints:
+        """The edge or, for one that has ended, when its next sample was due."""
+        due = self.until + np.maximum(self.interval - MINUTE, 0)
+        return np.where(self.is_running | self.is_unseen, self.edge, due)
 
 
 def _counted_twice(members: list[Member]) -> set[int]:
     """Hosts beside the containers of their scope, and processes beside a host that counts."""
-    machines = [one for one in members if one.key.kind in ("Host", "Process")]
+    machines = [one for one in members if one.kind in ("Host", "Process")]
     if not machines:
         return set()
-    live = [one.key for one in members if not one.retired]
-    has_containers = {key.scope for key in live if key.kind not in ("Host", "Process")}
-    hosts = [key for key in live if key.kind == "Host" and key.scope not in has_containers]
+    live = [one for one in members if not one.retired]
+    has_containers = {one.scope for one in live if one.kind not in ("Host", "Process")}
+    hosts = [one for one in live if one.kind == "Host" and one.scope not in has_containers]
     # The agent takes its host's name as the scope.
-    has_host = {key.scope for key in hosts} | {key.name for key in hosts}
+    has_host = {one.scope for one in hosts} | {one.name for one in hosts}
     return {
         one.pk
         for one in machines
-        if one.key.scope in (has_containers if one.key.kind == "Host" else has_host)
+        if one.scope in (has_containers if one.kind == "Host" else has_host)
     }

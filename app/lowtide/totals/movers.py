@@ -7,7 +7,7 @@ import numpy as np
 
 from lowtide.totals.blocks import REPLICAS, UNSEEN, USED
 from lowtide.totals.members import Member, Members
-from lowtide.totals.reading import means_of_each
+from lowtide.totals.reading import Grid, sums_by_group
 from lowtide.types import Floats
 
 
@@ -43,8 +43,9 @@ class Movement:
 
 def movement(members: Members, step: int, first: int, last: int, most: int) -> Movement:
     """From the interval that starts at `first` to the later one that starts at `last`."""
-    read = means_of_each(members, step, np.array([first, last]), [USED, REPLICAS, UNSEEN])
-    used, replicas, unseen = np.concatenate(list(read), axis=2).swapaxes(1, 2)
+    grid, each = Grid(step, np.array([first, last])), np.arange(len(members.workloads))
+    sums = sums_by_group(members, each, grid, [USED, REPLICAS, UNSEEN])
+    used, replicas, unseen = sums.swapaxes(1, 2)
     is_unseen = unseen.any(axis=0)
     used, replicas = used * ~is_unseen, replicas * ~is_unseen
     sizes = np.divide(used, replicas, out=np.zeros_like(used), where=replicas > 0)

@@ -1,23 +1,24 @@
 """Totals over time, read from blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lowtide.totals.blocks import COLUMNS, FINEST, FINEST_KEPT, LENGTH, STEPS, unpack
+from lowtide.totals.blocks import COLUMNS, FINEST, FINEST_KEPT, LENGTH, STEPS, ZEROS, unpack
 from lowtide.totals.members import Members
 from lowtide.totals.models import Block
 from lowtide.types import Floats, Ints
 from lowtide.units import DAY, InputError
 
-MOST_TIMES = 300  # Unless even days are more.
+MOST_TIMES = 200  # Unless even days are more.
 LONGEST_RANGE = 1000 * DAY
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The starts of equal intervals."""
+    """The rising starts of intervals of one length."""
 
     step: int
     times: Ints
@@ -38,35 +39,40 @@ class Grid:
         return cls(step, np.arange(start - start % step, end + 1 if start <= end else 0, step))
 
 
-def means_of_each(
-    members: Members, step: int, times: Ints, columns: Sequence[int]
-) -> Iterator[Floats]:
-    """By column, workload and time, for one block's part of the rising `times` after another.
+def sums_by_group(members: Members, groups: Ints, grid: Grid, columns: list[int]) -> Floats:
+    """By column, group and time. `groups` has each workload's number, from 0.
 
     The first and the last interval are the means of the part that has been collected.
     """
-    for start in np.unique(times - times % (step * LENGTH)).tolist():
-        own = times[(times >= start) & (times < start + step * LENGTH)]
-        means = _read(members, step, start, columns)[:, :, (own - start) // step]
-        ends = np.minimum(own + step, members.edge)
-        if len(behind := np.flatnonzero((members.until < ends[-1]) & members.now.any(axis=0))):
-            seconds = np.maximum(ends - np.maximum(own, members.until[behind, None]), 0)
-            means[:, behind] += members.now[columns][:, behind, None] * (seconds / step)
-        for index in np.flatnonzero((own < members.counted_from.max()) | (ends < own + step)):
-            collected = ends[index] - np.maximum(own[index], members.counted_from)
-            means[:, :, index] *= step / np.maximum(collected, 1)
-        yield means
-
-
-def sums_by_group(members: Members, groups: Ints, grid: Grid, columns: Sequence[int]) -> Floats:
-    """By column, group and time. `groups` has each workload's, numbered from 0 with none missed."""
-    order = np.argsort(groups, kind="stable")
-    firsts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-    parts = [
-        np.add.reduceat(means[:, order], firsts, axis=1)
-        for means in means_of_each(members, grid.step, grid.times, columns)
-    ]
-    return np.concatenate([np.empty((len(columns), len(firsts), 0)), *parts], axis=2)
+    step, times = grid.step, grid.times
+    sums = np.zeros((len(columns), groups.max(initial=-1) + 1, len(times)))
+    if not len(times):
+        return sums
+    ends = np.minimum(times + step, members.edge)
+    first_weights = (ends[0] - times[0]) / np.maximum(
+        ends[0] - np.maximum(times[0], members.counted_from), 1
+    )
+    starts = times - times % (step * LENGTH)
+    for start in np.unique(starts).tolist():
+        own = np.flatnonzero(starts == start)
+        wanted = (times[own] - start) // step
+        for into, (whose, means) in zip(sums, _read(members, step, start, columns), strict=True):
+            if start == starts[0]:
+                means[:, wanted[0]] *= first_weights[whose]
+            order = np.argsort(groups[whose], kind="stable")
+            numbers, firsts = np.unique(groups[whose][order], return_index=True)
+            ordered = means.T[wanted][:, order]
+            into[np.ix_(numbers, own)] = np.add.reduceat(ordered, firsts, axis=1, dtype=float).T
+    # Each workload's newest totals are carried on, or those refreshed earlier would drop out.
+    own = np.flatnonzero(members.held_until > members.until)
+    since, until, held = members.until[own], members.held_until[own], members.held[columns][:, own]
+    for index in np.flatnonzero(ends > since.min(initial=members.edge)):
+        seconds = np.maximum(np.minimum(ends[index], until) - np.maximum(times[index], since), 0)
+        shares = seconds / step * (1 if index else first_weights[own])
+        for into, latest in zip(sums, held, strict=True):
+            into[:, index] += np.bincount(groups[own], latest * shares, len(into))
+    sums[:, :, -1] *= step / (ends[-1] - times[-1])
+    return sums
 
 
 def known(sizes: Floats) -> list[int | None]:
@@ -74,15 +80,15 @@ def known(sizes: Floats) -> list[int | None]:
     return [size or None for size in np.rint(sizes).astype(np.int64).tolist()]
 
 
-def _read(members: Members, step: int, start: int, columns: Sequence[int]) -> Floats:
+def _read(
+    members: Members, step: int, start: int, columns: list[int]
+) -> Iterator[tuple[Ints, NDArray[np.float32]]]:
+    """For each column, the members that have any of it in one block, and their means."""
     blocks = Block.of(members.organization).filter(step=step, start=start)
     chosen = blocks.filter(workload__in=members.chosen.values("pk"))
-    rows = list(chosen.values_list("workload", *(COLUMNS[column] for column in columns)))
-    means = np.zeros((len(columns), len(members.ids), LENGTH))
-    if rows:
-        ids, *packed = zip(*rows, strict=True)
-        is_member = np.isin(ids, members.ids)
-        index = members.ids.searchsorted(ids)[is_member]
-        for column, values in zip(means, packed, strict=True):
-            column[index] = unpack(values)[is_member]
-    return means
+    found = chosen.values_list("workload", *(COLUMNS[column] for column in columns))
+    rows = [row for row in found if row[0] in members.positions]
+    for column in range(1, len(columns) + 1):
+        filled = [row for row in rows if row[column] != ZEROS]
+        whose = np.array([members.positions[row[0]] for row in filled], np.int64)
+        yield whose, unpack([row[column] for row in filled])

@@ -6,6 +6,7 @@ import numpy as np
 
 from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval
 from lowtide.store.buckets import Buckets
+from lowtide.totals.blocks import FINEST, FINEST_KEPT, LENGTH
 from lowtide.types import JOB_KINDS, History, Ints, Series, Span
 from lowtide.units import HOUR, MINUTE
 
@@ -59,7 +60,23 @@ def of_samples(history: History, series: list[Series]) -> tuple[Readings, int]:
         start[is_first & (times < times.min() + min(newest, MINUTE))] = times.min()
     used = np.concatenate([one.values for one in series])
     requested = _requests(history, [one.replica for one in series], replica, times)
-    return Readings(replica, start, np.minimum(end, until), used, requested), newest
+    return _shortened(Readings(replica, start, np.minimum(end, until), used, requested)), newest
+
+
+def _shortened(readings: Readings) -> Readings:
+    """Joins those that lie within one stored interval, which makes all later sums quick."""
+    replica, start, end, used, requested = readings
+    is_recent = start >= end.max() - FINEST_KEPT - LENGTH * FINEST - HOUR
+    boundary = np.where(is_recent, start // FINEST * FINEST + FINEST, start // HOUR * HOUR + HOUR)
+    # A replica's last one stays as it is, since it is also its latest.
+    goes_on = (end[:-1] == start[1:]) & (replica[:-1] == replica[1:])
+    joins = goes_on & np.append(goes_on[1:], False) & (end[1:] <= boundary[:-1])
+    firsts = np.flatnonzero(np.append(True, ~joins | (requested[:-1] != requested[1:])))
+    ends = end[np.append(firsts[1:], 0) - 1]
+    means = np.add.reduceat(used * (end - start).astype(float), firsts) / (ends - start[firsts])
+    return Readings(
+        replica[firsts], start[firsts], ends, means.round().astype(np.int64), requested[firsts]
+    )
 
 
 def of_rollups(history: History, hourly: Buckets, interval: int | None) -> Readings:
@@ -94,5 +111,5 @@ def _requests(history: History, names: list[str], replica: Ints, times: Ints) ->
             starts[0] = max(starts[0] - SHORTEST_GAP, 0)
         cells += [(index << 33) + start for start in (0, *starts)]
         sizes += [0, *map(request, spans)]
-    found = np.searchsorted(cells, (replica << 33) + times, side="right") - 1
-    return np.array(sizes, np.int64)[found]
+    firsts = np.searchsorted((replica << 33) + times, cells)
+    return np.repeat(np.array(sizes, np.int64), np.diff(firsts, append=len(times)))

@@ -125,8 +125,7 @@ def _rollup_days(workload: Workload, measures: list[Metric]) -> Ints:
 
 def _first_of_each_day(series: list[Series]) -> Ints:
     times = np.concatenate([np.empty(0, np.int64), *(one.times for one in series)])
-    days = times // DAY
-    times = np.sort(times[np.diff(days, prepend=-1) != 0])
+    times = np.sort(times[np.diff(times // DAY, prepend=-1) != 0])
     return times[np.diff(times // DAY, prepend=-1) != 0]
 
 

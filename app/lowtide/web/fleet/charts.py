@@ -61,7 +61,7 @@ def series(request: PageRequest) -> HttpResponse:
                 **_sizes(now.sum(axis=1)),
                 "left_out": sum(not one.retired for one in members.left_out),
             },
-            **marks(request, members.chosen, start, end),
+            **marks(request, members, start, end),
         }
     )
 

@@ -8,11 +8,11 @@ from django.urls import reverse
 
 from lowtide.changes.rollouts import rollouts_between
 from lowtide.fleet.annotations import annotations_of, overlapping
-from lowtide.fleet.models import Annotation, AnnotationKind, Coverage, Workload
-from lowtide.types import WorkloadKey
+from lowtide.fleet.models import Annotation, AnnotationKind
+from lowtide.totals.members import Members
 from lowtide.units import HOUR
 from lowtide.web.common.access import PageRequest
-from lowtide.web.fleet.charts_view import workload_url
+from lowtide.web.fleet.charts_view import url_pattern, workload_url
 
 SLOTS = 24  # Across the chart, so that each mark can be hit on a phone too.
 LISTED = 6  # Of a slot's incidents, the newest.
@@ -21,13 +21,15 @@ MOST_CHANGES = 200
 Item = dict[str, Any]
 
 
-def marks(request: PageRequest, workloads: QuerySet[Workload], start: int, end: int) -> Item:
+def marks(request: PageRequest, members: Members, start: int, end: int) -> Item:
     annotations = overlapping(annotations_of(request.organization), start, end)
     changes = annotations.filter(fleet_wide=True).exclude(kind=AnnotationKind.INCIDENT)
     items = [_fleet_wide(request, one) for one in changes.order_by("-start")[:MOST_CHANGES]]
     items += [
-        {"start": one.start, "end": one.end, "title": str(one), "url": one.get_absolute_url()}
-        for one in rollouts_between(request.organization, start, end, workloads)[-MOST_CHANGES:]
+        {"start": one.start, "title": str(one), "url": one.get_absolute_url()}
+        for one in rollouts_between(request.organization, start, end, members.chosen)[
+            -MOST_CHANGES:
+        ]
     ]
     slots = defaultdict(list)
     for item in sorted(items, key=lambda item: -item["start"]):
@@ -35,51 +37,42 @@ def marks(request: PageRequest, workloads: QuerySet[Workload], start: int, end: 
     incidents = annotations.filter(kind=AnnotationKind.INCIDENT)
     return {
         "changes": [{"count": len(own), "items": own} for own in slots.values()],
-        **_incidents(request, incidents, workloads, start, end),
+        **_incidents(request, incidents, members, start, end),
     }
 
 
 def _incidents(
-    request: PageRequest,
-    incidents: QuerySet[Annotation],
-    workloads: QuerySet[Workload],
-    start: int,
-    end: int,
+    request: PageRequest, incidents: QuerySet[Annotation], members: Members, start: int, end: int
 ) -> Item:
-    coverage = Coverage.of(request.organization).filter(
-        annotation__in=incidents.values("pk"), workload__in=workloads.values("pk")
+    workloads = {one.pk: one for one in (*members.workloads, *members.left_out)}
+    rows = incidents.order_by("-start", "pk").values_list(
+        "pk", "start", "end", "title", "automatic", "fleet_wide", "coverage__workload", named=True
     )
-    covered = list(coverage.values_list("annotation", "annotation__start", "workload"))
-    starts = {pk: at for pk, at, _ in covered}
-    starts |= dict(incidents.filter(fleet_wide=True).values_list("pk", "start"))
-    slots = defaultdict(list)
-    for pk in sorted(starts, key=lambda pk: (-starts[pk], pk)):
-        slots[_slot(starts[pk], start, end)].append(pk)
-    listed = incidents.defer("text").in_bulk([pk for own in slots.values() for pk in own[:LISTED]])
-    under = defaultdict(list)
-    for pk, _, workload in covered:
-        under[pk].append(workload)
-    named = workloads.only(*WorkloadKey._fields).in_bulk(
-        {under[pk][0] for pk in listed if under[pk]}
-    )
+    chosen = [row for row in rows if row.fleet_wide or row.coverage__workload in workloads]
+    slots: defaultdict[int, dict[int, list[Any]]] = defaultdict(dict)
+    for row in chosen:  # One for each workload under an incident.
+        slots[_slot(row.start, start, end)].setdefault(row.pk, []).append(row)
+    incident_url = url_pattern(request, "incident", 2)
 
-    def item(incident: Annotation) -> Item:
-        if not (own := under[incident.pk]) or own[0] not in named:
+    def item(row: Any, *others: Any) -> Item:
+        if row.fleet_wide:
+            incident = Annotation(pk=row.pk, kind="incident", start=row.start, title=row.title)
             return _fleet_wide(request, incident)
-        if incident.automatic:
-            url = reverse("incident", args=[request.organization.slug, own[0], incident.start])
+        workload = workloads[row.coverage__workload]
+        if row.automatic:
+            url = incident_url.format(workload.pk, row.start)
         else:
-            margin = max(HOUR, (last := incident.end or incident.start) - incident.start)
-            url = workload_url(request, own[0], incident.start - margin, last + margin)
-        whose = named[own[0]].key.title + (f" and {len(own) - 1} more" if own[1:] else "")
-        return {"start": incident.start, "title": f"{whose}: {incident}", "url": url}
+            margin = max(HOUR, (last := row.end or row.start) - row.start)
+            url = workload_url(request, workload.pk, row.start - margin, last + margin)
+        whose = workload.key.title + (f" and {len(others)} more" if others else "")
+        return {"start": row.start, "title": f"{whose}: {row.title or 'incident'}", "url": url}
 
     return {
         "incidents": [
-            {"count": len(own), "items": [item(listed[pk]) for pk in own[:LISTED] if pk in listed]}
+            {"count": len(own), "items": [item(*one) for one in list(own.values())[:LISTED]]}
             for own in slots.values()
         ],
-        "incident_workloads": len({workload for *_, workload in covered}),
+        "incident_workloads": len({row.coverage__workload for row in chosen if not row.fleet_wide}),
     }
 
 
@@ -91,7 +84,7 @@ def _fleet_wide(request: PageRequest, annotation: Annotation) -> Item:
         url = reverse("changes", args=[slug], query=request.filters | query)
     elif request.membership.can_edit:
         url = reverse("annotation", args=[slug, annotation.pk])
-    return {"start": annotation.start, "end": annotation.end, "title": str(annotation), "url": url}
+    return {"start": annotation.start, "title": str(annotation), "url": url}
 
 
 def _slot(time: int, start: int, end: int) -> int:

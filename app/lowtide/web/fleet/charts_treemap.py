@@ -9,15 +9,16 @@ from django.http import HttpResponse, JsonResponse
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.finding import Severity
 from lowtide.findings.models import URGENCY, Finding, needs_attention
-from lowtide.reclaim.totals import COUNTED, Ledger, Line
+from lowtide.reclaim.totals import COUNTED, Ledger, Line, add_up
 from lowtide.reclaim.wording import gib, worth
 from lowtide.totals.blocks import USED
 from lowtide.totals.members import Member, Members
 from lowtide.units import DAY
 from lowtide.web.common.access import PageRequest, page
-from lowtide.web.fleet.charts_view import chosen_members, group_of, workload_url
+from lowtide.web.fleet.charts_view import chosen_members, group_of, url_pattern
 
 MOST_TILES = 350  # Smaller ones could not be seen, and are joined in each group.
+MOST_TROUBLED = 100  # Drawn however small they are, and with their findings.
 MOST_GROUPS = 24
 RISKS = (Severity.URGENT, Severity.WARNING, "none", None)  # The worst first; None is unknown.
 
@@ -36,9 +37,11 @@ def treemap(request: PageRequest) -> HttpResponse:
     ledger = Ledger(request.organization, members.chosen)
     tiles = _tiles(members, {line.workload_id: line for line in ledger.lines})
     tiles.sort(key=lambda tile: -tile.size)
-    troubled = [tile for tile in tiles if tile.risk in RISKS[:2]][:MOST_TILES]
+    troubled = [tile for tile in tiles if tile.risk in RISKS[:2]]
+    troubled = sorted(troubled, key=lambda tile: RISKS.index(tile.risk))[:MOST_TROUBLED]
     drawn = {tile.member.pk for tile in (*tiles[:MOST_TILES], *troubled)}
     labels = _labels(members, [tile.member.pk for tile in troubled])
+    workload_url = url_pattern(request, "workload", 1)
 
     def group(about: dict[str, Any], own: list[Tile]) -> dict[str, Any]:
         small = [tile for tile in own if tile.member.pk not in drawn]
@@ -48,7 +51,7 @@ def treemap(request: PageRequest) -> HttpResponse:
             {
                 "name": tile.member.key.title,
                 "place": tile.member.key.place,
-                "url": workload_url(request, tile.member.pk),
+                "url": workload_url.format(tile.member.pk),
                 "findings": labels[tile.member.pk],
                 **dict(zip(Tile._fields[1:], tile[1:], strict=True)),
             }
@@ -66,7 +69,7 @@ def treemap(request: PageRequest) -> HttpResponse:
     if rest := largest[len(named) :]:
         name = f"{len(rest):,} others" if named else ""
         groups.append(group({"name": name, "url": None}, [x for own in rest for x in own]))
-    totals = ledger.totals()
+    totals = add_up([line for line in ledger.lines if line.reclaimable_bytes], ledger.prices)
     is_known = any(_reclaimable(line) is not None for line in ledger.lines)
     return JsonResponse(
         {
@@ -82,25 +85,23 @@ def _tiles(members: Members, lines: dict[int, Line]) -> list[Tile]:
         return []
     findings = Finding.of(members.organization).filter(needs_attention(), severity__in=RISKS[:2])
     worst = dict(findings.order_by(URGENCY).values_list("workload", "severity"))
-    sizes = np.where(members.reserved > 0, members.reserved, members.last[USED]).astype(np.int64)
     is_current = members.is_running | members.is_job
-    is_watched = is_current & (members.until - members.since >= DAY)
-    columns = (sizes, members.reserved > 0, is_current | members.is_unseen, is_watched)
-    return [
-        Tile(
-            member,
-            size,
-            is_reserved,
-            _reclaimable(line),
-            worst.get(member.pk, "none" if watched else None),
-        )
-        for member, size, is_reserved, current, watched in zip(
-            members.workloads, *(column.tolist() for column in columns), strict=True
-        )
+    columns = (
+        members.reserved,
+        members.last[USED].astype(np.int64),
+        is_current | members.is_unseen,
+        is_current & (members.until - members.since >= DAY),
+    )
+    tiles = []
+    for member, reserved, used, is_shown, is_watched in zip(
+        members.workloads, *(column.tolist() for column in columns), strict=True
+    ):
+        line = lines.get(member.pk)
         # One that is scaled to zero for the night still counts on the Reclaim page.
-        for line in [lines.get(member.pk)]
-        if size and not member.retired and (current or (line and line.status in COUNTED))
-    ]
+        if not member.retired and (is_shown or (line and line.status in COUNTED)):
+            risk = worst.get(member.pk, "none" if is_watched else None)
+            tiles.append(Tile(member, reserved or used, reserved > 0, _reclaimable(line), risk))
+    return [tile for tile in tiles if tile.size]
 
 
 def _reclaimable(line: Line | None) -> int | None:
@@ -113,7 +114,8 @@ def _reclaimable(line: Line | None) -> int | None:
 def _labels(members: Members, ids: list[int]) -> defaultdict[int, list[str]]:
     labels = defaultdict(list)
     findings = Finding.of(members.organization).filter(needs_attention(), workload__in=ids)
-    for finding in findings.filter(severity__in=RISKS[:2]).order_by(-URGENCY):
+    serious = findings.filter(severity__in=RISKS[:2]).order_by(-URGENCY)
+    for finding in serious.only("workload", "kind", "cause", "delta_bytes", "evidence"):
         labels[finding.workload_id].append(finding.label)
     return labels
 

@@ -8,7 +8,7 @@ from django.urls import reverse
 from lowtide.totals.members import GROUPINGS, Member, Members
 from lowtide.totals.reading import Grid
 from lowtide.types import Runtime
-from lowtide.units import DAY, WEEK, InputError, iso
+from lowtide.units import DAY, WEEK, InputError, iso, parse_time
 from lowtide.web.common.access import PageRequest
 from lowtide.web.fleet.filters import COLUMNS, NONE, chosen_workloads
 
@@ -25,7 +25,7 @@ def chosen_members(request: PageRequest) -> tuple[Members, str]:
     if by or len({one.group for one in members.workloads}) > 1:
         return members, by or "team"
     for by in ("namespace", "cluster"):
-        names = [getattr(one.key, GROUPINGS[by]) for one in members.workloads]
+        names = [getattr(one, GROUPINGS[by]) for one in members.workloads]
         if len(set(names)) > 1:
             pairs = zip(members.workloads, names, strict=True)
             return replace(members, workloads=[x._replace(group=name) for x, name in pairs]), by
@@ -59,3 +59,10 @@ def group_of(request: PageRequest, by: str, member: Member) -> dict[str, Any]:
 def workload_url(request: PageRequest, pk: int, start: int = 0, end: int = 0) -> str:
     query = {"start": iso(max(start, 0)), "end": iso(end)} if end else {}
     return reverse("workload", args=[request.organization.slug, pk], query=request.filters | query)
+
+
+def url_pattern(request: PageRequest, name: str, ids: int) -> str:
+    """With {} for each of its last `ids` numbers. Reversing hundreds of routes takes too long."""
+    unlikely = 2**62
+    url = reverse(name, args=[request.organization.slug, *[unlikely] * ids], query=request.filters)
+    return url.replace(f"/{unlikely}/", "/{}/", ids)
