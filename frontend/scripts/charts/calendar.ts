@@ -30,7 +30,7 @@ export function drawCalendar(
   const highest = Math.max(peak(data), ...levels) * (data.stack ? 1 : roomForKills(data));
   options.scales = { ...options.scales, y: bytesAxis(highest, data.stack ? 4 : 9) };
   options.plugins = {
-    annotation: { annotations: [...marks(data, "replicas", plotWidth(canvas), focus.finding ?? null), ...advisedLines(advised)] },
+    annotation: { annotations: [...advisedLines(advised), ...marks(data, "replicas", plotWidth(canvas), focus.finding ?? null)] },
     tooltip: {
       ...options.plugins?.tooltip,
       callbacks: {
@@ -151,9 +151,11 @@ export function sizes(data: Calendar): Dataset[] {
 
 function band({ band, crowded }: Calendar): Dataset[] {
   const shade = faded(colour("muted"), 0.18);
+  const edge = crowded ? faded(colour("muted"), 0.7) : "transparent";
   return [
     { ...line(points(band.low, "lowest reading"), shade), borderWidth: 0 },
-    { ...line(points(band.high, crowded ? "highest reading" : undefined), shade), borderWidth: 0, fill: "-1" },
+    // Job runs that follow each other make a band with no height, which only its edge shows.
+    { ...line(points(band.high, crowded ? "highest reading" : undefined), edge), backgroundColor: shade, borderWidth: 1, fill: "-1" },
   ];
 }
 

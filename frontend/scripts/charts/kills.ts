@@ -2,7 +2,7 @@
 
 import type { Calendar, Kill, Mark } from "./data";
 
-const BURST_PIXELS = 90; // About a label's width.
+const BURST_PIXELS = 160; // Two labels' width, since one at the right edge points left.
 
 /** A link that was shared before charts had `kills` has them only as folded incidents. */
 export function killsOf({ kills, annotations }: Calendar): Kill[] {

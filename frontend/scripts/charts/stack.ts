@@ -58,7 +58,7 @@ export function drawStack(root: HTMLElement, data: Calendar, pointer: Plugin<"li
   const options = timeOptions(data, formatBytes);
   options.scales = { ...options.scales, y: bytesAxis(highest * roomForKills(data), 7) };
   options.plugins = {
-    annotation: { annotations: [...marks(data, "stack", plotWidth(canvas), focus.finding ?? null), ...advisedLines(data.advised ?? [])] },
+    annotation: { annotations: [...advisedLines(data.advised ?? []), ...marks(data, "stack", plotWidth(canvas), focus.finding ?? null)] },
     tooltip: tooltip(data, stack),
   };
   // Chart.js paints lower orders last, and the lines belong on top.

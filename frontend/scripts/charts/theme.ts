@@ -1,10 +1,9 @@
 /** Chart.js, set up once with the page's colours. */
 
 import {
-  Chart, Filler, LinearScale, LineController, LineElement, PointElement, TimeScale, Tooltip,
+  Chart, Filler, LinearScale, LineController, LineElement, PointElement, Tooltip,
   type LinearScaleOptions, type Scale,
 } from "chart.js";
-import "chartjs-adapter-luxon";
 import annotation from "chartjs-plugin-annotation";
 import { make } from "../dom";
 import { formatBytes } from "./format";
@@ -52,7 +51,7 @@ export function bytesAxis(highest: number, mostTicks = 9) {
 }
 
 Chart.register(
-  Filler, LinearScale, LineController, LineElement, PointElement, TimeScale, Tooltip, annotation,
+  Filler, LinearScale, LineController, LineElement, PointElement, Tooltip, annotation,
 );
 Chart.defaults.animation = false;
 Chart.defaults.maintainAspectRatio = false;

@@ -17,7 +17,7 @@ const UNITS = [
 const STEPS = UNITS.flatMap(([unit, from, seconds, counts]) => counts.map((count) => ({ unit, from, count, seconds: count * seconds })));
 const LABEL_PIXELS = 68; // A label and the space beside it.
 const EDGE_PIXELS = 34; // A label nearer to the right edge would narrow the plot.
-const MOST_TICKS = 14;
+const MOST_TICKS = 13;
 
 type Step = (typeof STEPS)[number];
 

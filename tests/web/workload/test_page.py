@@ -157,7 +157,7 @@ def test_a_kill_opens_on_that_replicas_last_hour_with_its_reason_and_the_last_ch
     text = viewer.get(target).text
     assert "OOMKilled, exit 137" in text
     assert f"incidents/{kill.at}/?replica=api-0" in text
-    assert "The last change before it was “api:2”" in text
+    assert re.search("The last change before it was “.*2”, at .*6 Apr, 01:00", text)
 
 
 def test_one_click_explains_a_step(organization, editor, viewer):

@@ -78,6 +78,7 @@ def test_thousands_of_pods_are_paged_sorted_and_searched_and_the_picked_one_stay
     data = chart(viewer, workload, "range=30d&sort=-peak&page=2&replica=run-3")
     assert names(data) == ["run-3", *(f"run-{n}" for n in range(849, 799, -1))]
     assert "1,200 in this range" in data["pods"]
+    assert not chart(viewer, workload, "range=6h")["crowded"]
     found = chart(viewer, workload, "range=30d&find=N-RUN-119&sort=name&page=x")
     assert names(found) == ["run-119", *(f"run-119{n}" for n in range(10))]
 

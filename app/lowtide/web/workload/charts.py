@@ -47,7 +47,7 @@ def memory_chart(
             step, fine = HOUR, hourly  # The raw samples have expired.
     buckets = fine.every(step) if step > HOUR else fine
     drawn, band = Drawn(buckets, named_events(window)), band_of(buckets, step)
-    lanes = _lanes(buckets) if len(buckets.names) <= MAX_REPLICAS else None
+    lanes = _lanes(buckets) if len(np.unique(buckets.replica)) <= MAX_REPLICAS else None
     if lanes is None or lanes.max(initial=0) >= MAX_LINES:
         buckets = buckets.where(np.isin(buckets.replica, _notable(buckets, focus)))
         lanes = _lanes(buckets)
@@ -63,7 +63,7 @@ def memory_chart(
             "low": _line(band.times, band.low, step),
             "high": _line(band.times, band.high, step),
         },
-        "kills": kill_marks(drawn.events, window.start, window.end),
+        "kills": kill_marks(drawn.events, window.start, window.end, focus),
         "limits": _stretches([(x.limit_bytes, x) for x in spans], slack),
         # Where the two are equal, the limit's line stands for both.
         "requests": _stretches(

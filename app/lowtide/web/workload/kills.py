@@ -21,12 +21,12 @@ def named_events(window: Window) -> list[Event]:
     return [one._replace(kind=kinds.get((one.at, one.replica), one.kind)) for one in events]
 
 
-def kill_marks(events: list[Event], start: int, end: int) -> list[dict[str, Any]]:
-    """Those of one kind at one spot are one mark, which is the latest of them."""
-    groups: dict[tuple[int, EventKind], list[Event]] = {}
+def kill_marks(events: list[Event], start: int, end: int, focus: str) -> list[dict[str, Any]]:
+    """Those of one kind at one spot are one mark, the latest. The picked replica keeps its own."""
+    groups: dict[tuple[int, EventKind, bool], list[Event]] = {}
     for event in events:
         slot = SLOTS * (event.at - start) // max(end - start, 1)
-        groups.setdefault((slot, event.kind), []).append(event)
+        groups.setdefault((slot, event.kind, event.replica == focus), []).append(event)
     return [
         {
             "at": group[-1].at,
@@ -35,5 +35,5 @@ def kill_marks(events: list[Event], start: int, end: int) -> list[dict[str, Any]
             "replica": group[-1].replica,
             "count": len(group),
         }
-        for (_, kind), group in groups.items()
+        for (_, kind, _), group in groups.items()
     ]

@@ -1,7 +1,6 @@
 """The workload page, and the data for its charts."""
 
 import time
-from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
@@ -11,16 +10,15 @@ from django.template.loader import render_to_string
 from django.urls import path, reverse
 
 from lowtide.analysis.finding import FindingKind
-from lowtide.changes.models import EVENTFUL_VERDICTS, Comparison
+from lowtide.changes.rollouts import rollouts_of
 from lowtide.findings.explaining import NEAR_SECONDS, explanations, last_kill
 from lowtide.findings.models import SHOWN, WORST_FIRST, Finding, Summary
 from lowtide.fleet.annotations import annotations_on, overlapping
-from lowtide.fleet.models import Annotation, AnnotationKind, Source, Workload
-from lowtide.reclaim.advising import stored_advice
+from lowtide.fleet.models import Annotation, Source, Workload
 from lowtide.runtime_help import help_for
 from lowtide.store.reading import Window, newest_time
 from lowtide.types import CAP_MEASURES, MEASURES, Metric, Runtime
-from lowtide.units import DAY, HOUR, MINUTE, InputError, format_size, parse_time
+from lowtide.units import DAY, HOUR, MINUTE, InputError, parse_time
 from lowtide.web.annotations.editing import AnnotationForm
 from lowtide.web.changes.tags import verdicts_on
 from lowtide.web.common.access import PageRequest, page
@@ -29,6 +27,14 @@ from lowtide.web.reclaim.advice import advice_panel, advised_lines
 from lowtide.web.snapshots.page import snapshot_marks, snapshots_panel
 from lowtide.web.workload.charts import SIDE_METRICS, memory_chart, side_chart
 from lowtide.web.workload.days import daily_figures, local_dates
+from lowtide.web.workload.marks import (
+    advised_over_layers,
+    annotation_mark,
+    end_reaching,
+    incident_url,
+    later_annotations,
+    shading,
+)
 from lowtide.web.workload.pod_table import pod_table
 from lowtide.web.workload.pods import pods_in
 from lowtide.web.workload.stack import stack_chart
@@ -37,15 +43,14 @@ RANGES = {"1h": HOUR, "6h": 6 * HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY
 DEFAULT_SECONDS = 45 * DAY  # Or all of the history, where it is shorter.
 MAX_RANGE_DAYS = 1000
 MAX_ANNOTATIONS = 500
-MAX_LATER_ANNOTATIONS = 20
 DAYS_TO_A_PAGE = 31
 
 
 @page()
 def workload_page(request: PageRequest, pk: int) -> HttpResponse:
     workload = _workload(request, pk)
-    findings = list(_findings(workload).order_by(*WORST_FIRST)[:100])
-    explained = explanations(findings)
+    findings = list(_findings(workload).order_by(*WORST_FIRST).prefetch_related("thread")[:100])
+    explained, rollouts = explanations(findings), rollouts_of(findings)
     focus = _focus(workload, request.GET.get("finding", ""))
     runtime = _runtime(workload)
     lately = Window(workload, (newest_time(workload) or DAY) - DAY)
@@ -55,7 +60,7 @@ def workload_page(request: PageRequest, pk: int) -> HttpResponse:
         "old_figures_at": _old_figures_at(workload),
         "help": None if workload.kind == "Host" else help_for(runtime, lately.metrics()),
         "ranges": RANGES,
-        "findings": [(finding, explained.get(finding.pk)) for finding in findings],
+        "findings": [(one, explained.get(one.pk), rollouts.get(one.pk)) for one in findings],
         "verdicts": verdicts_on(explained.values(), [pk]),
         "focus": focus,
         "growth": _growth_sentence(workload, findings),
@@ -73,9 +78,9 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
     workload = _workload(request, pk)
     start, end = chosen_range(request, workload)
     newest = newest_time(workload) or 0
-    later = _later_annotations(workload, end) if end >= newest else []
+    later = later_annotations(workload, end) if end >= newest else []
     if not request.GET.get("end"):
-        end = _reaching(later, start, end)
+        end = end_reaching(later, start, end)
     window = Window(workload, start, end)
     metrics = window.metrics()
     measures = [measure for measure in MEASURES if measure in metrics]
@@ -101,7 +106,7 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
         "unmarked": _unmarked(summary.deploys if summary else [], annotations, window),
     }
     for kill in data["kills"]:
-        kill["url"] = _incident_url(request, pk, kill["at"], replica=kill["replica"])
+        kill["url"] = incident_url(request, pk, kill["at"], replica=kill["replica"])
     data |= {
         "newest": newest,
         "later": len(later),
@@ -111,9 +116,11 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
             {"name": one, "label": one.label, "chosen": one is measure} for one in measures
         ],
         "sides": [side_chart(window, one, data["step"]) for one in SIDE_METRICS if one in metrics],
-        "findings": [_shading(finding) for finding in findings.filter(withdrawn=False)],
-        "annotations": [_mark(request, pk, one, verdicts.get((one.pk, pk))) for one in annotations],
-        "advised": _advised_over_layers(workload) if stack else advised_lines(workload, measure),
+        "findings": [shading(finding) for finding in findings.filter(withdrawn=False)],
+        "annotations": [
+            annotation_mark(request, pk, one, verdicts.get((one.pk, pk))) for one in annotations
+        ],
+        "advised": advised_over_layers(workload) if stack else advised_lines(workload, measure),
         "deploys": summary.deploys if summary else [],
         "tables": render_to_string("workload/annotations.html", context, request),
     }
@@ -130,8 +137,8 @@ def days(request: PageRequest, pk: int) -> HttpResponse:
     shown = Paginator(dates, DAYS_TO_A_PAGE).get_page(request.GET.get("page"))
     measure = _chosen_measure(request, workload, Window(workload).metrics())
     figures = daily_figures(workload, measure, list(shown))
-    context = {"page": shown, "measure": measure, "days": figures}
-    context["rounded"] = any(day.rounded for day in figures)
+    rounded = any(day.rounded for day in figures)
+    context = {"page": shown, "measure": measure, "days": figures, "rounded": rounded}
     return render(request, "workload/days.html", context)
 
 
@@ -155,53 +162,6 @@ def _chosen_measure(request: PageRequest, workload: Workload, metrics: set[Metri
     preferred = (request.GET.get("measure"), summary and summary.measure, *CAP_MEASURES, *MEASURES)
     offered = metrics.intersection(MEASURES)
     return Metric(next((name for name in preferred if name in offered), Metric.MEMORY))
-
-
-def _later_annotations(workload: Workload, end: int) -> list[Annotation]:
-    """No range reaches them, and people annotate what they did a moment ago, or plan to do."""
-    later = annotations_on(workload).filter(start__gt=end)
-    # Of a workload that stopped long ago, the fleet's notes since then must not hide its own.
-    first = later.order_by("fleet_wide", "start")[:MAX_LATER_ANNOTATIONS]
-    return sorted(first, key=lambda one: one.start)
-
-
-def _reaching(later: list[Annotation], start: int, end: int) -> int:
-    """An end that takes in those annotations that leave the samples two thirds of the chart."""
-    near = [one.start for one in later if one.start - end <= (end - start) // 2]
-    return near[-1] + (end - start) // 50 if near else end
-
-
-def _mark(
-    request: PageRequest, pk: int, annotation: Annotation, judged: Comparison | None
-) -> dict[str, Any]:
-    """An annotation as the chart draws it. A deploy is folded unless it moved memory."""
-    is_kill = annotation.automatic and annotation.kind == AnnotationKind.INCIDENT
-    folded = is_kill and not annotation.edited  # Its events are drawn instead.
-    if annotation.kind == AnnotationKind.DEPLOY:
-        folded = not judged or judged.verdict not in EVENTFUL_VERDICTS
-    return {
-        "kind": annotation.kind,
-        "start": annotation.start,
-        "end": annotation.end,
-        "title": f"Deploy {annotation.title}" if annotation.kind == "deploy" else str(annotation),
-        "folded": folded,
-        "url": _incident_url(request, pk, annotation.start) if is_kill else None,
-    }
-
-
-def _incident_url(request: PageRequest, pk: int, at: int, **query: str) -> str:
-    args = [request.organization.slug, pk, at]
-    return reverse("incident", args=args, query=request.filters | query)
-
-
-def _advised_over_layers(workload: Workload) -> list[tuple[str, int]]:
-    """The stacked picture has every measure, and the heap that is advised with the limit."""
-    if not (advice := stored_advice(workload)) or not advice.measure:
-        return []
-    lines, heap = advised_lines(workload, advice.measure), advice.recommended_heap_bytes
-    if heap and heap != advice.current_heap_bytes:
-        lines.append((f"advised heap {format_size(heap)}", heap))
-    return lines
 
 
 def _unmarked(deploys: list[int], annotations: list[Annotation], window: Window) -> list[int]:
@@ -245,13 +205,6 @@ def _growth_sentence(workload: Workload, findings: list[Finding]) -> str | None:
         return None  # Its own sentence has the rate.
     summaries = Summary.of(workload.organization_id).filter(workload=workload)
     return summaries.values_list("document__growth__sentence", flat=True).first()
-
-
-def _shading(finding: Finding) -> dict[str, Any]:
-    names = ("id", "kind", "label", "severity", "start", "end", "measure")
-    is_of_heap = finding.evidence.get("line_metric") == Metric.HEAP_LIVE
-    line = {"heap_line" if is_of_heap else "line": finding.evidence.get("line")}
-    return {name: getattr(finding, name) for name in names} | line
 
 
 urlpatterns = [

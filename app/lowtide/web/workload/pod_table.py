@@ -11,7 +11,7 @@ from django.urls import reverse
 from lowtide.changes.naming import WorkloadNames
 from lowtide.fleet.models import STALE_SECONDS, Workload
 from lowtide.store.reading import Window, newest_time
-from lowtide.types import KUBERNETES_KINDS, Metric
+from lowtide.types import JOB_KINDS, KUBERNETES_KINDS, Metric
 from lowtide.web.common.access import PageRequest
 from lowtide.web.workload.canary import canary_at, canary_pair
 from lowtide.web.workload.pods import Pod, running_at
@@ -73,7 +73,8 @@ def pod_table(
         "noun": "pod" if workload.kind in KUBERNETES_KINDS else "replica",
         "total": len(rows),
         "running": sum(row.running for row in rows),
-        "is_old": time.time() - newest > STALE_SECONDS,
+        # A job's newest sample is as likely to be its last.
+        "is_old": time.time() - newest > STALE_SECONDS or workload.kind in JOB_KINDS,
         "newest": newest,
         "columns": _columns(rows, sort),
         "page": page,
