@@ -78,8 +78,8 @@ def test_a_kill_with_nothing_else_known_has_a_page(viewer, organization, base):
 
 def test_the_list_follows_the_headers_filters(viewer, organization, base, workload):
     explained(organization, killed("cache", EventKind.PROBE_KILL))
-    assert "Failed probe" in viewer.get(f"{base}findings/incidents/").text
-    rows = viewer.get(f"{base}findings/incidents/", {"team": "shop"}).context["rows"]
+    assert "Failed probe" in viewer.get(f"{base}incidents/").text
+    rows = viewer.get(f"{base}incidents/", {"team": "shop"}).context["rows"]
     assert [str(row.annotation) for row in rows] == ["OOMKilled ×2", "OOMKilled"]
 
 

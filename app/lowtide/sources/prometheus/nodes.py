@@ -16,7 +16,7 @@ class Nodes:
         rows = [
             row
             for own in usage.values()
-            for row in own.get(Metric.WORKING_SET) or own.get(Metric.RSS, ())
+            for row in own.get(Metric.WORKING_SET) or own.get(Metric.RSS, [])
             if len(row.times)
         ]
         described = []

@@ -94,7 +94,7 @@ def _export(found: Incident, form: str) -> HttpResponse:
 
 
 urlpatterns = [
-    path("findings/incidents/", incidents, name="incidents"),
+    path("incidents/", incidents, name="incidents"),
     path("workloads/<int:pk>/incidents/<int:at>/", incident, name="incident"),
     *links.urlpatterns,
 ]
