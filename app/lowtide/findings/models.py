@@ -54,7 +54,13 @@ class Finding(Owned):
     responder = models.CharField(max_length=255, blank=True)
 
     class Meta:
-        indexes = [models.Index(fields=["organization", "open"])]
+        indexes = [
+            models.Index(fields=["organization", "open"]),
+            # SQLite uses no other for a bare `WHERE open`.
+            models.Index(
+                fields=["organization", "severity"], condition=Q(open=True), name="open_findings"
+            ),
+        ]
 
     def get_absolute_url(self) -> str:
         return reverse("finding", args=[self.organization.slug, self.pk])
@@ -138,12 +144,25 @@ class Summary(Owned):
     runtime = models.CharField(max_length=20, blank=True, db_default="")
     share_percent = models.FloatField(null=True)
     sees_restarts = models.BooleanField(db_default=False)
-    restarts = models.JSONField(null=True)  # As restarts.hourly_counts gives them, if any.
+    app_rank = models.SmallIntegerField(null=True)  # See pods.app_rank.
     sparkline = models.JSONField()  # Peaks of equal intervals, None where there is no sample.
     deploys = models.JSONField()  # Times, reported or inferred.
     note = models.TextField(blank=True)
     document = models.JSONField()  # As `lowtide analyze --json` gives it.
 
+    class Meta:
+        indexes = [models.Index(fields=["organization", "sampled_at"], name="summary_by_age")]
+
     @property
     def measure_label(self) -> str:
         return Metric(self.measure).label
+
+
+class RestartCount(Owned):
+    """For each hour that had any, in the week up to a workload's newest sample."""
+
+    workload = models.ForeignKey(Workload, models.CASCADE, related_name="+")
+    hour = models.BigIntegerField()
+    restarts = models.IntegerField()
+    oom_kills = models.IntegerField()
+    unexplained = models.IntegerField()  # Exits that may have been OOM kills.

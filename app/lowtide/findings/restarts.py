@@ -1,20 +1,19 @@
 """Restarts and OOM kills, kept by the hour so that they age out without a refresh."""
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
 
+from django.db.models import Case, Exists, IntegerField, OuterRef, Subquery, Sum, When
+from django.db.models.functions import Coalesce, NullIf
+
+from lowtide.accounts.models import Organization
+from lowtide.findings.models import RestartCount
+from lowtide.fleet.models import Workload
 from lowtide.types import OUT_OF_MEMORY, BlindSpot, Event, EventKind, History
 from lowtide.units import HOUR, WEEK
 
 WINDOW_SECONDS = WEEK
 _WORKER_KILL = "The kernel killed a process"  # The container itself ran on.
-
-
-class Counts(NamedTuple):
-    """None is unknown."""
-
-    restarts: int | None
-    oom_kills: int | None
+_COLUMNS = ("hour", "restarts", "oom_kills", "unexplained")
 
 
 def sees_restarts(history: History) -> bool:
@@ -24,8 +23,35 @@ def sees_restarts(history: History) -> bool:
     return bool(history.events) or any(span.started_at for span in history.spans)
 
 
-def hourly_counts(history: History, end: int) -> list[list[int]]:
-    """[hour, restarts, OOM kills, exits that may be OOM kills], for the window up to `end`."""
+def store_restarts(workload: Workload, history: History, end: int) -> None:
+    stored = RestartCount.of(workload.organization_id).filter(workload=workload)
+    counts, old = _hourly_counts(history, end), set(stored.values_list(*_COLUMNS))
+    if outdated := old - counts:
+        stored.filter(hour__in=[row[0] for row in outdated]).delete()
+    own = {"organization_id": workload.organization_id, "workload": workload}
+    stored.bulk_create(
+        RestartCount(**own, **dict(zip(_COLUMNS, row, strict=True))) for row in counts - old
+    )
+
+
+def recent_counts(organization: Organization, now: int) -> dict[str, Coalesce]:
+    """For a query of workloads. Null is unknown: 0 is only for what could have been seen."""
+    start = now - WINDOW_SECONDS
+    own = RestartCount.of(organization).filter(workload=OuterRef("pk"), hour__gt=start - HOUR)
+    is_watched = When(summary__sees_restarts=True, summary__sampled_at__gt=start, then=0)
+
+    def counted(column: str, *otherwise: When) -> Coalesce:
+        total = own.values("workload").annotate(total=NullIf(Sum(column), 0)).values("total")
+        return Coalesce(Subquery(total), Case(*otherwise), output_field=IntegerField())
+
+    is_unclear = When(Exists(own.filter(unexplained__gt=0)), then=None)
+    return {
+        "restarts": counted("restarts", is_watched),
+        "oom_kills": counted("oom_kills", is_unclear, is_watched),
+    }
+
+
+def _hourly_counts(history: History, end: int) -> set[tuple[int, ...]]:
     events = {event[:3]: event for event in history.events}.values()
     lacks_reasons = BlindSpot.KILL_REASONS in (history.profile.blind_spots or ())
     columns = [
@@ -36,22 +62,7 @@ def hourly_counts(history: History, end: int) -> list[list[int]]:
             [event.at for event in events if event.may_be_oom_kill or lacks_reasons],
         )
     ]
-    hours = sorted({hour for column in columns for hour in column})
-    return [[hour, *(column[hour] for column in columns)] for hour in hours]
-
-
-def count_since(start: int, hourly: list[list[int]], is_watched: bool) -> Counts:
-    """Zero is claimed only of a workload whose restarts could have been seen."""
-    restarts = oom_kills = unexplained = 0
-    for hour in hourly:
-        if hour[0] + HOUR > start:
-            restarts += hour[1]
-            oom_kills += hour[2]
-            unexplained += hour[3]
-    return Counts(
-        restarts if restarts or is_watched else None,
-        oom_kills if oom_kills or (is_watched and not unexplained) else None,
-    )
+    return {(hour, *(one[hour] for one in columns)) for column in columns for hour in column}
 
 
 def _restart_times(history: History, events: list[Event]) -> list[int]:

@@ -9,7 +9,8 @@ from lowtide.analysis.detect import Detection
 from lowtide.analysis.model.measures import shown_measure, without_impossible
 from lowtide.analysis.summary import trend
 from lowtide.findings.models import Summary
-from lowtide.findings.restarts import hourly_counts, sees_restarts
+from lowtide.findings.pods import app_rank
+from lowtide.findings.restarts import sees_restarts, store_restarts
 from lowtide.fleet.models import Workload
 from lowtide.types import History, Series
 from lowtide.units import DAY, MINUTE
@@ -37,6 +38,7 @@ def store_summary(
     # The replica nearest to its limit, or else the largest.
     current, limit = max(latest, key=lambda pair: (pair[0] / pair[1] if pair[1] else 0, pair[0]))
     start = min(int(one.times[0]) for one in peaks)
+    store_restarts(workload, history, end)
     Summary.of(workload.organization_id).update_or_create(
         organization_id=workload.organization_id,
         workload=workload,
@@ -51,7 +53,7 @@ def store_summary(
             "request_bytes": current_allocation(history.spans).request_bytes,
             "share_percent": 100 * current / limit if limit else None,
             "sees_restarts": sees_restarts(history),
-            "restarts": hourly_counts(history, end) or None,
+            "app_rank": app_rank(workload.name, workload.container, history.profile.role),
             "sparkline": trend(peaks, start, end, SPARKLINE_POINTS),
             "deploys": detection.deploys,
             "note": detection.note or "",

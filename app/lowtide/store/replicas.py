@@ -2,36 +2,62 @@
 
 from typing import NamedTuple
 
-from django.db.models import Max, Min, QuerySet
+from django.db.models import Max, Min, Q, QuerySet
 
 from lowtide.accounts.models import Organization
 from lowtide.fleet.models import Workload
-from lowtide.store.models import Replica, StoredSpan
+from lowtide.store import fresh
+from lowtide.store.models import Fresh, Replica, StoredSpan
 from lowtide.types import History
 
 SAME_START_SECONDS = 5  # cAdvisor and the kubelet note one container's start a little apart.
-MAX_SIGHTINGS = 50
+MAX_SIGHTINGS = 200
+MAX_FRESH_WRITES = 300  # Each is unpacked, and a new replica is in the newest.
 
 
 class Sighting(NamedTuple):
     workload_id: int
     start: int
     end: int
+    name: str  # As it is stored.
 
 
 def find_replica(
-    organization: Organization, name: str, among: QuerySet[Workload]
+    organization: Organization, name: str, among: QuerySet[Workload], *, any_case: bool = False
 ) -> list[Sighting]:
-    """Where a replica, or else a release, of this name ran; the latest first."""
-    replicas = Replica.of(organization).filter(name=name, workload__in=among)
-    rows = replicas.order_by("-last_seen").values_list("workload", "first_seen", "last_seen")
+    """Where a replica, or else a release, of this name ran; the latest first.
+
+    Only the name as given and in lower case can use the index, so `any_case` is slow.
+    """
+    names = {name, name.lower()}
+    replicas = Replica.of(organization).filter(
+        Q(name__iexact=name) if any_case else Q(name__in=names), workload__in=among
+    )
+    columns = ("workload", "first_seen", "last_seen", "name")
+    rows = replicas.order_by("-last_seen").values_list(*columns)
     if found := [Sighting(*row) for row in rows[:MAX_SIGHTINGS]]:
         return found
-    # A ReplicaSet's name ends in its release key, and a revision's name is one.
-    keys = {name, name.rpartition("-")[2]}
-    spans = StoredSpan.of(organization).filter(release__in=keys, workload__in=among)
-    runs = spans.values("workload").annotate(first=Min("start"), last=Max("end")).order_by("-last")
-    return [Sighting(*row) for row in runs.values_list("workload", "first", "last")[:MAX_SIGHTINGS]]
+    # A revision's name is its release key. A ReplicaSet's is its owner's name, and then the key.
+    owner, _, key = name.lower().rpartition("-")
+    is_named = Q(release__in=names) | Q(release=key, workload__name=owner)
+    spans = StoredSpan.of(organization).filter(is_named, workload__in=among)
+    runs = spans.values_list("workload").annotate(first=Min("start"), last=Max("end"))
+    return [Sighting(*run, name.lower()) for run in runs.order_by("-last")[:MAX_SIGHTINGS]]
+
+
+def find_new_replica(
+    organization: Organization, name: str, among: QuerySet[Workload]
+) -> list[Sighting]:
+    """One that is too new for the index. Keep `among` to the few that may own it."""
+    writes = Fresh.of(organization).filter(workload__in=among).order_by("-pk")
+    found: dict[int, Sighting] = {}
+    for pk, packed in writes.values_list("workload", "packed")[:MAX_FRESH_WRITES]:
+        for one in fresh.unpack(packed).series:
+            if one.replica.lower() == name.lower():
+                times = [int(one.times[0]), int(one.times[-1])]
+                times += [found[pk].start, found[pk].end] if pk in found else []
+                found[pk] = Sighting(pk, min(times), max(times), one.replica)
+    return list(found.values())
 
 
 def shares_a_replica(workload: Workload, history: History) -> bool:

@@ -5,7 +5,8 @@ from lowtide.fleet.models import Source
 from lowtide.jobs import queue
 from lowtide.types import Event, EventKind, Profile
 from lowtide.units import DAY, MIB
-from tests.support.stored import MONDAY, analyzed, flat, write
+from tests.support.fleet import titles
+from tests.support.stored import MONDAY, analyzed, flat
 
 POD = "api-5d8f7c9b6-x2k4p"
 
@@ -20,10 +21,6 @@ def fleet(organization):
         flat("killed", 200, events=[kill]),
     ):
         analyzed(organization, history)
-
-
-def names(client, query=""):
-    return [workload.name for workload, _ in client.get(f"/o/acme/?{query}").context["rows"]]
 
 
 @pytest.mark.parametrize(
@@ -42,12 +39,12 @@ def names(client, query=""):
     ],
 )
 def test_search_filter_and_sort_are_in_the_address(fleet, viewer, query, expected):
-    assert names(viewer, query) == expected
+    assert titles(viewer, query) == expected
 
 
 def test_an_expected_finding_no_longer_lifts_its_workload(fleet, organization, viewer):
     Finding.of(organization).filter(kind="kills").update(response="expected")
-    assert names(viewer)[0] == "capped"
+    assert titles(viewer)[0] == "capped"
 
 
 def test_a_row_follows_its_newest_summary(organization, viewer):
@@ -63,21 +60,7 @@ def test_the_number_of_queries_does_not_grow_with_the_fleet(
     for number in range(15):
         analyzed(organization, flat(f"more-{number}", 990, hours=3))
     with django_assert_max_num_queries(14):
-        assert len(names(viewer)) == 19
-
-
-@pytest.mark.parametrize("path", [f"?q={POD}", f"?q=pod/{POD}", f"pods/prod/shop/{POD}"])
-def test_a_dead_pods_name_opens_its_workload_at_that_time(fleet, organization, viewer, path):
-    workload = analyzed(organization, flat(start=MONDAY + 9 * DAY, replica="api-new"))
-    target = viewer.get(f"/o/acme/{path}").url
-    assert target.startswith(workload.get_absolute_url())
-    assert f"replica={POD}&start=2026-04-05T22" in target
-
-
-def test_a_pod_too_new_to_be_indexed_still_opens_its_workload(organization, viewer):
-    workload = write(organization, flat(replica=POD))
-    assert viewer.get(f"/o/acme/pods/prod/shop/{POD}").url.startswith(workload.get_absolute_url())
-    assert viewer.get(f"/o/acme/pods/staging/shop/{POD}").status_code == 404
+        assert len(titles(viewer)) == 19
 
 
 def test_a_stale_source_is_obvious(fleet, organization, viewer):

@@ -8,15 +8,17 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
-from lowtide.analysis.finding import FindingKind
+from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.findings.explaining import explanations, last_kill
-from lowtide.findings.models import SHOWN, WORST_FIRST, Finding, needs_attention
+from lowtide.findings.models import SHOWN, Finding, needs_attention
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation, AnnotationKind
 from lowtide.units import DAY, HOUR, MINUTE, iso
 from lowtide.web.changes.tags import verdicts_on
 from lowtide.web.common.access import PageRequest, go, page
 from lowtide.web.findings import thread
+from lowtide.web.findings.listing import NAMED, entries_of
+from lowtide.web.fleet.filters import chosen_workloads
 
 PAGE_SIZE = 50
 
@@ -24,24 +26,36 @@ PAGE_SIZE = 50
 @page()
 def findings_page(request: PageRequest) -> HttpResponse:
     states = {
-        "": ("Open", needs_attention() & Q(workload__retired=False)),
+        "": ("Needing attention", needs_attention() & Q(workload__retired=False)),
+        "open": ("Open", needs_attention() & Q(workload__retired=False)),
         "muted": ("Snoozed or expected", Q(open=True) & ~needs_attention()),
         "resolved": ("Resolved", Q(open=False)),
         "all": ("All", Q()),
     }
-    state = states.get(request.GET.get("state", ""), states[""])[1]
-    rows = Finding.of(request.organization).filter(SHOWN, state, workload__in=request.workloads)
+    state = request.GET["state"] if request.GET.get("state") in states else ""
+    rows = Finding.of(request.organization).filter(
+        SHOWN, states[state][1], workload__in=chosen_workloads(request)
+    )
+    harmless = 0
     if kind := request.GET.get("kind"):
         rows = rows.filter(kind=kind)
-    rows = rows.select_related("workload").order_by(*WORST_FIRST)
-    shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
-    explained = explanations(shown)
+    elif not state:
+        harmless = rows.filter(severity=Severity.INFO).count()
+        rows = rows.exclude(severity=Severity.INFO)
+    entries = entries_of(rows, request.GET.get("rollout", ""))
+    shown = Paginator(entries, PAGE_SIZE).get_page(request.GET.get("page"))
+    loaded = rows.select_related("workload").prefetch_related("thread")
+    by_id = loaded.in_bulk([pk for entry in shown for pk in entry.ids[:NAMED]])
+    listed = [(entry, [by_id[pk] for pk in entry.ids[:NAMED] if pk in by_id]) for entry in shown]
+    single = [own[0] for _, own in listed if len(own) == 1]
+    explained = explanations(single)
     context = {
         "page": shown,
-        "findings": [(finding, explained.get(finding.pk)) for finding in shown],
-        "verdicts": verdicts_on(explained.values(), [one.workload_id for one in shown]),
+        "findings": [(entry, own, explained.get(own[0].pk)) for entry, own in listed if own],
+        "harmless": harmless,
+        "verdicts": verdicts_on(explained.values(), [one.workload_id for one in single]),
         "states": [(value, label) for value, (label, _) in states.items()],
-        "kinds": [(kind.value, Finding(kind=kind).label) for kind in FindingKind],
+        "kinds": [(kind.value, kind.label) for kind in FindingKind],
     }
     return render(request, "findings/findings.html", context)
 

@@ -1,126 +1,113 @@
-"""The fleet page: what needs attention first. Also finds a workload by one of its replicas."""
+"""The Fleet page: its charts, and then a table with what needs attention first."""
 
-from collections import defaultdict
+from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Case, Count, Exists, F, Max, OuterRef, Q, QuerySet, Subquery, When
-from django.http import Http404, HttpResponse
-from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.db.models import Q, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import path
 
-from lowtide.analysis.finding import FindingKind
-from lowtide.findings.models import URGENCY, Finding, Summary, needs_attention
+from lowtide.analysis.finding import FindingKind, Severity
+from lowtide.findings.models import Finding, needs_attention
 from lowtide.fleet.models import Source, Workload
-from lowtide.sources.pod_names import guess_owner
-from lowtide.store.replicas import Sighting, find_replica
-from lowtide.units import HOUR, iso
+from lowtide.jobs import queue
+from lowtide.totals.members import Members
 from lowtide.web.common.access import PageRequest, page
+from lowtide.web.fleet import table
+from lowtide.web.fleet.filters import NONE, chosen, chosen_workloads, label, place_choices
+from lowtide.web.fleet.groups import Group, groups_of
+from lowtide.web.fleet.pasted import parse_pod
+from lowtide.web.fleet.rows import SORTS, Rows
+from lowtide.web.fleet.search import matching, open_choice, search_pod
 
 PAGE_SIZE = 50
-_SHARE = F("summary__share_percent").desc(nulls_last=True)
-SORTS = {
-    "attention": [F("urgency").desc(nulls_last=True), _SHARE],
-    "name": [F("name").asc()],
-    "memory": [F("summary__current_bytes").desc(nulls_last=True)],
-    "peak": [F("summary__peak_bytes").desc(nulls_last=True)],
-    "share": [_SHARE],
-}
+GROUPS_TO_A_PAGE = 20
+FEWEST_IN_A_GROUP = 3
 SHOWS = {
-    "": ("All workloads", Q(retired=False)),
-    "attention": ("Needing attention", Q(retired=False, urgency__gte=2)),
-    "quiet": ("Quiet", Q(retired=False, urgency=None)),
-    "retired": ("Retired", Q(retired=True)),
+    "": "All workloads",
+    "attention": "Needing attention",
+    "muted": "Snoozed or expected",
+    "quiet": "Quiet",
+    "old": "With old data",
+    "retired": "Retired",
 }
+GROUPS = ("team", "namespace", "cluster", "runtime")
 
 
 @page()
 def fleet(request: PageRequest) -> HttpResponse:
-    search, show = request.GET.get("q", "").strip(), request.GET.get("show", "")
-    findings = Finding.of(request.organization).filter(needs_attention())
-    worst = findings.filter(workload=OuterRef("pk")).values("workload").annotate(rank=Max(URGENCY))
-    # The condition spares the quiet ones a subquery each.
-    urgency = Case(When(pk__in=findings.values("workload"), then=Subquery(worst.values("rank"))))
-    workloads = request.workloads.alias(urgency=urgency)
-    rows: QuerySet[Workload] = workloads.filter(SHOWS.get(show, SHOWS[""])[1])
-    if kind := request.GET.get("kind"):
-        rows = rows.filter(pk__in=findings.filter(kind=kind).values("workload"))
+    given, within = request.GET, chosen_workloads(request)
+    search, show, kind = given.get("q", "").strip(), given.get("show", ""), given.get("kind", "")
+    context: dict[str, Any] = {"search": search}
+    workloads = within.filter(retired=show == "retired")
     if search:
-        rows = _matching(rows, search)
-        if not rows.exists() and (found := _sightings(request.workloads, request, search)):
-            if len(found) == 1:
-                return redirect(_sighting_url(request, found[0], search))
-            rows = workloads.filter(pk__in=[sighting.workload_id for sighting in found])
-    sort = request.GET.get("sort", "")
-    order = [column.copy() for column in SORTS.get(sort.removeprefix("-"), SORTS["attention"])]
-    if sort.startswith("-"):
-        order[0].descending = not order[0].descending
-    ids = rows.order_by(*order, "name", "pk").values_list("pk", flat=True)
-    shown = Paginator(ids, PAGE_SIZE).get_page(request.GET.get("page"))
-    loaded = request.workloads.select_related("summary").defer(
-        "profile", "summary__document", "summary__deploys"
-    )
-    by_id = loaded.in_bulk(list(shown))
-    by_workload = defaultdict(list)
-    for finding in findings.filter(workload__in=by_id).order_by(-URGENCY, "-end"):
-        by_workload[finding.workload_id].append(finding)
-    live = request.workloads.filter(retired=False)
-    troubled = findings.filter(workload__in=live).values_list("severity")
-    summaries = Summary.of(request.organization).filter(workload=OuterRef("pk"))
-    context = {
-        "page": shown,
-        "rows": [(by_id[pk], by_workload[pk]) for pk in shown if pk in by_id],
-        "counts": live.aggregate(
-            all=Count("pk"),
-            waiting=Count("pk", filter=Q(last_seen=None) & ~Exists(summaries)),
-            simulated=Count("pk", filter=Q(simulated=True)),
-        ),
-        "troubled": dict(troubled.annotate(Count("workload", distinct=True))),
-        "has_sources": Source.of(request.organization).filter(deleted=False).exists(),
-        "shows": [(value, label) for value, (label, _) in SHOWS.items()],
-        "kinds": [(kind.value, Finding(kind=kind).label) for kind in FindingKind],
-        "sort": sort or "attention",
+        workloads = matching(workloads, search)
+        has_matches = workloads.exists()
+        if pod := parse_pod(search):
+            result = context["result"] = search_pod(request, pod, thorough=not has_matches)
+            # A pod that has no owner is a workload of its own name.
+            if (choice := result.only) and not workloads.exclude(kind="Pod").exists():
+                return open_choice(request, result, choice)
+        if not has_matches:
+            others = matching(Workload.of(request.organization), search)
+            context["outside"] = others.filter(retired=False).count()
+            context["retired"] = others.filter(retired=True).count()
+
+    by = given["group"] if given.get("group") in GROUPS else ""
+    sort = given["sort"] if given.get("sort", "").removeprefix("-") in SORTS else "attention"
+    rows = Rows(request.organization, workloads, by, queue.now())
+    apps, counts = rows.apps(sort, show, kind), rows.counts()
+    shown = rows.findings.filter(Q(kind=kind) | ~Q(severity=Severity.INFO) | ~needs_attention())
+    if by:
+        members = Members.of(request.organization, workloads, by)
+        context |= _in_groups(request, rows, groups_of(apps, members, sort), by, shown)
+    else:
+        paged = Paginator([app[0] for app in apps], PAGE_SIZE).get_page(given.get("page"))
+        lines = table.lines_of(request, rows.containers(list(paged)), shown)
+        context |= {"page": paged, "apps": lines}
+    context |= {
+        "counts": counts | {"apps": len(apps), "sidecars": sum(app[1] - 1 for app in apps)},
+        "is_empty": not (counts["all"] or Workload.of(request.organization).exists()),
+        "is_narrowed": show in ("attention", "muted", "quiet", "old") or bool(kind),
+        "is_filtered": bool(chosen(request) or show or kind),
+        "places": place_choices(request),
+        "shows": list(SHOWS.items()),
+        "kinds": [(one.value, one.label) for one in FindingKind],
+        "groupings": [(name, f"By {name}") for name in GROUPS],
+        "headings": table.headings(sort),
     }
+    if context["is_empty"]:
+        context["has_sources"] = Source.of(request.organization).filter(deleted=False).exists()
     return render(request, "fleet/fleet.html", context)
 
 
-@page()
-def pod(request: PageRequest, cluster: str, namespace: str, name: str) -> HttpResponse:
-    """A stable address for alerts to link to."""
-    # By alias, since each source has its own name for the cluster.
-    among = request.workloads.filter(aliases__scope=cluster, namespace=namespace)
-    if container := request.GET.get("container"):
-        among = among.filter(container=container)
-    if not (found := _sightings(among, request, name)):
-        raise Http404
-    return redirect(_sighting_url(request, found[0], name))
+def _in_groups(
+    request: PageRequest, rows: Rows, groups: list[Group], by: str, findings: QuerySet[Finding]
+) -> dict[str, Any]:
+    """Each group shows its first rows, so that many subtotals can be compared on one page."""
+    paged = Paginator(groups, GROUPS_TO_A_PAGE).get_page(request.GET.get("page"))
+    most = max(FEWEST_IN_A_GROUP, PAGE_SIZE // max(len(paged), 1))
+    apps = rows.containers([pk for group in paged for pk in group.apps[:most]])
+    lines = {
+        min(line["pk"] for line in own): own for own in table.lines_of(request, apps, findings)
+    }
+    sections = []
+    for group in paged:
+        query = request.GET.copy()
+        query[by] = group.value or NONE
+        for name in ("group", "page"):
+            query.pop(name, None)
+        sections.append(
+            {
+                "group": group,
+                "name": label(by, group.value),
+                "url": f"?{query.urlencode()}#workloads",
+                "apps": [lines[pk] for pk in group.apps[:most] if pk in lines],
+                "more": max(len(group.apps) - most, 0),
+            }
+        )
+    return {"page": paged, "sections": sections}
 
 
-def _matching(workloads: QuerySet[Workload], search: str) -> QuerySet[Workload]:
-    columns = ("scope", "namespace", "name", "container", "team", "environment")
-    for word in search.replace("/", " ").split()[:10]:
-        anywhere = (Q(**{f"{column}__icontains": word}) for column in columns)
-        workloads = workloads.filter(Q(*anywhere, _connector=Q.OR))
-    return workloads
-
-
-def _sightings(among: QuerySet[Workload], request: PageRequest, name: str) -> list[Sighting]:
-    if found := find_replica(request.organization, name.rpartition("/")[2], among):
-        return found
-    # A replica that is too new to be in the index still has its owner in its name.
-    owners = among.filter(name__in=[guess_owner(name).name, name.partition("--")[0]])
-    return [Sighting(pk, 0, 0) for pk in owners.order_by("pk").values_list("pk", flat=True)]
-
-
-def _sighting_url(request: PageRequest, sighting: Sighting, name: str) -> str:
-    query = {"replica": name.rpartition("/")[2], "range": "6h"}
-    if sighting.end:
-        margin = max(HOUR, (sighting.end - sighting.start) // 20)
-        del query["range"]
-        query |= {"start": iso(max(0, sighting.start - margin)), "end": iso(sighting.end + margin)}
-    return reverse("workload", args=[request.organization.slug, sighting.workload_id], query=query)
-
-
-urlpatterns = [
-    path("", fleet, name="fleet"),
-    path("pods/<cluster>/<namespace>/<name>", pod, name="pod"),
-]
+urlpatterns = [path("", fleet, name="fleet")]

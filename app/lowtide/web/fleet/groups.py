@@ -1,0 +1,61 @@
+"""The Fleet table's groups and their subtotals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+from lowtide.totals.blocks import REQUESTED, USED
+from lowtide.totals.members import Members
+from lowtide.web.fleet.rows import URGENT, WARNING, is_descending
+
+
+@dataclass(slots=True)
+class Group:
+    value: str
+    apps: list[int] = field(default_factory=list)
+    urgent: int = 0
+    warnings: int = 0
+    restarts: int | None = 0
+    oom_kills: int | None = 0
+    # Over all running replicas.
+    used_bytes: float = 0
+    requested_bytes: float = 0
+
+
+# Under any other sort, a group stands where its first row would.
+_SORTS: dict[str, Callable[[Group], Any]] = {
+    "attention": attrgetter("urgent", "warnings", "used_bytes"),
+    "name": lambda group: group.value.casefold(),
+    "memory": attrgetter("used_bytes"),
+    "request": attrgetter("requested_bytes"),
+    "restarts": lambda group: group.restarts or 0,
+    "oom_kills": lambda group: group.oom_kills or 0,
+}
+
+
+def groups_of(apps: list[tuple[Any, ...]], members: Members, sort: str) -> list[Group]:
+    """`apps` are as `Rows.apps` gives them. The sizes are those that the charts stack."""
+    groups: dict[str, Group] = {}
+    for pk, _, value, urgency, restarts, oom_kills in apps:
+        group = groups.get(value or "") or groups.setdefault(value or "", Group(value or ""))
+        group.apps.append(pk)
+        group.urgent += urgency >= URGENT
+        group.warnings += urgency == WARNING
+        group.restarts = _added(group.restarts, restarts)
+        group.oom_kills = _added(group.oom_kills, oom_kills)
+    sizes = members.now[[USED, REQUESTED]].T.tolist() if members.workloads else []
+    for member, (used, requested) in zip(members.workloads, sizes, strict=True):
+        if member.group in groups:
+            groups[member.group].used_bytes += used
+            groups[member.group].requested_bytes += requested
+    if key := _SORTS.get(sort.removeprefix("-")):
+        return sorted(groups.values(), key=key, reverse=is_descending(sort))
+    return list(groups.values())
+
+
+def _added(total: int | None, count: int | None) -> int | None:
+    """What is known, but never 0 where some is not."""
+    if total is None or count is None:
+        return total or count or None
+    return int(total + count)
