@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from lowtide.analysis.advice.model import AllocatorGap, Saving
 from lowtide.api.models import create_token
 from lowtide.changes.models import Rollout
-from lowtide.changes.expecting import not_switched
+from lowtide.changes.expecting import expected
 from lowtide.fleet.models import Workload
 from lowtide.reclaim.preferences import save_preferences
 from lowtide.reclaim.totals import totals
@@ -83,7 +83,7 @@ def test_a_row_leads_to_its_trial_and_to_a_rollout(organization, editor, viewer)
         page = editor.post(link, {"name": name, "targets": targets}, follow=True)
         rollout = Rollout.of(organization).get(name__iexact=name)
         assert "2 GiB<small>measured" in page.text
-        return not_switched(rollout, Workload.of(organization).order_by("pk"))
+        return expected(rollout, Workload.of(organization).order_by("pk")).waiting
 
     assert plan(both, "mimalloc") == [odd.pk, other.pk]
     assert plan(first, "jemalloc") == [odd.pk]

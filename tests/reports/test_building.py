@@ -147,9 +147,9 @@ def test_an_oom_kill_after_a_cut_comes_first_everywhere(organization, viewer, mo
     history.spans = [Span("api-0", MONDAY, cut - 1, 4 * GIB), Span("api-0", cut, end, GIB)]
     workload = analyzed(organization, history)
     built = report(organization, end)
-    assert built.subject.endswith("1 OOM-killed after a cut")
+    assert built.subject.endswith("1 OOMKilled after a cut")
     assert "1. Undo 1 cut" in built.text
-    assert "1 OOM kill on 15 Apr" in section(built.text, "THIS WEEK’S INCIDENTS")
+    assert "OOMKilled on 15 Apr" in section(built.text, "THIS WEEK’S INCIDENTS")
     for url in ("/o/acme/reclaim/", workload.get_absolute_url()):
         assert re.search('role="alert">.*OOM-killed after its limit was cut', viewer.get(url).text)
 

@@ -9,6 +9,7 @@ from lowtide.alerts.batching import ask_channels
 from lowtide.alerts.models import Alert, Channel, Message, Notice, Watch
 from lowtide.alerts.regressions import regressions_of
 from lowtide.alerts.troubles import Trouble, troubles_of
+from lowtide.changes.rollouts import request_grouping
 from lowtide.fleet.models import POLLED_KINDS, Source, SourceKind, Workload
 from lowtide.jobs import queue
 from lowtide.types import MEASURES, History
@@ -61,6 +62,8 @@ def tend_alerts(organization: Organization) -> None:
     overdue = Notice.of(organization).filter(alert__opened_at__lt=now - 2 * HOLD_SECONDS)
     overdue.filter(held=True, folded_into=None, item__isnull=True).update(held=False)
     settle(organization.pk, alerts)
+    if alerts.filter(workload=None, resolved=False).exists():
+        request_grouping(organization.pk)
     alerts.filter(resolved=True, resolves_at__lt=now - KEPT_SECONDS).delete()
     Message.of(organization).filter(created_at__lt=now - KEPT_SECONDS).delete()
 

@@ -37,19 +37,20 @@ def notice_rollouts(organization_id: int) -> None:
     regressions = _regressions(organization_id)
     stored = {one.rollout_id: one for one in alerts.filter(workload=None, resolved=False)}
     members = members_of(organization_id).filter(ACTIVE, workload__simulated=False)
-    recent = members.filter(Q(at__gte=now - NEWS_SECONDS) | Q(rollout__in=filter(None, stored)))
+    recent = members.filter(
+        Q(at__gte=now - NEWS_SECONDS) | Q(rollout__in=[pk for pk in stored if pk])
+    )
     with_news = members.filter(workload__in={one.alert.workload_id for one in held.values()})
     rollouts = Rollout.of(organization_id).filter(
         Q(pk__in=recent.values("rollout")) | Q(pk__in=with_news.values("rollout"))
     )
-    is_waiting = False
+    is_waiting, wrong = False, []
     for whole in progress(rollouts.select_related("organization", "split_from")):
-        folder = _Folder(whole, regressions)
-        if folder.is_wrong():
-            is_waiting |= folder.alert(stored.pop(whole.rollout.pk, None), held)
-    over = alerts.filter(workload=None, resolves_at=None).exclude(
-        rollout__in=set(rollouts.values_list("pk", flat=True)) - stored.keys()
-    )
+        own = _RolloutAlert(whole, regressions)
+        if own.is_wrong():
+            wrong.append(whole.rollout)
+            is_waiting |= own.keep_open(stored.get(whole.rollout.pk), held)
+    over = alerts.filter(workload=None, resolves_at=None).exclude(rollout__in=wrong)
     over.filter(rollout__dismissed=False).update(resolves_at=now + CLEAR_SECONDS)
     over.update(resolves_at=now)
     times = {one.pk: at for own in regressions.values() for at, one in own}
@@ -94,7 +95,11 @@ def _may_be_shared(alert: Alert, at: int | None) -> bool:
     return bool(waiting) and len(waiting.union(regressed)) >= FEWEST
 
 
-class _Folder:
+def _regressed(part: Progress) -> bool:
+    return part.pooled.verdict is Verdict.REGRESSED
+
+
+class _RolloutAlert:
     def __init__(self, whole: Progress, regressions: dict[int, list[tuple[int, Alert]]]) -> None:
         self._whole, self._organization = whole, whole.rollout.organization_id
         self._alerts = {
@@ -112,22 +117,21 @@ class _Folder:
         if any(one.resolves_at is None for one in self._alerts.values()):
             return True
         whole = self._whole
-        return (
-            whole.pooled.verdict is Verdict.REGRESSED and 2 * len(self._undone()) < whole.switched
-        )
+        return _regressed(whole) and 2 * len(self._undone()) < whole.switched
 
-    def alert(self, alert: Alert | None, held: dict[int, Notice]) -> bool:
+    def keep_open(self, alert: Alert | None, held: dict[int, Notice]) -> bool:
         """Takes its members' notices out of `held`. Returns whether a channel is still waiting."""
         rollout = self._whole.rollout
         alert = alert or Alert(
             organization_id=self._organization, rollout=rollout, key=KEY, opened_at=queue.now()
         )
-        was_wrong = alert.pk is not None and alert.news
         alert.label, alert.text, alert.resolves_at = "Rollout", self._whole.sentence, None
         alert.path, ids = rollout.get_absolute_url(), {one.pk for one in self._alerts.values()}
         own = [held.pop(pk) for pk, one in list(held.items()) if one.alert_id in ids]
         # Members with an alert of their own have been told, folded, or taken for history.
-        is_news = not (was_wrong or self._alerts) and self._has_just_happened()
+        is_news = (
+            not (alert.news or self._alerts or rollout.split_from) and self._has_just_happened()
+        )
         alert.news |= is_news or bool(own)
         alert.save()
         notices, is_waiting = Notice.of(self._organization), False
@@ -137,18 +141,15 @@ class _Folder:
             folded = notices.filter(pk__in=[one.pk for one in own if one.channel_id == channel.pk])
             if notice and notice.told:
                 folded.delete()
-            elif part.entries and (
-                notice or folded.exists() or (is_news and part.pooled.verdict is Verdict.REGRESSED)
-            ):
-                notice = notice or Notice(
-                    organization_id=self._organization, channel=channel, alert=alert
-                )
+            elif part.entries and (folded.exists() or ((notice or is_news) and _regressed(part))):
                 waits = not self._is_ready(part, alert)
-                notice.held, notice.item = (
-                    waits or self._is_muted(part),
-                    rollout_item(alert, part, channel),
+                values = {"held": waits or self._is_muted(part)}
+                notice, _ = notices.update_or_create(
+                    organization_id=self._organization,
+                    channel=channel,
+                    alert=alert,
+                    defaults=values | {"item": rollout_item(alert, part, channel)},
                 )
-                notice.save()
                 folded.update(folded_into=notice)
                 is_waiting |= waits
             elif notice:

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.utils.text import Truncator
 
 from lowtide.alerts.models import Alert, Channel, Notice
+from lowtide.changes.models import Rollout
 from lowtide.changes.progress import Progress
 from lowtide.fleet.models import Workload
 from lowtide.types import WorkloadKey
@@ -38,14 +39,14 @@ def item_for(notice: Notice) -> Item:
     if workload:
         title = f"{alert.label}: {workload}" + (f" ({workload.place})" if workload.place else "")
         item = _item(alert, title, alert.text, workload)
-        is_over = workload.retired and "The workload is gone."
+        reason = "The workload is gone." if workload.retired else ""
     else:
         item = cast(Item, notice.item)
-        is_over = not (alert.rollout and not alert.rollout.dismissed) and "It was dismissed."
+        reason = _ungrouped(alert.rollout)
     if alert.resolved:
         item["status"] = "resolved"
         item["title"] = _line(f"Resolved. {item['title']}", MAX_TITLE)
-        item["text"] = _line(is_over or f"It was: {item['text']}", MAX_TEXT)
+        item["text"] = _line(reason or f"It was: {item['text']}", MAX_TEXT)
     return item
 
 
@@ -61,6 +62,14 @@ def rollout_item(alert: Alert, part: Progress, channel: Channel) -> Item:
     item["rollout"] = {"id": part.rollout.pk, "name": part.rollout.name, "switched": part.switched}
     item["workloads"] = [_described(one.workload) for one in entries[:MAX_WORKLOADS]]
     return item
+
+
+def _ungrouped(rollout: Rollout | None) -> str:
+    if rollout and not (rollout.dismissed or rollout.withdrawn):
+        return ""
+    is_by_hand = not rollout or rollout.dismissed
+    why = "Someone dismissed it." if is_by_hand else "With more data, it is not one rollout."
+    return f"{why} Its regressions may still stand: see Changes."
 
 
 def _item(alert: Alert, title: str, text: str, workload: Workload) -> Item:

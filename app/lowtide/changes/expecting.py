@@ -44,7 +44,11 @@ class SharedChange:
     def __init__(self, rollout: Rollout) -> None:
         members = members_of(rollout.organization_id).filter(rollout=rollout)
         rows = Difference.of(rollout.organization_id).filter(comparison__member__in=members)
-        found = list(rows.values_list("key", "subject", "old", "new", "comparison__workload__name"))
+        found = list(
+            rows.values_list(
+                "key", "subject", "old", "new", "comparison__workload__name", "comparison__workload"
+            )
+        )
         key = rollout.key
         if not rollout.automatic:
             apps = Counter(key for key, _ in {(row[0], row[4]) for row in found})
@@ -55,6 +59,7 @@ class SharedChange:
             key = ranked[0][0] if ranked and 2 * ranked[0][1] > len(names) else ""
         own = [row for row in found if row[0] == key]
         self.subject: str = own[0][1] if own else ""
+        self.workloads = {row[5] for row in own}
         self._olds, self._news = ({self._plain(row[n]) for row in own} for n in (2, 3))
 
     def is_old(self, setup: dict[str, str]) -> bool:
@@ -77,8 +82,7 @@ class SharedChange:
 def rolled_back(rollout: Rollout) -> set[int]:
     """The ids of the workloads that again have what they had before it."""
     shared = SharedChange(rollout)
-    members = members_of(rollout.organization_id).filter(rollout=rollout)
-    setups = Setup.of(rollout.organization_id).filter(workload__in=members.values("workload"))
+    setups = Setup.of(rollout.organization_id).filter(workload__in=shared.workloads)
     return {pk for pk, values in setups.values_list("workload", "values") if shared.is_old(values)}
 
 

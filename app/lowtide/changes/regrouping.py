@@ -4,6 +4,7 @@ from collections import Counter
 from statistics import fmean
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils.text import Truncator
 
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
@@ -42,7 +43,8 @@ class _Store:
         self._organization, self._history = organization_id, history
         self._rollouts = Rollout.of(organization_id).select_for_update(no_key=True).in_bulk()
         self._rows = Member.of(organization_id)
-        self._members = list(self._rows.filter(at__gte=history.since).select_for_update())
+        recent = self._rows.filter(Q(at__gte=history.since) | Q(comparison__at__gte=history.since))
+        self._members = list(recent.select_for_update(of=["self"]))
         # Of those that began before the history that was read, too little was seen to judge.
         old = self._rows.filter(at__lt=history.since).values_list("rollout", flat=True)
         self._kept = {*old.distinct(), *(pk for pk, one in self._rollouts.items() if one.edited)}
@@ -58,7 +60,7 @@ class _Store:
         found: dict[int, set[Change]] = {}
         for group in sorted(groups, key=lambda one: -len(one.changes)):
             if rollout := self._save_group(group, taken=set(found)):
-                found[rollout.pk] = set(group.changes)
+                found[rollout.pk] = set(group.changes) - self._pinned
         stay = {
             one.pk
             for change, one in self._member_at.items()

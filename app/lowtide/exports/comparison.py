@@ -18,7 +18,7 @@ FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "at_cap_percent": ("Time at the cap", "{:g}%".format),
     "restarts_per_day": ("Restarts per day", "{:g}".format),
     "oom_kills_per_day": ("OOM kills per day", "{:g}".format),
-    "kills_per_day": ("All kills per day", "{:g}".format),
+    "kills_per_day": ("With evictions and failed probes", "{:g}".format),
     "cpu_cores": ("CPU", "{:.3g} cores".format),
     "requests_per_second": ("Throughput", "{:,.1f} requests/s".format),
     "latency_ms": ("Latency", "{:,.1f} ms".format),

@@ -23,7 +23,7 @@ from lowtide.ingest.marks import Mark
 from lowtide.sources.container_spec import comparable
 from lowtide.store.releases import read_in_part, read_releases
 from lowtide.types import History, Release
-from lowtide.units import HOUR
+from lowtide.units import HOUR, MINUTE
 
 # Kubernetes writes a template's hash without vowels, so that it spells no word.
 _TEMPLATE_HASH = re.compile(r"(^|-)(?=\d*[a-z])[bcdfghjklmnpqrstvwxz2456789]{8,10}$")
@@ -111,7 +111,8 @@ def _restart(deploy: Deploy, beside: list[tuple[str, Deploy]]) -> str:
     """The title of a deploy that changed nothing of this container that is known."""
     old, new = deploy.old, deploy.new
     for container, other in beside:
-        if other.new.key == new.key and abs(other.new.at - new.at) <= HOUR:
+        # A source that knows only images gives each container its own keys.
+        if abs(other.new.at - new.at) <= (HOUR if other.new.key == new.key else 5 * MINUTE):
             first = other.differences[0]
             return f"Restarted for {f'{container}’s ' * (first.subject != IMAGE)}{first.title}"
     if new.image:

@@ -94,7 +94,7 @@ def _subject(week: Week, totals: Totals, killed: list[Item], troubles: list[Item
     parts = [f"{gib(totals.reclaimable.bytes)} reclaimable"]
     parts += worth(totals.reclaimable, totals.currency)[:1]
     if killed:
-        parts.append(f"{len(killed)} OOM-killed after a cut")
+        parts.append(f"{len(killed)} OOMKilled after a cut")
     elif count := sum(bool(item.tone) for item in troubles):
         parts.append(f"{plural(count, 'workload')} to fix")
     return " ".join(f"{week.audience}: {', '.join(parts)}".split())  # A header is one line.

@@ -18,12 +18,12 @@ from lowtide.fleet.models import STALE_SECONDS, Alias, AnnotationKind, Coverage,
 from lowtide.reclaim.silence import is_silent
 from lowtide.reports.rollouts import describe
 from lowtide.reports.week import Week
-from lowtide.units import WEEK, format_percent, plural
+from lowtide.units import WEEK, capitalized, format_percent, plural
 
 TROUBLES = {
-    FindingKind.KILLS: "Killed",
-    FindingKind.AT_CAP: "At its cap",
-    FindingKind.LEAK: "Leaking",
+    FindingKind.KILLS: "",  # Each has its own word, such as OOMKilled.
+    FindingKind.AT_CAP: "at its cap",
+    FindingKind.LEAK: "leaking",
 }
 VERDICT_TONES = {
     Verdict.REGRESSED: "urgent",
@@ -66,8 +66,10 @@ def troubles(week: Week, replayed: Mapping[int, Sequence[detected.Finding]]) -> 
         findings.sort(key=_gravity)
         worst, workload = findings[0], workloads[pk]
         alike = (one for one in findings if one.open == worst.open)
-        label = ", ".join(dict.fromkeys(TROUBLES[FindingKind(one.kind)] for one in alike))
-        item = _about(week, workload)._replace(label=label.capitalize(), text=worst.sentence)
+        label = ", ".join(
+            dict.fromkeys(TROUBLES[FindingKind(one.kind)] or one.label for one in alike)
+        )
+        item = _about(week, workload)._replace(label=capitalized(label), text=worst.sentence)
         if worst.open:
             item = item._replace(tone="urgent" if worst.severity == Severity.URGENT else "warning")
         else:
@@ -194,12 +196,20 @@ def _findings(
         start__lte=week.end,
         withdrawn=False,
     )
-    rows = [one for one in stored.defer("evidence") if one.workload_id not in replayed]
+    rows = [one for one in stored if one.workload_id not in replayed]
     for pk, findings in replayed.items():
         for one in findings:
             if one.kind in TROUBLES and (one.ongoing or one.end > week.start):
                 described = {"severity": one.severity, "sentence": one.sentence, "end": one.end}
-                rows.append(Finding(workload_id=pk, kind=one.kind, open=one.ongoing, **described))
+                rows.append(
+                    Finding(
+                        workload_id=pk,
+                        kind=one.kind,
+                        open=one.ongoing,
+                        evidence=one.evidence,
+                        **described,
+                    )
+                )
     found = defaultdict(list)
     for row in rows:
         if not row.muted:

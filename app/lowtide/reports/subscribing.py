@@ -26,8 +26,10 @@ def save_subscription(subscription: Subscription, addresses: Collection[str]) ->
     organization_id, now = subscription.organization_id, queue.now()
     stored = Subscription.of(organization_id).select_for_update().filter(pk=subscription.pk).first()
     subscription.reported_until = stored.reported_until if stored else None
-    is_owed = stored and stored.due_at <= now  # An edit during an outage must not lose a week.
-    subscription.due_at = stored.due_at if stored and is_owed else next_week_end(subscription, now)
+    is_pending = stored and stored.due_at <= now  # An edit during an outage must not lose a week.
+    subscription.due_at = (
+        stored.due_at if stored and is_pending else next_week_end(subscription, now)
+    )
     subscription.save(update_fields=_EDITABLE if stored else None)
     recipients = Recipient.of(organization_id).filter(subscription=subscription)
     recipients.exclude(address__in=addresses).update(listed=False)

@@ -101,6 +101,15 @@ def test_a_name_given_by_hand_wins(proxies, organization):
     assert sentences(organization) == [SENTENCE.replace(TITLE, "Mesh")]
 
 
+def test_one_that_made_the_change_another_way_is_not_rolled_back(organization, viewer):
+    settings = [{}, {}, {"LD_PRELOAD": "libjemalloc.so.2"}]
+    histories = [rebuilt("cart", settings=settings), rebuilt("pay", settings=settings)]
+    workloads = loaded(organization, [*histories, rebuilt("in-its-image")])
+    set_rollout([comparison_at(one, day(2)).annotation for one in workloads], "jemalloc")
+    page = viewer.get(Rollout.of(organization).get(automatic=False).get_absolute_url())
+    assert (page.context["progress"].switched, page.context["rolled_back"]) == (3, set())
+
+
 def test_a_rollback_is_its_own_rollout(proxies, organization, viewer):
     rollout, levels = Rollout.of(organization).get(), (100, 100, 154, 100)
     loaded(organization, [changed(name, levels, (OLD, OLD, NEW, OLD)) for name in NAMES[:3]])

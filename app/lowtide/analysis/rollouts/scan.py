@@ -21,11 +21,11 @@ WINDOWS = np.array([HOUR, 4 * HOUR, DAY, 3 * DAY, WEEK, 2 * WEEK])
 BANDS = (log(1.25), log(1.6))  # Like sizes are within these factors of the first step's.
 TRIES_A_STEP = 3  # Counted besides the distinct windows that hold enough steps.
 EXCESS = 3  # Times what chance gives. With less, too many of its members would be bystanders.
-FALSE_GROUPS = 0.02  # Expected by chance in each direction, in all the history scanned.
+FALSE_GROUPS = 0.05  # Expected by chance in each direction, in all the history scanned.
 # A short history proves no step rare. One more like step is taken to lie in this much more of it.
 PRIOR_DEPLOYS, PRIOR_WORKLOAD_SECONDS = 30, 30 * WEEK
 WORKDAY, WORKWEEK = 8 * HOUR, 40 * HOUR
-RUSH = 2  # Where no deploys show how busy the hours were, they may be this many times the usual.
+RUSH = 0.75  # Where no deploys show how busy a day was, it may be this share above the usual.
 LATE_SECONDS = 4 * DAY  # A late member follows the others within a long weekend.
 LATE_CHANCE = 0.5  # It joins while chance would put fewer like steps than this in the gap.
 
@@ -57,7 +57,8 @@ class Activity:
         seconds = (weeks * WORKWEEK + np.minimum(days, WORKWEEK)) * WEEK / WORKWEEK
         running = np.searchsorted(self._firsts, ends, "right") - np.searchsorted(self._lasts, start)
         inside = seconds * running
-        by_clock = RUSH * inside / (np.maximum(self._seconds - inside, 0) + PRIOR_WORKLOAD_SECONDS)
+        rush = 1 + RUSH / np.sqrt(np.maximum((ends - start) / DAY, 1))
+        by_clock = rush * inside / (np.maximum(self._seconds - inside, 0) + PRIOR_WORKLOAD_SECONDS)
         odds: Floats = at_deploy * by_deploy + (1 - at_deploy) * by_clock
         return odds
 
