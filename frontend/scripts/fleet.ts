@@ -25,10 +25,10 @@ export function start(root: HTMLElement): void {
     update();
   }
 
-  /** Fetches a panel's data, unless only the parameters in `ignored` have changed. */
+  /** Fetches a panel's data, unless only its looks or the parameters in `ignored` have changed. */
   function load(name: string, ignored: string[], errors: string, show: (response: Response) => Promise<void>): void {
     const url = new URL(root.dataset[name] ?? "", location.href);
-    url.search = viewWith(Object.fromEntries(ignored.map((parameter) => [parameter, ""]))).search;
+    url.search = viewWith(Object.fromEntries([...ignored, "colour", "requested"].map((parameter) => [parameter, ""]))).search;
     if (asked.get(name)?.query === url.search) return;
     asked.get(name)?.loading.abort();
     const loading = new AbortController();
@@ -41,6 +41,10 @@ export function start(root: HTMLElement): void {
     }).finally(() => loading.signal.aborted || (panel(name).ariaBusy = "false"));
   }
 
+  function drawSeries(): void {
+    if (series) chart.draw(series, new URLSearchParams(location.search).get("requested") !== "off");
+  }
+
   function update(): void {
     const query = new URLSearchParams(location.search);
     const isComparing = query.has("from");
@@ -49,21 +53,21 @@ export function start(root: HTMLElement): void {
     panel("movers").hidden = !isComparing;
     panel("treemap").hidden = isComparing;
     tiles.colourBy(query.get("colour") === "risk" ? "risk" : "waste");
-    load("series", ["from", "to", "colour"], "[data-caption]", async (response) => {
+    load("series", ["from", "to"], "[data-caption]", async (response) => {
       series = (await response.json()) as Series | null;
       root.hidden = !series;
       if (!series) return;
       choice.value = series.by;
       showFigures(root, series);
-      chart.draw(series);
+      drawSeries();
     });
-    load("treemap", ["from", "to", "colour", "range", "start", "end"], "[data-tiles]", async (response) => {
+    load("treemap", ["from", "to", "range", "start", "end"], "[data-tiles]", async (response) => {
       const data = (await response.json()) as Treemap;
       showReclaimable(root, data);
       tiles.draw(data);
     });
     if (isComparing) {
-      load("movers", ["colour", "by"], "[data-moved]", async (response) => {
+      load("movers", ["by"], "[data-moved]", async (response) => {
         chart.select((compared = showMovers(panel("movers"), await response.text())));
       });
     } else {
@@ -87,6 +91,10 @@ export function start(root: HTMLElement): void {
 
   onClick(root, "[data-range]", ({ dataset }) => navigate({ range: dataset.range ?? "", start: "", end: "", from: "", to: "" }));
   onClick(root, "[data-colour]", ({ dataset }) => navigate({ colour: dataset.colour ?? "" }));
+  onClick(root, "[data-requested]", ({ ariaPressed }) => {
+    navigate({ requested: ariaPressed === "true" ? "off" : "" });
+    drawSeries();
+  });
   onClick(root, "[data-compare]", () => {
     if (series) navigate({ from: iso(series.start), to: iso(series.end) });
     find(root, "[data-zoom]").focus();
@@ -102,7 +110,10 @@ export function start(root: HTMLElement): void {
   between.addEventListener("submit", (event) => event.preventDefault());
   between.addEventListener("change", () => between.checkValidity() && navigate(enteredRange(between)));
   choice.addEventListener("change", () => navigate({ by: choice.value }));
-  addEventListener("popstate", update);
+  addEventListener("popstate", () => {
+    update();
+    drawSeries();
+  });
   keepViewInLinks(root);
   update();
   followAnalysis();

@@ -211,8 +211,9 @@ def test_totals_outlive_raw_samples(organization, ask, upgraded, expired_days):
     if upgraded:
         Block.of(organization).delete(), Latest.of(organization).delete()
     store(workload), store(workload)
-    assert ask() == pytest.approx(before[0], abs=2 if upgraded else 0)
-    assert ask("requested") == before[1]
+    rel = 0.01 if upgraded else 0  # A rollup does not say at which second a sample was taken.
+    assert ask() == pytest.approx(before[0], rel=rel)
+    assert ask("requested") == pytest.approx(before[1], rel=rel)
 
     expire(workload, MONDAY + 401 * DAY, keep_raw=[], keep_charts=[])
     expire_totals(workload)

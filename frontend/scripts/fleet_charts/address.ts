@@ -1,7 +1,7 @@
 /** The charts' part of the address, which the server's links and forms may know only as it was. */
 
-const TIME = ["range", "start", "end", "from", "to"];
-const VIEW = [...TIME, "by", "colour"];
+const KEPT = ["range", "start", "end", "from", "to", "colour", "requested"];
+const VIEW = [...KEPT, "by"];
 
 /** An empty value removes its parameter. */
 export function viewWith(changes: Record<string, string>, address = location.href): URL {
@@ -21,13 +21,13 @@ function current(names: string[]): Record<string, string> {
 /** A link into a group keeps the range and the colours, and is grouped afresh. */
 export function linkTo(address: string): string {
   const isFleet = new URL(address, location.href).pathname === location.pathname;
-  return isFleet ? viewWith(current([...TIME, "colour"]), address).href : address;
+  return isFleet ? viewWith(current(KEPT), address).href : address;
 }
 
 export function keepViewInLinks(root: HTMLElement): void {
   const keep = ({ target }: Event) => {
     const link = target instanceof Element ? target.closest("main a[href]") : null;
-    if (!(link instanceof HTMLAnchorElement) || link.pathname !== location.pathname || link.hash) return;
+    if (!(link instanceof HTMLAnchorElement) || link.pathname !== location.pathname || link.getAttribute("href")?.startsWith("#")) return;
     link.href = root.contains(link) ? linkTo(link.href) : viewWith(current(VIEW), link.href).href;
   };
   document.addEventListener("pointerdown", keep); // Before a menu or a middle click reads the link.

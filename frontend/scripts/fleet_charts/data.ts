@@ -12,7 +12,6 @@ export interface Named {
 
 export interface Item {
   start: number;
-  end?: number | null;
   title: string;
   url: string | null;
 }

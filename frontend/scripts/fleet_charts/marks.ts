@@ -42,9 +42,10 @@ function mark({ x, count: number, items }: Placed, noun: string, room: number): 
   const first = items.at(-1);
   const about = number === 1 ? (first?.title ?? "") : count(number, noun);
   const title = `${formatTime(first?.start ?? 0, "d LLL, HH:mm")}: ${about}`;
-  const button = make("button", { title, ariaLabel: title });
+  const button = make("button", { title });
   button.append(make("i", { textContent: number > 99 ? "99+" : String(number) }));
   if (noun === "change" && room > MARK_PIXELS + LEAST_TITLE_PIXELS) button.append(make("span", { textContent: first?.title }));
+  button.append(make("span", { className: "unseen", textContent: title }));
   Object.assign(button.style, { left: `${x}px`, maxWidth: `${Math.max(room - 4, MARK_PIXELS)}px` });
 
   const list = make("ul", { popover: "auto" });

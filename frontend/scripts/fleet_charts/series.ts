@@ -13,13 +13,14 @@ import { shareUsed } from "./figures";
 import { drawMarks } from "./marks";
 
 const UNSEEN_SHARE = 0.02; // With more of the fleet unseen, a total of requests would mislead.
+const UNREQUESTED_SHARE = 0.1; // With more, a share of the request would not fit the use beside it.
 const MOST_CHANGE_LINES = 8;
 
 interface Layer extends Named {
   sizes: Sizes;
   now: number;
   share?: string;
-  shade: string; // The name of a colour, and of the class that has it.
+  shade: string; // The name of a colour in the style sheet.
 }
 
 interface LayerPoint extends Point {
@@ -76,14 +77,16 @@ export function seriesChart(panel: HTMLElement, onDrag: (from: number, to: numbe
   };
 
   return {
-    draw(data: Series): void {
+    draw(data: Series, withRequested: boolean): void {
       chart?.destroy();
       series = data;
       layers = layersOf(data);
-      const datasets = datasetsOf(data, layers);
+      const datasets = datasetsOf(data, layers).slice(0, withRequested ? undefined : -1);
       chart = new Chart(canvas, { type: "line", data: { datasets }, options: options(data, datasets), plugins: [pointer, marks] });
-      const requested = data.requested.some(Boolean) ? [{ name: "Requested", url: null, now: data.now.requested, shade: "requested" }] : [];
-      find(panel, "[data-groups]").replaceChildren(...[...requested, ...layers.toReversed()].map(legendEntry));
+      const toggle = find(panel, "[data-requested]");
+      Object.assign(toggle, { hidden: !data.requested.some(Boolean), ariaPressed: String(withRequested) });
+      find(toggle, "b").textContent = data.now.requested ? formatBytes(data.now.requested) : "–";
+      find(panel, "[data-groups]").replaceChildren(...layers.toReversed().map(legendEntry));
       find(panel, "[data-caption]").textContent = caption(data);
       canvas.ariaLabel = description(data);
     },
@@ -95,7 +98,13 @@ export function seriesChart(panel: HTMLElement, onDrag: (from: number, to: numbe
 }
 
 function layersOf({ groups, unseen, now }: Series): Layer[] {
-  const layers = groups.map((group, index) => ({ ...group, sizes: group.used, now: group.now.used, share: shareUsed(group.now), shade: group.url ? `group-${index}` : "group-other" }));
+  const layers = groups.map(({ used, now, ...named }, index) => ({
+    ...named,
+    sizes: used,
+    now: now.used,
+    share: now.unrequested > UNREQUESTED_SHARE * now.used ? "" : shareUsed(now),
+    shade: named.url ? `group-${index}` : "group-other",
+  }));
   const isPartlyUnseen = unseen.some((bytes, index) => bytes && groups.some(({ used }) => used[index]));
   return isPartlyUnseen ? [...layers, { name: "No samples", url: null, sizes: unseen, now: now.unseen, shade: "group-unseen" }] : layers;
 }
@@ -129,7 +138,7 @@ function options(series: Series, datasets: Dataset[]): ChartOptions<"line"> {
   const chosen = timeOptions(series, formatBytes);
   const highest = Math.max(0, ...datasets.flatMap(({ data }) => data.map(({ y }) => y || 0)));
   const used = totalUsed(series);
-  const changes = series.changes.length > MOST_CHANGE_LINES ? [] : series.changes.map(({ items }) => items.at(-1)?.start ?? 0);
+  const changes = series.changes.length > MOST_CHANGE_LINES ? [] : series.changes.map(({ items }) => items.at(-1)?.start ?? 0).filter((time) => time >= series.start);
   const look = { borderColor: colour("change"), borderWidth: 1, borderDash: [4, 3] };
   const at = (raw: unknown) => (raw as LayerPoint).index;
   return {
@@ -138,7 +147,7 @@ function options(series: Series, datasets: Dataset[]): ChartOptions<"line"> {
     interaction: { mode: "nearest", axis: "x", intersect: false },
     scales: { ...chosen.scales, y: bytesAxis(highest / 1.06, 6) },
     plugins: {
-      annotation: { annotations: changes.map((time) => ({ type: "line", scaleID: "x", value: Math.max(time, series.start) * 1000, ...look })) },
+      annotation: { annotations: changes.map((time) => ({ type: "line", scaleID: "x", value: time * 1000, ...look })) },
       tooltip: {
         position: "nearest",
         caretPadding: 12,
@@ -166,10 +175,10 @@ function options(series: Series, datasets: Dataset[]): ChartOptions<"line"> {
   };
 }
 
-function legendEntry({ name, place, url, now, share, shade }: Omit<Layer, "sizes">): HTMLElement {
+function legendEntry({ name, place, url, now, share, shade }: Layer): HTMLElement {
   const entry = make("li");
   const row = entry.appendChild(url ? make("a", { href: url }) : make("span"));
-  const key = make("i", { className: shade === "requested" ? shade : "" });
+  const key = make("i");
   key.style.setProperty("--shade", `var(--${shade})`);
   row.title = [name, place].filter(Boolean).join(" in ") + (share ? ` uses ${share} of what it requests` : "");
   row.append(key, make("span", { textContent: name }), make("b", { textContent: now ? formatBytes(now) : "–" }), make("b", { textContent: share ?? "" }));

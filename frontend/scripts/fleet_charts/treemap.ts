@@ -90,7 +90,6 @@ function tile(box: Box, by: Colouring): HTMLElement {
     reclaimable === null ? "No advice to count" : `${formatBytes(reclaimable)} reclaimable (${Math.round(100 * share)}%)`,
     findings.length && `${risk === "urgent" ? "Urgent" : "Warning"}: ${[...new Set(findings)].join(", ")}`,
   ].filter(Boolean).join("\n");
-  if (url) element.ariaLabel = element.title;
   const lines = fitted(name, width, height);
   const detail = by === "risk" && findings[0] ? findings[0] : formatBytes(size);
   if (lines.length && height >= (lines.length + 1) * LINE_PIXELS + 3 && fits(detail, width)) lines.push(detail);

@@ -114,8 +114,9 @@ def test_the_figures_are_those_of_reclaim_and_the_table(organization, viewer):
     assert tiles["roomy"] == (4 * GIB, reclaimable, "none")
     assert tiles["young"][2] == "urgent"
     assert tiles["new"] == (GIB // 2, None, None)
-    totals = Summary.of(organization).values_list("total_bytes", flat=True)
-    assert get(viewer, "series")["now"]["used"] == sum(totals)
+    rows, now = Summary.of(organization), get(viewer, "series")["now"]
+    assert now["used"] == sum(row.replicas * row.current_bytes for row in rows)
+    assert now["requested"] == sum(row.replicas * row.request_bytes for row in rows)
 
 
 def test_small_tiles_are_joined_but_not_one_in_trouble(organization, viewer, monkeypatch):

@@ -30,7 +30,8 @@ def series(request: PageRequest) -> HttpResponse:
     used, *others = sums_by_group(members, numbers, grid, [USED, REQUESTED, UNREQUESTED, UNSEEN])
     requested, unrequested, unseen = (sums.sum(axis=0) for sums in others)
     now = np.array([np.bincount(numbers, column) for column in members.now])
-    largest = [n for n in np.argsort(-used.sum(axis=1), kind="stable") if used[n].any()]
+    peaks = used.max(axis=1, initial=0)
+    largest = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks)].tolist()
     named = largest if len(largest) <= MOST_GROUPS + 1 else largest[:MOST_GROUPS]
     groups: list[dict[str, Any]] = [
         group_of(request, by, members.workloads[firsts[n]])

@@ -12,7 +12,7 @@ from lowtide.units import KIB, InputError, format_bytes
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.fleet.charts_view import chosen_grid, chosen_members, given_time, workload_url
 
-MOST_MOVERS = 4  # Each way.
+MOST_MOVERS = 5  # Each way.
 WORDS = {  # For a gain, and for a loss.
     "count": ("more replicas", "fewer replicas"),
     "size": ("larger replicas", "smaller replicas"),
