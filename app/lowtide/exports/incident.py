@@ -40,6 +40,7 @@ class IncidentReport:
 def timeline(report: IncidentReport) -> list[Entry]:
     facts, why, event = report.facts, report.explanation, report.facts.event
     entries = [Entry(at, "change", text) for at, text in report.changes]
+    entries += [Entry(one.at, "kill", _told(one)) for one in report.others]
     if facts.started_at is not None:
         place = f" on {facts.node}" if facts.node else ""
         entries.append(Entry(facts.started_at, "start", f"{event.replica or 'It'} started{place}"))
@@ -51,7 +52,6 @@ def timeline(report: IncidentReport) -> list[Entry]:
         for at, size in facts.readings[-3:]
     ]
     entries.append(Entry(event.at, "incident", _told(event)))
-    entries += [Entry(one.at, "kill", _told(one)) for one in report.others]
     entries += [
         Entry(one.at, "neighbour", f"On the same node, {name}: {_told(one)}")
         for name, one in report.neighbours
