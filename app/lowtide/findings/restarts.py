@@ -8,11 +8,10 @@ from django.db.models.functions import Coalesce, NullIf
 from lowtide.accounts.models import Organization
 from lowtide.findings.models import RestartCount
 from lowtide.fleet.models import Workload
-from lowtide.types import OUT_OF_MEMORY, BlindSpot, Event, EventKind, History
+from lowtide.types import OUT_OF_MEMORY, PROCESS_KILLED, BlindSpot, Event, EventKind, History
 from lowtide.units import HOUR, WEEK
 
 WINDOW_SECONDS = WEEK
-_WORKER_KILL = "The kernel killed a process"  # The container itself ran on.
 _COLUMNS = ("hour", "restarts", "oom_kills", "unexplained")
 
 
@@ -70,7 +69,7 @@ def _restart_times(history: History, events: list[Event]) -> list[int]:
     times = [
         event.at
         for event in events
-        if event.kind is not EventKind.EVICTION and not event.detail.startswith(_WORKER_KILL)
+        if event.kind is not EventKind.EVICTION and not event.detail.startswith(PROCESS_KILLED)
     ]
     if history.profile.blind_spots is None:  # A polled source reports every restart as an event.
         reported, starts = {event.replica for event in events}, defaultdict(set)
