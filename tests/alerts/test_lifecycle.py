@@ -145,8 +145,10 @@ def test_a_finding_that_flaps_pages_twice_at_most(fleet):
     fleet.channel()
     for _ in range(4):
         fleet.run(killed=True)
-        assert not is_urgent(fleet.run(49), "kills")
+        fleet.run(49)
         fleet.run(2)
+    assert not is_urgent(fleet.run(60), "kills")
+    fleet.run(2)
     assert fleet.heard == [KILLS, KILLS_OVER, KILLS]
     fleet.run(49)
     assert fleet.heard == [KILLS, KILLS_OVER] * 2

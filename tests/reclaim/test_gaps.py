@@ -8,8 +8,8 @@ from django.test.utils import CaptureQueriesContext
 
 from lowtide.analysis.advice.model import AllocatorGap, Saving
 from lowtide.api.models import create_token
-from lowtide.changes.models import Rollout
 from lowtide.changes.expecting import expected
+from lowtide.changes.models import Rollout
 from lowtide.fleet.models import Workload
 from lowtide.reclaim.preferences import save_preferences
 from lowtide.reclaim.totals import totals

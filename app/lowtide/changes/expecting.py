@@ -60,7 +60,8 @@ class SharedChange:
         own = [row for row in found if row[0] == key]
         self.subject: str = own[0][1] if own else ""
         self.workloads = {row[5] for row in own}
-        self._olds, self._news = ({self._plain(row[n]) for row in own} for n in (2, 3))
+        self._olds = {self._plain(row[2]) for row in own}
+        self._news = {self._plain(row[3]) for row in own}
 
     def is_old(self, setup: dict[str, str]) -> bool:
         return self._value(setup) in self._olds - self._news

@@ -72,7 +72,7 @@ def changes_page(request: PageRequest) -> HttpResponse:
 def _latest_rollouts(request: PageRequest) -> list[Rollout]:
     """Those that have begun. Each stands for its members' rows."""
     rollouts = listed_rollouts(request.organization, request.workloads)
-    return list(rollouts.filter(dismissed=False, latest__isnull=False))
+    return list(rollouts.filter(Q(latest__isnull=False), dismissed=False))
 
 
 def rollout_rows(
