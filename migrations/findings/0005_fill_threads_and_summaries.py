@@ -7,7 +7,7 @@ from django.db import migrations
 
 def start_threads(apps: Any, schema_editor: object) -> None:
     """A finding's one response becomes its first entry. Its time was not kept."""
-    keys = {}
+    keys: dict[tuple[int, str], str] = {}
     for kind, model, columns in (
         ("token", "api.Token", ("name", "pk")),
         ("user", "accounts.Membership", ("user__email", "user")),

@@ -41,6 +41,7 @@ class Migration(migrations.Migration):
                 (
                     "organization",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="accounts.organization",
@@ -49,13 +50,18 @@ class Migration(migrations.Migration):
                 (
                     "workload",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="fleet.workload",
                     ),
                 ),
             ],
-            options={"abstract": False},
+            options={
+                "indexes": [
+                    models.Index(fields=["workload", "organization", "hour"], name="restart_hours")
+                ]
+            },
             managers=[("unscoped", django.db.models.manager.Manager())],
         ),
     ]

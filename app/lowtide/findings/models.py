@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Case, Q, When
 from django.urls import reverse
 
-from lowtide.accounts.models import Owned
+from lowtide.accounts.models import Organization, Owned
 from lowtide.analysis.finding import FindingKind, Severity, label_of
 from lowtide.fleet.models import Workload
 from lowtide.types import Metric
@@ -161,8 +161,13 @@ class Summary(Owned):
 class RestartCount(Owned):
     """For each hour that had any, in the week up to a workload's newest sample."""
 
-    workload = models.ForeignKey(Workload, models.CASCADE, related_name="+")
+    # With an index of its own, a planner may scan the organization's rows for each workload.
+    organization = models.ForeignKey(Organization, models.CASCADE, "+", db_index=False)
+    workload = models.ForeignKey(Workload, models.CASCADE, "+", db_index=False)
     hour = models.BigIntegerField()
     restarts = models.IntegerField()
     oom_kills = models.IntegerField()
     unexplained = models.IntegerField()  # Exits that may have been OOM kills.
+
+    class Meta:
+        indexes = [models.Index(fields=["workload", "organization", "hour"], name="restart_hours")]

@@ -42,7 +42,8 @@ def find_replica(
     is_named = Q(release__in=names) | Q(release=key, workload__name=owner)
     spans = StoredSpan.of(organization).filter(is_named, workload__in=among)
     runs = spans.values_list("workload").annotate(first=Min("start"), last=Max("end"))
-    return [Sighting(*run, name.lower()) for run in runs.order_by("-last")[:MAX_SIGHTINGS]]
+    latest = runs.order_by("-last")[:MAX_SIGHTINGS]
+    return [Sighting(pk, first, last, name.lower()) for pk, first, last in latest]
 
 
 def find_new_replica(

@@ -94,7 +94,7 @@ def _badges(request: PageRequest, findings: list[Finding]) -> dict[int, list[Bad
 
 
 def _line(row: Row, url: str, badges: dict[int, list[Badge]]) -> Line:
-    line = row | {"url": url, "label": row["container"] or row["name"]}
+    line: Line = row | {"url": url, "label": row["container"] or row["name"]}
     line["badges"] = sorted(badges.get(row["pk"], []), key=_gravity)
     line["remark"] = line["badges"][0].remark if line["badges"] else ""
     if not row["measure"]:
