@@ -14,7 +14,7 @@ from lowtide.types import Floats
 class Parts(NamedTuple):
     """Bytes, which add up to the whole change."""
 
-    count: float  # More or fewer replicas.
+    replicas: float  # More or fewer of them.
     size: float  # Larger or smaller ones.
     new: float
     gone: float

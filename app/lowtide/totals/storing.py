@@ -126,7 +126,8 @@ def _rollup_days(workload: Workload, measures: list[Metric]) -> Ints:
 def _first_of_each_day(series: list[Series]) -> Ints:
     times = np.concatenate([np.empty(0, np.int64), *(one.times for one in series)])
     times = np.sort(times[np.diff(times // DAY, prepend=-1) != 0])
-    return times[np.diff(times // DAY, prepend=-1) != 0]
+    firsts: Ints = times[np.diff(times // DAY, prepend=-1) != 0]
+    return firsts
 
 
 def _is_settled(hours: Ints, expired: Ints, first_samples: Ints) -> NDArray[np.bool_]:

@@ -19,7 +19,7 @@ export function showFigures(root: HTMLElement, { now, incidents, incident_worklo
   const isOld = Date.now() / 1000 - now.at > OLD_SECONDS;
   show(root, "used", formatBytes(now.used), [
     isOld ? `on ${formatTime(now.at, "d LLL yyyy, HH:mm")}` : `by ${count(now.replicas, "replica")}`,
-    now.unseen && `${formatBytes(now.unseen)} more has no recent samples`,
+    now.unseen && `${formatBytes(now.unseen)} not reporting`,
   ]);
   show(root, "requested", now.requested ? formatBytes(now.requested) : null, [
     now.requested ? `${shareUsed(now)} of it used` : "no request is set or known",

@@ -2,7 +2,7 @@
 
 import type { Chart } from "chart.js";
 import { formatTime } from "../charts/format";
-import { make } from "../dom";
+import { find, make } from "../dom";
 import type { Item, Series, Slot } from "./data";
 import { count } from "./figures";
 
@@ -50,7 +50,10 @@ function mark({ x, count: number, items }: Placed, noun: string, room: number): 
 
   const list = make("ul", { popover: "auto" });
   list.append(...items.map(entry));
-  if (number > items.length) list.append(make("li", { className: "muted", textContent: `${number - items.length} more: zoom in to list them.` }));
+  if (number > items.length) {
+    const { href } = find<HTMLAnchorElement>(document, "[data-figure=incidents] dt a");
+    list.appendChild(make("li")).append(`${number - items.length} more.`, make("a", { href, textContent: "All incidents" }));
+  }
   button.popoverTargetElement = list;
   list.addEventListener("beforetoggle", () => {
     const { left, bottom } = button.getBoundingClientRect();

@@ -59,7 +59,7 @@ export function seriesChart(panel: HTMLElement, onDrag: (from: number, to: numbe
   const marks: Plugin<"line"> = {
     id: "fleetMarks",
     afterUpdate(drawn) {
-      if (series) drawMarks(find(panel, "[data-marks]"), drawn as Chart, series);
+      if (series) drawMarks(find(panel, "[data-marks]"), drawn, series);
     },
     afterDatasetsDraw({ ctx, chartArea: { left, right, top, height }, scales }) {
       if (!selected || !series) return;
@@ -126,7 +126,7 @@ function datasetsOf(series: Series, layers: Layer[]): Dataset[] {
     return { ...line(points(name, sizes, tops), colour("card")), ...look, fill: index ? "-1" : "origin", order: 1 };
   });
   const requested = series.requested.map((bytes, at) => ((unseen[at] ?? 0) > UNSEEN_SHARE * (used[at] ?? 0) ? null : bytes));
-  const under = { fill: "origin", backgroundColor: faded(colour("muted"), 0.08), borderWidth: 1.6, pointHoverRadius: 0 };
+  const under = { fill: { target: "-1", above: faded(colour("muted"), 0.08), below: "transparent" }, borderWidth: 1.6, pointHoverRadius: 0 };
   return [...stacked, { ...line(points("Requested", requested, requested), colour("text")), ...under }];
 }
 

@@ -29,7 +29,7 @@ def series(request: PageRequest) -> HttpResponse:
     _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
     used, *others = sums_by_group(members, numbers, grid, [USED, REQUESTED, UNREQUESTED, UNSEEN])
     requested, unrequested, unseen = (sums.sum(axis=0) for sums in others)
-    now = np.array([np.bincount(numbers, column) for column in members.now])
+    now: Floats = np.array([np.bincount(numbers, column) for column in members.now], float)
     peaks = used.max(axis=1, initial=0)
     largest = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks)].tolist()
     named = largest if len(largest) <= MOST_GROUPS + 1 else largest[:MOST_GROUPS]

@@ -14,7 +14,7 @@ from lowtide.web.fleet.charts_view import chosen_grid, chosen_members, given_tim
 
 MOST_MOVERS = 5  # Each way.
 WORDS = {  # For a gain, and for a loss.
-    "count": ("more replicas", "fewer replicas"),
+    "replicas": ("more replicas", "fewer replicas"),
     "size": ("larger replicas", "smaller replicas"),
     "new": ("new workloads", ""),
     "gone": ("", "workloads gone"),
