@@ -12,7 +12,7 @@ def test_notes_become_threads_and_summaries_gain_their_columns(tmp_path):
         with closing(sqlite3.connect(tmp_path / "data/lowtide.sqlite3")) as database, database:
             return database.execute(statement).fetchall()
 
-    ((user, email),) = run("SELECT id, email FROM accounts_user")
+    ((user, email),) = run("SELECT id, email FROM accounts_user ORDER BY id LIMIT 1")
     run(f"UPDATE findings_finding SET responder = '{email}' WHERE note != ''")
     notes = run("SELECT id, response, note, responder FROM findings_finding WHERE note != ''")
     lowtide.run("findings")

@@ -59,7 +59,7 @@ def test_the_number_of_queries_does_not_grow_with_the_fleet(
 ):
     for number in range(15):
         analyzed(organization, flat(f"more-{number}", 990, hours=3))
-    with django_assert_max_num_queries(14):
+    with django_assert_max_num_queries(18):
         assert len(titles(viewer)) == 19
 
 

@@ -1,8 +1,10 @@
 """The Fleet table's queries. The database folds and sorts, so only one page of rows is read."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
+from django.db import connection, transaction
 from django.db.models import (
     BigIntegerField,
     Case,
@@ -89,7 +91,7 @@ class Rows:
             pods = pods.annotate(urgency=self._urgency(), **totals)
             more = [self._group, "urgency", *totals]
         ordered = pods.alias(**keys).order_by(*order, "name", "first")
-        return list(ordered.values_list("first", "containers", *more))
+        return _read_without_jit(ordered.values_list("first", "containers", *more))
 
     def containers(self, ids: list[int]) -> list[list[Row]]:
         """Of these apps, each with its own container first."""
@@ -169,6 +171,15 @@ class Rows:
 
 def is_descending(sort: str) -> bool:
     return sort.startswith("-") == (sort.removeprefix("-") in ALPHABETICAL)
+
+
+def _read_without_jit(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """PostgreSQL overrates the subqueries, and would spend seconds on compiling them."""
+    if connection.vendor != "postgresql":
+        return list(rows)
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL jit = off")
+        return list(rows)
 
 
 def _app_first(row: Row) -> tuple[int, int, str]:
