@@ -7,7 +7,6 @@ import { keepFresh } from "./refresh";
 const MODULES: Record<string, () => Promise<{ start(element: HTMLElement): void }>> = {
   comparison: () => import("./comparison"),
   fleet: () => import("./fleet"),
-  incident: () => import("./incident"),
   workload: () => import("./workload"),
 };
 

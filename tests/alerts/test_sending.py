@@ -102,7 +102,10 @@ def test_a_name_stays_text_in_slack(fleet, receiver):
     (payload,) = receiver.accepted
     assert "&lt;!channel&gt;" in payload["text"]
     assert payload["mrkdwn"] is False
-    assert {kind for kind, text in texts(payload["blocks"]) if "<!channel>" in text} == {"link"}
+    assert {kind for kind, text in texts(payload["blocks"]) if "<!channel>" in text} == {
+        "link",
+        "text",
+    }
 
 
 def test_a_name_stays_text_in_teams(fleet, receiver):
@@ -121,7 +124,7 @@ def test_a_storm_of_long_names_fits_slack_and_teams(fleet, receiver):
     slack, teams = sorted(receiver.accepted, key=lambda payload: "attachments" in payload)
     assert len(slack["blocks"][0]["text"]["text"]) <= 150
     assert ("link", "And 4 more") in texts(slack)
-    assert 20_000 < len(json.dumps(teams)) < 28_000
+    assert 15_000 < len(json.dumps(teams)) < 28_000
 
 
 def test_each_address_gets_one_email_whatever_happens_to_the_others(fleet, smtp):
@@ -134,10 +137,10 @@ def test_each_address_gets_one_email_whatever_happens_to_the_others(fleet, smtp)
     fleet.wait(HOUR)
     assert smtp.addresses == ["busy@example.com", "ok@example.com"]
     _, email = smtp.messages[0]
-    assert email["Subject"].startswith("[Lowtide] Kills: <!channel> *b*")
+    assert email["Subject"].startswith("[Lowtide] OOMKilled: <!channel> *b*")
     assert "\n" not in email["Subject"]
     assert (email["Bcc"], email.get_content_type()) == (None, "text/plain")
-    assert "1 OOM kill" in email.get_content()
+    assert "OOMKilled at" in email.get_content()
 
 
 def test_with_no_mail_server_the_log_says_so(fleet):

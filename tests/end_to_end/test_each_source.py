@@ -121,7 +121,7 @@ def test_a_rollout_and_an_oom_kill_are_found_and_marked(
     assert workload.team
     incident, rollout = annotations_on(workload)
     assert (incident.kind, rollout.kind) == ("incident", change)
-    assert incident.title.startswith("1 OOM kill")
+    assert incident.title.startswith("OOMKilled")
     assert change == "deploy" or "LD_PRELOAD: unset → " in rollout.title
     assert Finding.of(organization).filter(kind="kills").count() == 1
     (printed,) = json.loads(lowtide("findings", "--json").stdout)["workloads"]

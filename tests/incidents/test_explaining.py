@@ -12,8 +12,8 @@ from lowtide.store.reading import Window
 from lowtide.store.retention import expire
 from lowtide.types import LOW_ON_MEMORY, Event, EventKind, History, Metric, Profile, Runtime
 from lowtide.units import DAY, GIB, HOUR, MIB, MINUTE
-from tests.support.incidents import KILLED_AT, explained, killed
-from tests.support.stored import MONDAY, series, write
+from tests.support.incidents import KILLED_AT, killed
+from tests.support.stored import MONDAY, analyzed, series, write
 
 
 def lose_raw_samples(workload, settings):
@@ -28,7 +28,7 @@ def test_an_explanation_outlives_its_raw_samples(organization, settings):
     history = killed()
     times = history.series[0].times
     history.series = [series("api-0", times, np.linspace(300 * MIB, GIB, len(times)))]
-    workload = explained(organization, history)
+    workload = analyzed(organization, history)
     before = find_incident(workload, KILLED_AT)
     lose_raw_samples(workload, settings)
     after = find_incident(workload, KILLED_AT)
@@ -44,9 +44,9 @@ def test_a_kill_whose_samples_expired_first_says_so(organization, settings):
 
 
 def test_samples_that_come_late_explain_it(organization):
-    workload = explained(organization, replace(killed(), series=[]))
+    workload = analyzed(organization, replace(killed(), series=[]))
     assert find_incident(workload, KILLED_AT).explanation.label == "Cannot tell"
-    explained(organization, killed())
+    analyzed(organization, killed())
     assert find_incident(workload, KILLED_AT).explanation.label == "Spike between scrapes"
 
 
@@ -57,7 +57,7 @@ def test_a_full_heap_reads_the_same_everywhere_and_for_good(organization, settin
         series("api-0", times, 250 * MIB, Metric.HEAP_USED),
         series("api-0", times, 256 * MIB, Metric.HEAP_MAX),
     ]
-    workload = explained(organization, history)
+    workload = analyzed(organization, history)
     lose_raw_samples(workload, settings)
     assert [event.kind for event in Window(workload).events()] == [EventKind.HEAP_FULL]
     assert "250 MiB of 256 MiB" in find_incident(workload, KILLED_AT).explanation.evidence
@@ -66,21 +66,21 @@ def test_a_full_heap_reads_the_same_everywhere_and_for_good(organization, settin
 def test_a_heap_exit_is_a_crash_again_once_its_runtime_is_corrected(organization):
     history = killed(kind=EventKind.CRASH, detail="Error (exit code 3)")
     for runtime, kind in ((Runtime.JVM, EventKind.HEAP_FULL), (Runtime.GO, EventKind.CRASH)):
-        workload = explained(organization, replace(history, profile=Profile(runtime=runtime)))
+        workload = analyzed(organization, replace(history, profile=Profile(runtime=runtime)))
         assert [event.kind for event in Window(workload).events()] == [kind]
 
 
 def test_only_the_same_node_of_the_same_cluster_and_organization_counts(
     organization, other_organization
 ):
-    workload = explained(organization, killed())
-    explained(other_organization, killed("theirs"))
+    workload = analyzed(organization, killed())
+    analyzed(other_organization, killed("theirs"))
     far, moved = killed("far"), killed("moved")
     moved.spans = [moved.spans[0]._replace(node="node-2")]
-    explained(organization, replace(far, key=far.key._replace(scope="staging")))
-    explained(organization, moved)
+    analyzed(organization, replace(far, key=far.key._replace(scope="staging")))
+    analyzed(organization, moved)
     assert find_incident(workload, KILLED_AT).neighbours == []
-    explained(organization, killed("cache", EventKind.EVICTION, LOW_ON_MEMORY))
+    analyzed(organization, killed("cache", EventKind.EVICTION, LOW_ON_MEMORY))
     assert find_incident(workload, KILLED_AT).explanation.label == "Node pressure (probably)"
 
 

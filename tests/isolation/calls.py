@@ -5,6 +5,7 @@ A new route must be added here, with the least role that may use it.
 
 from typing import NamedTuple
 
+from lowtide.units import HOUR
 from tests.diagnosis import listings
 from tests.support.changes import day
 
@@ -52,16 +53,23 @@ _CHANNEL = {"name": "New", "recipients": "sre@example.com"}
 _SOURCE = {"name": "New", "url": "https://new.invalid", "token": "new"}
 _VARIANTS = "workloads/{workload}/variants?a-release=v1&b-release=v4"
 _COMPARISON = "changes/{annotation}/{workload}/"
+_INCIDENT = f"workloads/{{workload}}/incidents/{day(1) + HOUR}/"
+_LINK = {"label": "New", "url": "https://example.com/"}
 _SAMPLES = Upload(b"timestamp,workload,memory_bytes\n1775433600,new,1000000\n")
 _CHANGES = Upload(b"start,workload,kind\n2026-04-07T01:00:00Z,*,note\n")
 
 PAGES = [
     get(""),
     get("?q={pod}"),
+    get("?group=team"),
+    *(get(f"fleet/{chart}") for chart in ("series", "treemap", "movers")),
+    get("incidents/"),
+    *(get(_INCIDENT + query) for query in ("", "?format=md", "?format=json")),
     get("pods/prod/shop/{pod}"),
     get("workloads/{workload}/?finding={finding}"),
     get("workloads/{advised}/"),
     get("workloads/{workload}/chart"),
+    get("workloads/{workload}/days"),
     *form("workloads/{workload}/settings", see="viewer", preferred_source="{source}"),
     post("workloads/{workload}/compare", at=str(day(4) + 60)),
     post("workloads/{advised}/advice", decision="accepted", seen=f"cut {2**30} {2**27} {2**27}"),
@@ -79,6 +87,8 @@ PAGES = [
     get("findings/{finding}/"),
     post("findings/{finding}/respond", response="expected"),
     post("findings/{finding}/annotate"),
+    post("findings/{finding}/thread/{entry}", "owner", note="New"),
+    post("findings/{finding}/thread/{entry}/delete", "owner"),
     *form("annotations/new", **_ANNOTATION),
     *form("annotations/{annotation}/", **_ANNOTATION),
     post("annotations/{annotation}/delete"),
@@ -94,7 +104,9 @@ PAGES = [
     get("changes/rollouts/"),
     *form("changes/rollouts/new", name="Planned"),
     *form("changes/rollouts/{rollout}/", see="viewer", name="New"),
-    post("changes/rollouts/{rollout}/delete"),
+    get("changes/rollouts/{rollout}/?export=csv"),
+    post("changes/rollouts/{rollout}/split", workload="{workload}", action="remove"),
+    *(post(f"changes/rollouts/{{rollout}}/{verb}") for verb in ("dismiss", "share", "delete")),
     get("reclaim/"),
     get("reclaim/allocators"),
     get("reclaim/export.csv"),
@@ -117,6 +129,9 @@ PAGES = [
     *form("sources/upload", file=_SAMPLES),
     *form("settings/thresholds", see="viewer", crash_loop_restarts="4"),
     *form("settings/reclaim", see="viewer", currency="EUR"),
+    *form("settings/links/", see="viewer", **_LINK),
+    *form("settings/links/{link}/", see="viewer", **_LINK),
+    post("settings/links/{link}/delete"),
     get("settings/alerts/"),
     *form("settings/alerts/new?kind=email", **_CHANNEL),
     *form("settings/alerts/{channel}/", **_CHANNEL),
@@ -143,7 +158,8 @@ _SIDES = [{"name": name, "workload": "{workload}", "release": name} for name in 
 
 API = [
     *(get(listing) for listing in ("workloads", "findings", "annotations", "comparisons")),
-    *(get(listing) for listing in ("advice", "reclaim")),
+    *(get(listing) for listing in ("advice", "reclaim", "rollouts", "fleet/series")),
+    get("rollouts/{rollout}"),
     *(get(f"reclaim/allocator-{listing}") for listing in ("gaps", "changes")),
     *(get(f"{name}?workload={{workload}}") for name in ("workloads", "findings", "annotations")),
     *(get(f"{name}?workload={{workload}}") for name in ("comparisons", "advice", "reclaim")),
@@ -153,6 +169,9 @@ API = [
     get("workloads/{advised}/advice"),
     get("findings/{finding}"),
     write("POST", "findings/{finding}/respond", response="expected"),
+    write("POST", "findings/{finding}/thread", note="New"),
+    write("PATCH", "findings/{finding}/thread/{token_entry}", note="New"),
+    write("DELETE", "findings/{finding}/thread/{token_entry}"),
     get("annotations/{annotation}"),
     write("POST", "annotations", workloads=["{workload}"]),
     write("PATCH", "annotations/{annotation}", title="New", workload="{workload}"),

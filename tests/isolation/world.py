@@ -13,8 +13,10 @@ from lowtide.api.models import Token, create_token
 from lowtide.api.scopes import Scope
 from lowtide.changes.models import Rollout, Share
 from lowtide.changes.rollouts import set_rollout
-from lowtide.findings.models import Finding
+from lowtide.findings.models import Action, Finding, ThreadEntry
+from lowtide.findings.thread import Author, add_entry
 from lowtide.fleet.models import Source
+from lowtide.incidents.models import LinkTemplate
 from lowtide.reports.models import Report, Subscription
 from lowtide.reports.subscribing import save_subscription, send_now
 from lowtide.snapshots.models import Snapshot, SnapshotFile
@@ -63,7 +65,14 @@ class World:
         comparison = refreshed(workload).comparisons.get(annotation=change)
         share = Share.of(organization).create(**self.own, comparison=comparison, author=text)
         self.shared_url = share.url
-        Finding.of(organization).update(response="acknowledged", note=text)
+        step = Finding.of(organization).get(kind="step")
+        person = Author.user(self.people["owner"].user.pk, text)
+        for author in (person, Author.token(Token.of(organization).latest("pk").pk, text)):
+            add_entry(step, author, Action.ACKNOWLEDGED, text)
+        entries = ThreadEntry.of(organization).order_by("pk")
+        link = LinkTemplate.of(organization).create(
+            **self.own, label=text[:50], url="https://example.com/?pod={pod}"
+        )
         add_snapshot(workload, annotated(workload, "config", day(5), text))
         Snapshot.of(organization).update(replica=text)
         SnapshotFile.of(organization).update(name=text)
@@ -77,7 +86,10 @@ class World:
             "annotation": change.pk,
             "comparison": comparison.pk,
             "share": share.pk,
-            "finding": Finding.of(organization).get(kind="step").pk,
+            "finding": step.pk,
+            "entry": entries[0].pk,
+            "token_entry": entries[1].pk,
+            "link": link.pk,
             "rollout": Rollout.of(organization).get().pk,
             "snapshot": Snapshot.of(organization).get().pk,
             "file": SnapshotFile.of(organization).get().pk,

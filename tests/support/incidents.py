@@ -1,10 +1,8 @@
 """A stored workload with a kill."""
 
-from lowtide.incidents.explaining import explain_kills
-from lowtide.store.reading import Window
 from lowtide.types import Event, EventKind
 from lowtide.units import DAY
-from tests.support.stored import MONDAY, analyzed, flat
+from tests.support.stored import MONDAY, flat
 
 KILLED_AT = MONDAY + DAY - 280
 
@@ -15,9 +13,3 @@ def killed(name="api", kind=EventKind.OOM_KILL, detail="OOMKilled (exit code 137
     history.spans = [history.spans[0]._replace(started_at=MONDAY, node="node-1", release="b")]
     history.events = [Event(KILLED_AT, kind, history.spans[0].replica, detail)]
     return history
-
-
-def explained(organization, history, **source):
-    workload = analyzed(organization, history, **source)
-    explain_kills(workload, Window(workload).history())
-    return workload

@@ -22,6 +22,7 @@ FIRST_POLL_SECONDS = 5 * MINUTE  # A kill this shortly before its source was add
 CLEAR_SECONDS = HOUR  # A trouble is resolved once it has been gone this long,
 FLAPPING_CLEAR_SECONDS = 2 * DAY  # or, if it has come back before, for longer than a daily cycle.
 FLAPPING_SECONDS = WEEK
+AGAIN_SECONDS = 12 * HOUR  # A kill after this long without one is news, though its alert is open.
 HOLD_SECONDS = 2 * HOUR  # The longest that a regression waits for others with the same cause.
 KEPT_SECONDS = 90 * DAY
 
@@ -83,15 +84,18 @@ def _hold_open(workload: Workload, trouble: Trouble, alert: Alert | None, is_pre
     )
     # Each new kill is dated, so it is news even amid a backfill, or if the alert began in one.
     is_fresh, since = is_new and is_present, queue.now()
+    is_told = alert.news
     if killed_at := trouble.last_kill_at:
+        is_told &= killed_at - (alert.last_kill_at or 0) < AGAIN_SECONDS
         is_fresh = killed_at > max(alert.last_kill_at or 0, queue.now() - LATE_SECONDS)
         since = killed_at + FIRST_POLL_SECONDS
-    breaks = is_fresh and trouble.may_be_news and not alert.news and is_watched(workload, since)
+    breaks = is_fresh and trouble.may_be_news and not is_told and is_watched(workload, since)
     alert.label, alert.text, alert.path = trouble.label, trouble.text, trouble.path
     alert.finding, alert.last_kill_at, alert.resolves_at = trouble.finding, killed_at, None
     alert.news |= breaks
     alert.save()
     if breaks:
+        Notice.of(workload.organization_id).filter(alert=alert).delete()
         channels = Channel.of(workload.organization_id).filter(
             team__in=("", workload.team), environment__in=("", workload.environment)
         )

@@ -132,7 +132,7 @@ def _limit_findings(model: Model, others: list[Finding]) -> list[Finding]:
     lives = _lives_near_limit(model, measure)
     steps = (one for one in others if one.kind is FindingKind.STEP)
     fixes = [step.start for step in steps if step.evidence["equal_age_bytes"] < 0]
-    kills = find_kills(history.events, model.thresholds, measure, model.ends, fixes)
+    kills = find_kills(history.events, model.thresholds, measure, model.ends, fixes, history.spans)
     leaks = [one for one in others if one.kind is FindingKind.LEAK]
     rss = cache_free_levels(history, measure)
     context = CapContext(rss, kill_events(history.events), model.deploys, fixes, leaks)

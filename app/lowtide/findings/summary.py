@@ -29,7 +29,7 @@ def store_summary(
     end = max(int(one.times[-1]) for one in history.peaks(measure).values())
     recent = history.between(end - PEAK_SECONDS, end)
     peaks = recent.peaks(measure).values()
-    live = [one for one in recent.levels(measure).values() if _is_live(one, end)]
+    live = [one for one in recent.levels(measure).values() if is_live(one, end)]
     spans = history.spans_by_replica()
     latest = [
         (int(one.values[-1]), spans[one.replica][-1].limit_bytes if one.replica in spans else None)
@@ -62,7 +62,7 @@ def store_summary(
     )
 
 
-def _is_live(series: Series, end: int) -> bool:
+def is_live(series: Series, end: int) -> bool:
     if end - series.times[-1] > 2 * DAY:  # Saves the sums for thousands of finished jobs.
         return False
     gaps = np.diff(series.times[-10:])

@@ -32,3 +32,6 @@ class LinkTemplate(Owned):
         constraints = [
             models.UniqueConstraint(fields=["organization", "team", "label"], name="one_link")
         ]
+
+    def __str__(self) -> str:
+        return self.label

@@ -6,7 +6,6 @@ from django.db import transaction
 
 from lowtide.alerts.lifecycle import notice_troubles
 from lowtide.analysis.advice.track_record import Backtest, backtest
-from lowtide.analysis.runtime.exits import with_heap_exits
 from lowtide.analysis.summary import summarize
 from lowtide.changes.differences import store_differences
 from lowtide.changes.judging import WorkloadJudge
@@ -15,6 +14,7 @@ from lowtide.changes.rollouts import follow_switches
 from lowtide.findings.matching import store_findings
 from lowtide.findings.summary import store_summary
 from lowtide.fleet.models import Workload
+from lowtide.incidents.explaining import explain_kills
 from lowtide.ingest.automatic import annotate
 from lowtide.pipeline.grouping import group_soon
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
@@ -32,7 +32,7 @@ def refresh(workload: Workload) -> None:
     history = Window(workload).history()
     if history.profile.runtime is None:
         history.profile = replace(history.profile, runtime=runtime_in_snapshots(workload))
-    history = with_heap_exits(history)
+    history = explain_kills(workload, history)
     with transaction.atomic():
         workload.lock()  # A worker that was stalled past its lease may be here too.
         annotate(workload, history)  # First, since detection reads the boundaries among them.

@@ -10,6 +10,7 @@ from lowtide.findings.models import SHOWN, Finding
 from lowtide.fleet.models import Workload
 from lowtide.reports.models import Delivery, Recipient, Report
 from lowtide.store.retention import expire, workloads_to_expire
+from lowtide.totals.storing import expire_totals
 from lowtide.units import DAY, to_datetime
 
 
@@ -18,6 +19,7 @@ def apply_retention(organization: Organization, now: int) -> None:
     for workload in workloads_to_expire(organization, now).only("organization"):
         charted = _charted_ranges(workload)
         expire(workload, now, keep_raw=needed_ranges(workload, now), keep_charts=charted)
+        expire_totals(workload)
     # A withdrawn finding is kept in case it returns, which it cannot once its samples are gone.
     cutoff = now - settings.RAW_DAYS * DAY
     unshown = Finding.of(organization).exclude(SHOWN)

@@ -67,7 +67,7 @@ def predicted_changes(
     changes = _allocator_changes(organization).filter(
         workload__in=workloads.values("pk"), prediction__total_bytes__gt=0
     )
-    changes = changes.select_related("workload", "prediction", "annotation__switch__rollout")
+    changes = changes.select_related("workload", "prediction", "member__rollout")
     return changes.defer("result", "basis").order_by("-at", "-pk")
 
 

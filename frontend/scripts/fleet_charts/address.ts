@@ -32,11 +32,4 @@ export function keepViewInLinks(root: HTMLElement): void {
   };
   document.addEventListener("pointerdown", keep); // Before a menu or a middle click reads the link.
   document.addEventListener("click", keep);
-  document.addEventListener("formdata", ({ target, formData }) => {
-    if ((target as HTMLFormElement).method !== "get") return;
-    for (const [name, value] of Object.entries(current(VIEW))) {
-      if (value) formData.set(name, value);
-      else formData.delete(name);
-    }
-  }, { capture: true });
 }

@@ -179,7 +179,7 @@ def test_a_runtimes_own_out_of_memory_exit_is_a_kill(program, code, is_kill):
     history = run(program)
     history.events.append(Event(day(9.9), EventKind.CRASH, "api-1-a", f"Error (exit code {code})"))
     kills = [one.sentence for one in detect(history).findings if one.kind == "kills"]
-    assert kills == ["1 out-of-memory exit."] * is_kill
+    assert kills == ["Out of heap once."] * is_kill
 
 
 def test_live_heap_leaves_out_garbage():

@@ -6,8 +6,8 @@ from lowtide.fleet.annotations import annotations_on, save_annotation
 from lowtide.incidents.models import LinkTemplate
 from lowtide.types import Event, EventKind, History, Profile, Release
 from lowtide.units import DAY, HOUR, MINUTE
-from tests.support.incidents import KILLED_AT, explained, killed
-from tests.support.stored import MONDAY, flat, write
+from tests.support.incidents import KILLED_AT, killed
+from tests.support.stored import MONDAY, analyzed, flat, write
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def workload(organization):
         Event(KILLED_AT - lead, EventKind.OOM_KILL, "old") for lead in (10 * MINUTE, 3 * DAY)
     ]
     history.releases = [Release("a", MONDAY - DAY, "api:1"), Release("b", MONDAY, "api:2")]
-    return explained(organization, replace(history, profile=Profile(team="shop")))
+    return analyzed(organization, replace(history, profile=Profile(team="shop")))
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_a_kill_with_nothing_else_known_has_a_page(viewer, organization, base):
 
 
 def test_the_list_follows_the_headers_filters(viewer, organization, base, workload):
-    explained(organization, killed("cache", EventKind.PROBE_KILL))
+    analyzed(organization, killed("cache", EventKind.PROBE_KILL))
     assert "Failed probe" in viewer.get(f"{base}incidents/").text
     rows = viewer.get(f"{base}incidents/", {"team": "shop"}).context["rows"]
     assert [str(row.annotation) for row in rows] == ["OOMKilled ×2", "OOMKilled"]

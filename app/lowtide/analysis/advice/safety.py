@@ -67,7 +67,7 @@ def _possible_kills(evidence: Evidence) -> list[Event]:
 def _unseen_kills(evidence: Evidence) -> Obstacle | None:
     usage = evidence.usage
     if any(event.kind is EventKind.EVICTION for event in recent_events(evidence)):
-        return wait("It was recently evicted for memory pressure.")
+        return wait("It was recently evicted.")
     since = usage.watched_since(KILL_MEMORY)
     if times := [one.at for one in _possible_kills(evidence) if one.at >= since]:
         return wait(

@@ -129,7 +129,7 @@ def _unsaved(request: PageRequest) -> Channel:
         raise InputError(f"A channel’s kind is one of {', '.join(ChannelKind.values)}.")
     if Channel.of(request.organization).count() >= MAX_CHANNELS:
         raise InputError(f"An organization can have {MAX_CHANNELS} channels.")
-    return Channel(organization=request.organization, kind=kind, **request.filters)
+    return Channel(organization=request.organization, kind=kind, **request.labels)
 
 
 urlpatterns = [

@@ -17,6 +17,7 @@ from lowtide.fleet.models import Workload
 from lowtide.units import InputError
 
 FILTERS = ("team", "environment")
+NONE = "-"  # In an address, chooses the workloads that have no team, no namespace and so on.
 Arguments = ParamSpec("Arguments")
 
 
@@ -25,6 +26,7 @@ class PageRequest(HttpRequest):
     organization: Organization
     membership: Membership
     filters: dict[str, str]  # The team and environment chosen in the header.
+    labels: dict[str, str]  # The same as they are stored, where none is empty.
     workloads: QuerySet[Workload]  # The organization's, within those filters.
 
 
@@ -52,7 +54,8 @@ def page(
             if "%00" in request.get_full_path():
                 raise BadRequest("The address holds a NUL character.")
             request.filters = {name: request.GET[name] for name in FILTERS if request.GET.get(name)}
-            request.workloads = Workload.of(request.organization).filter(**request.filters)
+            request.labels = {name: one * (one != NONE) for name, one in request.filters.items()}
+            request.workloads = Workload.of(request.organization).filter(**request.labels)
             needed = [see] if request.method in ("GET", "HEAD") else [see, change]
             if lacking := [role for role in needed if not membership.allows(role)]:
                 raise PermissionDenied(f"This needs the {lacking[-1]} role.")

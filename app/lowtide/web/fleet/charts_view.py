@@ -9,8 +9,8 @@ from lowtide.totals.members import GROUPINGS, Member, Members
 from lowtide.totals.reading import Grid
 from lowtide.types import Runtime
 from lowtide.units import DAY, WEEK, InputError, iso, parse_time
-from lowtide.web.common.access import PageRequest
-from lowtide.web.fleet.filters import COLUMNS, NONE, chosen_workloads
+from lowtide.web.common.access import NONE, PageRequest
+from lowtide.web.fleet.filters import COLUMNS, chosen_workloads
 
 RANGES = {"24h": DAY, "7d": WEEK, "30d": 30 * DAY, "90d": 90 * DAY, "1y": 366 * DAY}
 DEFAULT_RANGE = "7d"

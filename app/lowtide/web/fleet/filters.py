@@ -4,7 +4,7 @@ from django.db.models import Q, QuerySet
 
 from lowtide.fleet.models import Workload
 from lowtide.types import Runtime
-from lowtide.web.common.access import PageRequest
+from lowtide.web.common.access import NONE, PageRequest
 
 # Each parameter with its column. The team and the environment are chosen in the header.
 COLUMNS = {
@@ -14,7 +14,6 @@ COLUMNS = {
     "namespace": "namespace",
     "runtime": "summary__runtime",
 }
-NONE = "-"  # Chooses the workloads that have no team, no namespace and so on.
 
 
 def chosen_workloads(request: PageRequest) -> QuerySet[Workload]:

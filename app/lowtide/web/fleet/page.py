@@ -13,9 +13,9 @@ from lowtide.findings.models import Finding, needs_attention
 from lowtide.fleet.models import Source, Workload
 from lowtide.jobs import queue
 from lowtide.totals.members import Members
-from lowtide.web.common.access import PageRequest, page
+from lowtide.web.common.access import NONE, PageRequest, page
 from lowtide.web.fleet import table
-from lowtide.web.fleet.filters import NONE, chosen, chosen_workloads, label, place_choices
+from lowtide.web.fleet.filters import chosen, chosen_workloads, label, place_choices
 from lowtide.web.fleet.groups import Group, groups_of
 from lowtide.web.fleet.pasted import parse_pod
 from lowtide.web.fleet.rows import SORTS, Rows

@@ -16,8 +16,8 @@ from lowtide.jobs import queue
 from lowtide.sources.pod_names import guess_owner
 from lowtide.store.replicas import MAX_SIGHTINGS, Sighting, find_new_replica, find_replica
 from lowtide.units import DAY, HOUR, iso
-from lowtide.web.common.access import PageRequest, page
-from lowtide.web.fleet.filters import COLUMNS, NONE, chosen, chosen_workloads
+from lowtide.web.common.access import NONE, PageRequest, page
+from lowtide.web.fleet.filters import COLUMNS, chosen, chosen_workloads
 from lowtide.web.fleet.pasted import PodName
 
 LONGEST_SECONDS = 45 * DAY  # A StatefulSet's pod keeps its name for years.

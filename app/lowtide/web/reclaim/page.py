@@ -57,12 +57,12 @@ def reclaim(request: PageRequest) -> HttpResponse:
     )
     shared, own = cautions({x.workload_id: stored[x.workload_id].advice for x in shown}, ledger.at)
     earlier, groups = tally_near(organization, ledger.at - WEEK), ledger.totals_by(GROUPS[by])
-    points = earlier_weeks(organization, request.filters, ledger.at)
+    points = earlier_weeks(organization, request.labels, ledger.at)
     points.append(Point(ledger.at, totals.reclaimable.bytes, totals.reclaimed.bytes))
     context = {
         "ledger": ledger,
         "totals": totals,
-        "change": change_since(earlier, ledger, request.filters) if earlier else None,
+        "change": change_since(earlier, ledger, request.labels) if earlier else None,
         "killed": [(line, stored[line.workload_id]) for line in killed[:PAGE_SIZE]],
         "silent": sum(line.status is Status.SILENT for line in ledger.lines),
         "outdated": sum(line.status is Status.OUTDATED for line in ledger.lines),

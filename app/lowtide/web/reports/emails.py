@@ -52,9 +52,9 @@ def emails(request: PageRequest) -> HttpResponse:
     organization = request.organization
     listed = Recipient.of(organization).filter(listed=True).order_by("address")
     deliveries = Delivery.of(organization).order_by("pk")
-    subscriptions = Subscription.of(organization).filter(**request.filters).order_by("name", "pk")
+    subscriptions = Subscription.of(organization).filter(**request.labels).order_by("name", "pk")
     reports = Report.of(organization).defer("html", "text", "charts", "csv").order_by("-end", "-pk")
-    reports = reports.filter(**request.filters).prefetch_related(Prefetch("deliveries", deliveries))
+    reports = reports.filter(**request.labels).prefetch_related(Prefetch("deliveries", deliveries))
     context = {
         "subscriptions": subscriptions.prefetch_related(Prefetch("recipients", listed, "people")),
         "page": Paginator(reports, PAGE_SIZE).get_page(request.GET.get("page")),
@@ -123,9 +123,9 @@ def _subscription(request: PageRequest, pk: int) -> Subscription:
 
 
 def _unsaved(request: PageRequest) -> Subscription:
-    name = " ".join(request.filters.values()) or "Whole fleet"
+    name = " ".join(request.labels.values()).strip() or "Whole fleet"
     zone = timezone.get_current_timezone_name()
-    return Subscription(organization=request.organization, name=name, zone=zone, **request.filters)
+    return Subscription(organization=request.organization, name=name, zone=zone, **request.labels)
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowtide.findings.summary import _is_live as is_live
+from lowtide.findings.summary import is_live
 from lowtide.fleet.models import STALE_SECONDS, Workload
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
