@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import signal
 import tempfile
 from contextlib import ExitStack
@@ -35,7 +36,6 @@ def pytest_configure(config):
 
     # A shell starts background jobs with Ctrl-C ignored, which programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    gc.set_threshold(20_000)  # At the default, a tenth of the run goes to collecting.
     stack = ExitStack()
     config.add_cleanup(stack.close)
     # A developer's own data and services must never be reached from here.
@@ -45,6 +45,8 @@ def pytest_configure(config):
             "REDIS_URL",
         ):
             del os.environ[name]
+    if not hasattr(config, "workerinput"):  # One for all workers.
+        os.environ["LOWTIDE_TEST_FOLDER"] = stack.enter_context(tempfile.TemporaryDirectory())
     if config.getoption("numprocesses", None):
         return  # Workers would inherit these settings, and then share one database.
     os.environ["LOWTIDE_DATA_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
@@ -64,7 +66,9 @@ def pytest_make_parametrize_id(val, argname):
 def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: LONG_TESTS.isdisjoint(item.nodeid.split("/")[1:2]))
     if config.option.postgresql:  # The rest do not depend on the database.
-        items[:] = [item for item in items if uses_database(item)]
+        items[:] = [
+            one for one in items if uses_database(one) and "browser" not in one.fixturenames
+        ]
 
 
 def pytest_collection_finish():
@@ -81,6 +85,14 @@ def django_db_modify_db_settings():
     """SQLite in a file, as it really runs, so that threads have connections of their own."""
     from django.conf import settings
 
+    from tests.support.installation import migrated_database
+
     if settings.EMBEDDED:
         test = settings.DATABASES["default"].setdefault("TEST", {})
-        test["NAME"] = str(settings.DATA_DIR / "test.sqlite3")
+        test["NAME"] = str(shutil.copy(migrated_database(), settings.DATA_DIR / "test.sqlite3"))
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """Or the migrated copy would be made again. Each run has a folder or a server of its own."""
+    return True

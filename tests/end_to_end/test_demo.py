@@ -17,6 +17,7 @@ from tests.support.browser import serious_accessibility_faults, watched_page
 from tests.support.installation import Installation
 
 CHECKOUT = Path(__file__).parents[2]
+RULES_OF_LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +36,7 @@ def installed(tmp_path_factory):
         assert not [name for name in wheel.namelist() if "node_modules" in name]
         wheel.extractall(folder / "site")
     path = os.pathsep.join([str(folder / "site"), sysconfig.get_path("purelib")])
+    (folder / "data").mkdir()  # So that the wheel has to migrate it.
     return Installation(folder, PYTHONPATH=path)
 
 
@@ -120,14 +122,12 @@ def test_dragging_marks_an_incident_which_can_be_edited_and_deleted(page):
     expect(row).to_have_count(0)
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1360), ("dark", 390)])
 def test_no_page_has_an_error_a_serious_accessibility_fault_or_a_sideways_scroll(
-    installed, browser, state, scheme, width
+    installed, browser, state
 ):
     """Follows links from the fleet page, and looks at one page of each kind."""
-    look = {"color_scheme": scheme, "viewport": {"width": width, "height": 800}}
     waiting, seen, faults = [f"{installed.url}/o/demo/"], set(), {}
-    with watched_page(browser, storage_state=state, **look) as page:
+    with watched_page(browser, storage_state=state) as page:
         while waiting:
             url = waiting.pop(0)
             kind = re.sub(r"/\d+", "/N", re.split("[?#]", url)[0])
@@ -141,12 +141,17 @@ def test_no_page_has_an_error_a_serious_accessibility_fault_or_a_sideways_scroll
                 or "content-disposition" in reply.headers
             ):
                 continue
-            page.goto(url)
-            expect(page.locator("[aria-busy=true]")).to_have_count(0)
-            if found := serious_accessibility_faults(page):
-                faults[kind] = found
-            if page.evaluate("document.documentElement.scrollWidth") > width:
-                faults[kind] = "scrolls sideways"
+            # Only what the theme or the width can change is checked a second time.
+            for scheme, width, rules in (("light", 1360, None), ("dark", 390, RULES_OF_LOOKS)):
+                page.emulate_media(color_scheme=scheme)
+                page.set_viewport_size({"width": width, "height": 800})
+                if not rules:
+                    page.goto(url)
+                expect(page.locator("[aria-busy=true]")).to_have_count(0)
+                if found := serious_accessibility_faults(page, rules):
+                    faults[kind, scheme] = found
+                if page.evaluate("document.documentElement.scrollWidth") > width:
+                    faults[kind, scheme] = "scrolls sideways"
             waiting += page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)")
     assert faults == {}
     assert len(seen) > 20

@@ -31,9 +31,12 @@ def watched_page(browser, **options):
         context.close()
 
 
-def serious_accessibility_faults(page):
-    page.evaluate(AXE.read_text())
-    violations = page.evaluate("axe.run()")["violations"]
+def serious_accessibility_faults(page, rules=None):
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())
+    # Describing every element that passes would take most of the time.
+    options = {"resultTypes": ["violations"]} | ({"runOnly": rules} if rules else {})
+    violations = page.evaluate("async (options) => (await axe.run(options)).violations", options)
     return [
         (one["id"], [node["html"][:120] for node in one["nodes"][:3]])
         for one in violations
