@@ -8,7 +8,7 @@ from lowtide.units import plural
 
 _EXPLANATIONS: dict[tuple[str, str], str] = {
     (SourceKind.PROMETHEUS, BlindSpot.KILLS): (
-        "It cannot show kills of {}, so no cut is advised. Collect and keep "
+        "It cannot show OOM kills of {}, so no cut is advised. Collect and keep "
         "kube_pod_container_status_restarts_total (kube_pod_init_container_status_restarts_total "
         "for sidecars) and, for Jobs, kube_pod_status_phase or kube_job_status_failed."
     ),

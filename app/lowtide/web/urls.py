@@ -9,7 +9,7 @@ from lowtide.web.settings import organization
 PAGES = [
     "fleet.page",
     "fleet.search",
-    "fleet.charts",
+    "fleet.charts.page",
     "workload.page",
     "findings.page",
     "incidents.page",

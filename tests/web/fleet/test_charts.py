@@ -14,7 +14,7 @@ from lowtide.totals.members import Members
 from lowtide.totals.movers import Parts, movement
 from lowtide.types import Event, EventKind, Profile
 from lowtide.units import DAY, GIB, HOUR, MIB, iso
-from lowtide.web.fleet import charts_treemap
+from lowtide.web.fleet.charts import treemap as treemap_module
 from tests.support.api import Script
 from tests.support.browser import launch, serious_accessibility_faults, watched_page
 from tests.support.stored import MONDAY, analyzed, flat
@@ -120,7 +120,7 @@ def test_the_figures_are_those_of_reclaim_and_the_table(organization, viewer):
 
 
 def test_small_tiles_are_joined_but_not_one_in_trouble(organization, viewer, monkeypatch):
-    monkeypatch.setattr(charts_treemap, "MOST_TILES", 1)
+    monkeypatch.setattr(treemap_module, "MOST_TILES", 1)
     *_, smallest = [steady(organization, f"w{mib}", mib) for mib in (40, 30, 20, 10)]
     finding = {"kind": "leak", "start": MONDAY, "end": END, "severity": "warning", "open": True}
     Finding(organization=organization, workload=smallest, **finding).save()

@@ -129,8 +129,8 @@ def _describe(episode: _Episode, measure: Metric, is_open: bool) -> Finding:
     if not is_confirmed and counts[EventKind.KILL] + counts[EventKind.PROBE_KILL]:
         sentence += "; no OOM is confirmed"
     if is_open and episode.quiet_time > QUIET_TIME + DAY // 2:
-        sentence += f". It recurs, so it takes {format_duration(episode.quiet_time)} without one"
-        sentence += ", or a fix, to resolve"
+        sentence += ". It keeps coming back, so this stays open until it is fixed or "
+        sentence += f"quiet for {format_duration(episode.quiet_time)}"
     return Finding(
         kind=FindingKind.KILLS,
         start=start,

@@ -64,7 +64,7 @@ class _Reader:
         guessed = "Owners are inferred from names."
         replica_sets = self._list(api.REPLICA_SETS, Object, readable, guessed)
         jobs = self._list(api.JOBS, Object, readable, guessed)
-        events = self._list(api.KILLING_EVENTS, ClusterEvent, readable, "Probe kills go unnamed.")
+        events = self._list(api.KILLING_EVENTS, ClusterEvent, readable, "Failed probes go unnamed.")
         scalers = self._list(api.AUTOSCALERS, Autoscaler, readable, "Autoscalers are unknown.")
         # A role for some namespaces cannot list them, and need not be told so at every poll.
         loss = "" if namespaces else "Namespace labels are not read."

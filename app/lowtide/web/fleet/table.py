@@ -20,7 +20,7 @@ HEADINGS = (  # The sort, the words, and whether it is a column of numbers.
     ("name", "Workload", False),
     ("place", "Namespace, cluster", False),
     ("replicas", "Replicas", True),
-    ("", "Up to 30 days", False),
+    ("", "30 days", False),
     ("memory", "Latest", True),
     ("peak", "Peak", True),
     ("request", "Request", True),

@@ -12,7 +12,7 @@ from lowtide.fleet.models import Annotation, AnnotationKind
 from lowtide.totals.members import Members
 from lowtide.units import HOUR
 from lowtide.web.common.access import PageRequest
-from lowtide.web.fleet.charts_view import url_pattern, workload_url
+from lowtide.web.fleet.charts.view import url_pattern, workload_url
 
 SLOTS = 24  # Across the chart, so that each mark can be hit on a phone too.
 LISTED = 6  # Of a slot's incidents, the newest.

@@ -11,10 +11,10 @@ from lowtide.totals.reading import known, sums_by_group
 from lowtide.types import Floats
 from lowtide.units import format_duration
 from lowtide.web.common.access import PageRequest, page
-from lowtide.web.fleet.charts_marks import marks
-from lowtide.web.fleet.charts_movers import movers
-from lowtide.web.fleet.charts_treemap import treemap
-from lowtide.web.fleet.charts_view import chosen_grid, chosen_members, group_of
+from lowtide.web.fleet.charts.marks import marks
+from lowtide.web.fleet.charts.movers import movers
+from lowtide.web.fleet.charts.treemap import treemap
+from lowtide.web.fleet.charts.view import chosen_grid, chosen_members, group_of
 
 MOST_GROUPS = 8  # More colours cannot be told apart.
 

@@ -10,7 +10,7 @@ from django.shortcuts import render
 from lowtide.totals.movers import Mover, Parts, movement
 from lowtide.units import KIB, InputError, format_bytes
 from lowtide.web.common.access import PageRequest, page
-from lowtide.web.fleet.charts_view import chosen_grid, chosen_members, given_time, workload_url
+from lowtide.web.fleet.charts.view import chosen_grid, chosen_members, given_time, workload_url
 
 MOST_MOVERS = 5  # Each way.
 WORDS = {  # For a gain, and for a loss.
@@ -50,7 +50,7 @@ def movers(request: PageRequest) -> HttpResponse:
         "after": after,
         "step": grid.step,
     }
-    return render(request, "fleet/charts_movers.html", context)
+    return render(request, "fleet/movers.html", context)
 
 
 def _row(mover: Mover, widest: float) -> dict[str, Any]:
