@@ -4,14 +4,21 @@ function remember(name: string, value: string): void {
   document.cookie = `${name}=${encodeURIComponent(value)}; path=/; max-age=31536000; samesite=lax`;
 }
 
-const hasZone = () => /(^|; )zone=/.test(document.cookie);
+function recall(name: string): string | undefined {
+  const value = new RegExp(`(?:^|; )${name}=([^;]*)`).exec(document.cookie)?.[1];
+  return value && decodeURIComponent(value);
+}
 
 export function applyPreferences(): void {
   const local = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const shown = document.documentElement.dataset.zone;
-  if (!hasZone()) {
+  // Until another is chosen, the zone follows the browser's, which changes with travel.
+  const isFollowing = !recall("zone") || recall("zone") === recall("browser_zone");
+  const hasMoved = isFollowing && recall("zone") !== local;
+  remember("browser_zone", local);
+  if (hasMoved) {
     remember("zone", local);
-    if (hasZone() && local !== shown) location.reload();
+    if (recall("zone") === local && local !== shown) location.reload();
   }
   for (const select of document.querySelectorAll<HTMLSelectElement>("[data-preference]")) {
     const name = select.dataset.preference ?? "";

@@ -160,7 +160,9 @@ def test_an_oom_kill_after_a_cut_is_told_as_that_and_not_twice(fleet):
     fleet.run(killed=True)
     fleet.run(killed=True)
     assert fleet.heard == [["firing oom_kill_after_cut"]]
-    assert "cut from 2 GiB to 1 GiB" in fleet.receiver.accepted[0]["data"]["alerts"][0]["text"]
+    text = fleet.receiver.accepted[0]["data"]["alerts"][0]["text"]
+    assert text.startswith("api OOMKilled at ")
+    assert "cut from 2 GiB to 1 GiB" in text
 
 
 def deploy_daily(fleet, levels):

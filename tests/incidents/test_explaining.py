@@ -6,7 +6,10 @@ import numpy as np
 from lowtide.fleet.models import SourceKind
 from lowtide.incidents.explaining import explain_kills
 from lowtide.incidents.incident import find_incident
+from lowtide.incidents.listing import labels_of
 from lowtide.ingest.incidents import incident_marks
+from lowtide.jobs.models import Job
+from lowtide.pipeline.handlers import run_job
 from lowtide.store.compaction import compact
 from lowtide.store.reading import Window
 from lowtide.store.retention import expire
@@ -101,3 +104,23 @@ def test_a_crash_loop_or_a_job_that_fails_every_night_is_marked_once():
     assert titles([0, 5 * DAY]) == [("Crashed", None)] * 2
     assert titles(range(0, 30 * DAY, DAY)) == [("Crashed ×30", None)]
     assert titles(range(0, 10 * HOUR, 5 * MINUTE)) == [("CrashLoopBackOff ×120", None)]
+
+
+def test_a_neighbour_counts_only_below_its_own_limit_and_then_in_the_list_too(organization):
+    def labels():
+        for job in Job.of(organization).filter(kind="detect", due_at__lte=time.time()):
+            run_job(job.pk)
+        incident = find_incident(workload, KILLED_AT)
+        return {incident.explanation.label, *labels_of(workload, [incident.event]).values()}
+
+    workload = analyzed(organization, killed())
+    analyzed(organization, killed("full", mib=1020))
+    assert labels() == {"Spike between scrapes"}
+    analyzed(organization, killed("cache"))
+    assert labels() == {"Node pressure (probably)"}
+
+
+def test_an_oom_kill_on_a_node_under_pressure_is_probably_the_nodes(organization):
+    for mib, label in ((300, "Node pressure (probably)"), (1020, "At cap")):
+        history = killed(f"api{mib}", detail=f"OOMKilled. {LOW_ON_MEMORY}", mib=mib)
+        assert find_incident(analyzed(organization, history), KILLED_AT).explanation.label == label

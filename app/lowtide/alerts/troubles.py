@@ -25,6 +25,7 @@ class Trouble:
     urgent: bool = True  # One that is not keeps an alert open, but opens none.
     may_be_news: bool = True
     last_kill_at: int | None = None
+    headline: str = ""  # Of its newest kill, with its kind.
 
 
 def troubles_of(workload: Workload) -> dict[str, Trouble]:
@@ -61,11 +62,12 @@ def _about(incident: Incident, trouble: Trouble) -> Trouble:
     when = f"{moment:%H:%M} UTC"
     if event.at // DAY != queue.now() // DAY:
         when += f" on {moment.day} {moment:%b}"
-    kind = "" if why.cause is Cause.UNKNOWN else f"{why.label}. "
+    headline = f"{incident.headline(when)}. " + f"{why.label}. " * (why.cause is not Cause.UNKNOWN)
     return replace(
         trouble,
         label=event.kind.label if event.kind in KILL_KINDS else "CrashLoopBackOff",
-        text=f"{incident.headline(when)}. {kind}{why.evidence} {why.next_step}",
+        headline=headline,
+        text=f"{headline}{why.evidence} {why.next_step}",
         path=incident.get_absolute_url(),
     )
 
@@ -77,5 +79,5 @@ def _after_a_cut(workload: Workload, kills: Trouble) -> Trouble | None:
     at = parse_time(advice.oom_kill_after_cut_at)
     if at < kills.finding.start:
         return None
-    label, text = "OOMKilled after a cut", advice.warnings[0]
+    label, text = "OOMKilled after a cut", kills.headline + advice.warnings[0]
     return replace(kills, key="oom_kill_after_cut", label=label, text=text, last_kill_at=at)

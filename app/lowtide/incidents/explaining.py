@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 from django.db import transaction
 
-from lowtide.analysis.incidents.explain import explain, may_be_its_node, with_neighbours
+from lowtide.analysis.incidents.explain import TOGETHER, explain, may_be_its_node, with_neighbours
 from lowtide.analysis.incidents.facts import BACK_OFF, LOOK_BACK, Records
 from lowtide.analysis.incidents.memory import cannot_tell
 from lowtide.analysis.incidents.model import Cause, Explanation, Facts, Neighbour
@@ -16,6 +16,8 @@ from lowtide.findings.thresholds import thresholds_for
 from lowtide.fleet.models import Workload
 from lowtide.incidents.models import ExplainedKill
 from lowtide.ingest.incidents import BURST_GAP_SECONDS, bursts
+from lowtide.jobs import queue
+from lowtide.jobs.models import JobKind
 from lowtide.store.events import kills_on_nodes, mark_heap_exits
 from lowtide.store.reading import Window
 from lowtide.store.retention import samples_have_expired
@@ -47,11 +49,14 @@ def explain_kills(workload: Workload, history: History) -> History:
     found.sort(key=lambda one: one[0].event)
     doubtful = [facts for facts, why in found if may_be_its_node(facts, why)][-MOST_ON_NODES:]
     neighbours = neighbours_of(workload, doubtful)
-    changed = []
+    changed, concerned = [], set[int]()
     for facts, why in found:
         event, document = facts.event, json.loads(msgspec.json.encode((facts, why)))
         label = with_neighbours(facts, why, neighbours.get(event, ()), workload.pk).label
         row = stored.pop((event.at, event.replica), None)
+        if event in neighbours and not (row and may_be_its_node(*decode(row))):
+            near = (one for one in neighbours[event] if abs(one.event.at - event.at) <= TOGETHER)
+            concerned |= {one.workload_id for one in near}
         if not row or row.document != document or (event in neighbours and row.label != label):
             key = {"workload": workload, "at": event.at, "replica": event.replica}
             owner = {"organization_id": workload.organization_id}
@@ -68,6 +73,9 @@ def explain_kills(workload: Workload, history: History) -> History:
             unique_fields=["workload", "at", "replica", "organization"],
             update_fields=["label", "document"],
         )
+        # Their kills were explained without this one.
+        due = dict.fromkeys(concerned - {workload.pk}, queue.now())
+        queue.request(workload.organization_id, JobKind.DETECT, due)
     return history
 
 
@@ -87,9 +95,16 @@ def neighbours_of(workload: Workload, kills: list[Facts]) -> dict[Event, list[Ne
     """For each kill whose node is known, the others on that node around then."""
     moments = [(facts.node, facts.event.at) for facts in kills if facts.node]
     others = kills_on_nodes(workload, moments, BURST_GAP_SECONDS)
+    close = [one for one in others if any(abs(one[2].at - at) <= TOGETHER for _, at in moments)]
+    explained = ExplainedKill.of(workload.organization_id).filter(
+        workload__in={pk for _, pk, _ in close}, at__in={event.at for *_, event in close}
+    )
+    doubtful = {
+        (row.workload_id, row.at, row.replica) for row in explained if may_be_its_node(*decode(row))
+    }
     return {
         facts.event: [
-            Neighbour(workload_id, event)
+            Neighbour(workload_id, event, (workload_id, event.at, event.replica) in doubtful)
             for node, workload_id, event in others
             if node == facts.node and abs(event.at - facts.event.at) <= BURST_GAP_SECONDS
             if (workload_id, event.replica) != (workload.pk, facts.event.replica)

@@ -8,7 +8,7 @@ from django.urls import reverse
 from lowtide.analysis.incidents.facts import TIMING_SLACK
 from lowtide.analysis.incidents.wording import RECENT, headline
 from lowtide.fleet.annotations import annotations_on
-from lowtide.fleet.models import CHANGE_KINDS, Annotation, AnnotationKind, Workload
+from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.incidents import links
 from lowtide.incidents.explaining import explanation_of
 from lowtide.ingest.incidents import bursts
@@ -47,11 +47,6 @@ class Incident:
         kinds, own = (*KILL_KINDS, EventKind.CRASH), set(self.burst)
         before = (one for one in self._events[::-1] if one.at < self.event.at)
         return [one for one in before if one.kind in kinds and one not in own]
-
-    @cached_property
-    def last_change(self) -> Annotation | None:
-        changes = annotations_on(self.workload).filter(kind__in=CHANGE_KINDS)
-        return changes.filter(start__lte=self.event.at).last()
 
     @cached_property
     def links(self) -> list[tuple[str, str]]:

@@ -101,4 +101,8 @@ def merge_events(sightings: Iterable[tuple[int, Event]]) -> list[Event]:
 
 
 def _most_telling_first(event: Event) -> tuple[int, bool, bool]:
-    return list(EventKind).index(event.kind), event.detail != LOW_ON_MEMORY, event.exit_code is None
+    return (
+        list(EventKind).index(event.kind),
+        LOW_ON_MEMORY not in event.detail,
+        event.exit_code is None,
+    )

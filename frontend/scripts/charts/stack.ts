@@ -71,7 +71,10 @@ export function drawStack(root: HTMLElement, data: Calendar, pointer: Plugin<"li
     ...stack.lines.map(({ name, label, values }) => legendEntry(label, LINES[name] ?? {}, sizeOf(values[latest]))),
     ...[data.limits, data.requests].flatMap((stretches, index) => {
       const [last, drawn] = [stretches.toSorted((a, b) => a[1] - b[1]).at(-1), limits[index]];
-      return last && drawn ? [legendEntry(drawn.label ?? "", drawn as Look, sizeOf(last[2]))] : [];
+      if (!last || !drawn) return [];
+      // A request that has since come to equal the limit, or was removed, has no latest size.
+      const isCurrent = data.limits.every(([, end]) => end <= last[1]);
+      return [legendEntry(drawn.label ?? "", drawn as Look, sizeOf(isCurrent ? last[2] : null))];
     }),
   );
   find(frame, ".caption").textContent = caption(data, stack, focus);

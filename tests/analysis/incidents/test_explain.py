@@ -146,10 +146,10 @@ def test_far_below_its_limit_with_a_neighbour_killed_too_is_the_node():
         return with_neighbours(*explained(drawn(mib)), neighbours, workload_id=1).cause
 
     other = OOM._replace(replica="b", at=END + 20)
-    loop = [Neighbour(2, other._replace(at=END + n * 300)) for n in range(-3, 3)]
-    assert beside(320, Neighbour(2, other)) is Cause.NODE_PRESSURE
-    assert beside(climbing, Neighbour(2, other)) is Cause.SLOW_CLIMB
-    assert beside(320, Neighbour(1, other)) is beside(320, *loop) is Cause.SPIKE
+    loop = [Neighbour(2, other._replace(at=END + n * 300), True) for n in range(-3, 3)]
+    assert beside(320, Neighbour(2, other, True)) is Cause.NODE_PRESSURE
+    assert beside(climbing, Neighbour(2, other, True)) is Cause.SLOW_CLIMB
+    assert beside(320, Neighbour(1, other, True)) is beside(320, *loop) is Cause.SPIKE
 
 
 def test_siblings_are_those_running_at_that_moment():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lowtide.types import EventKind
+from lowtide.types import LOW_ON_MEMORY, EventKind
 from lowtide.units import DAY, MIB
 from tests.sources.prometheus.reading import SINCE_BEFORE, T0, Fleet, at, collect, during, place
 from tests.support.prometheus import SERVERS, Metrics, backfilled
@@ -38,6 +38,12 @@ def last_end(ends, time):
 @pytest.fixture(scope="module", params=SERVERS)
 def url(request):
     metrics = Metrics()
+    add_pod(metrics, "pressure", (10, "OOMKilled", 137), (40, "OOMKilled", 137))
+    metrics.add("kube_pod_info", {"namespace": "pressure", "pod": POD, "node": "a"}, SINCE_BEFORE)
+    condition = {"node": "a", "condition": "MemoryPressure", "status": "true"}
+    metrics.add(
+        "kube_node_status_condition", condition, SINCE_BEFORE, lambda time: int(time > at(39))
+    )
     add_pod(metrics, "probe", (10, "Error", 137))
     add_pod(
         metrics,
@@ -138,3 +144,8 @@ def test_polls_see_the_same_kills_as_a_backfill(url, fleet):
         collect(url, at(minute) + 7, at(minute + 7), into=polled)
     for key, history in fleet.histories.items():
         assert set(polled.histories[key].events) == set(history.events)
+
+
+def test_an_oom_kill_says_whether_its_node_was_under_pressure(fleet):
+    (history,) = fleet.all(namespace="pressure")
+    assert [LOW_ON_MEMORY in event.detail for event in sorted(history.events)] == [False, True]

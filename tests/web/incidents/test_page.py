@@ -107,3 +107,15 @@ def test_a_teams_link_replaces_everyones_and_can_be_edited_and_deleted(
     assert links()[0] == "shop/shop"
     editor.post(f"{base}settings/links/{own}/delete")
     assert links()[0] == "all/api-0"
+
+
+@pytest.mark.parametrize(
+    ("old", "change"), [({"limit_bytes": 2**31}, "Limit: 2 GiB → 1 GiB"), ({}, "a → b")]
+)
+def test_a_change_that_nobody_marked_is_still_the_last_one(viewer, organization, base, old, change):
+    history, before = killed(), flat(start=MONDAY - DAY, replica="old")
+    history.series += before.series
+    history.spans.append(before.spans[0]._replace(release="a", **old))
+    address = f"{base}workloads/{analyzed(organization, history).pk}/incidents/{KILLED_AT}/"
+    assert change in viewer.get(address).text
+    assert change in viewer.get(f"{address}?format=md").text

@@ -79,9 +79,10 @@ def test_rollups_are_drawn_where_raw_samples_have_expired(organization, viewer):
 def test_the_band_spans_replicas_that_are_scraped_seconds_apart(organization, viewer, query):
     history = flat(hours=7)
     times = np.arange(MONDAY, MONDAY + 7 * HOUR, 60)
-    history.series = [series(f"pod-{n}", times + 17 * n, (n + 1) * 100 * MIB) for n in range(3)]
+    history.series = [series(f"pod-{n}", times + 7 * n, (n + 1) * 100 * MIB) for n in range(3)]
     band = chart(viewer, analyzed(organization, history), query)["band"]
     assert (set(band["low"]["values"]), set(band["high"]["values"])) == ({100 * MIB}, {300 * MIB})
+    assert band["low"]["breaks"] == band["high"]["breaks"] == []
 
 
 def test_the_band_lets_go_of_a_replica_that_ended(organization, viewer):

@@ -54,7 +54,7 @@ def test_a_row_has_the_pods_figures_and_running_ones_come_first(organization, vi
     workload = analyzed(organization, history)
     assert rows(chart(viewer, workload)) == [
         "new api:v2 n-new 5 hours 256 MiB 512 MiB 50% – Last seen 7 Apr, 00:00",
-        "old api:v1 n-old 19 hours – 700 MiB 68% OOMKilled ×2 Gone 6 Apr, 19:00",
+        "old api:v1 n-old 16 hours – 700 MiB 68% OOMKilled ×2 Gone 6 Apr, 19:00",
     ]
     assert rows(chart(viewer, workload, f"start={MONDAY}&end={MONDAY + HOUR}")) == [
         "old api:v1 n-old 1 hour 700 MiB 700 MiB 68% – Gone since then"
@@ -166,3 +166,10 @@ def test_kills_and_crashes_are_marked_in_the_fields_words_and_lead_to_their_inci
     assert marks == [("OOMKilled", 1), ("Out of heap", 1), ("Crashed", 9)]
     incident = f"{workload.get_absolute_url()}incidents/{MONDAY + HOUR}/?team=a&replica=api-0"
     assert data["kills"][0]["url"] == link(data, "OOMKilled") == incident
+
+
+def test_an_exit_resets_the_age_and_one_after_the_last_sample_is_shown(organization, viewer):
+    exits = [Event(at, EventKind.OOM_KILL, "v1-0") for at in (END - 3 * HOUR, END + 10)]
+    data = chart(viewer, analyzed(organization, running(*on("v1", 1, MONDAY), events=exits)))
+    assert "3 hours" in rows(data)[0]
+    assert "OOMKilled ×2" in rows(data)[0]

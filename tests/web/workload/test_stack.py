@@ -235,3 +235,16 @@ def test_a_shared_comparison_has_the_picture_of_its_own_time(organization, edito
     times = calendar["stack"]["times"]
     assert calendar["start"] - calendar["step"] < times[0] < times[-1] <= calendar["end"]
     assert steady(calendar["stack"]["layers"])["In use"] == {50}
+
+
+def test_the_largest_replica_reaches_the_edge_and_a_slower_scrape_is_no_gap(organization, viewer):
+    slow, fast = range(MONDAY, MONDAY + 1800, 300), range(MONDAY + 1800, MONDAY + 3500, 30)
+    history = flat(hours=1)
+    history.series = [
+        series(name, np.array([*slow, *fast]) + lag, (mib + extra) * MIB, metric)
+        for name, lag, mib in (("large", 0, 700), ("small", 20, 300))
+        for metric, extra in ((Metric.RSS, 0), (Metric.WORKING_SET, 30))
+    ]
+    url = analyzed(organization, history).get_absolute_url()
+    stack = viewer.get(f"{url}chart?range=1h").json()["stack"]
+    assert (stack["names"], stack["breaks"]) == (["large"], [])

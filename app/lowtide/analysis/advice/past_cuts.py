@@ -72,7 +72,7 @@ def _with_alarm(advice: Advice, evidence: Evidence) -> Advice:
         return advice
     again = "" if cut.to_bytes == limit else f", and again at {format_size(limit)}"
     alarm = (
-        f"OOM-killed after its limit was cut from {format_size(cut.from_bytes)} to "
+        f"OOMKilled after its limit was cut from {format_size(cut.from_bytes)} to "
         f"{format_size(cut.to_bytes)} on {iso(cut.at)[:10]}{again}. Undo the cut or raise it."
     )
     return replace(advice, oom_kill_after_cut_at=iso(max(late)), warnings=(alarm, *advice.warnings))

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lowtide.analysis.finding import Finding, FindingKind, Severity
 from lowtide.analysis.thresholds import Thresholds
@@ -61,7 +61,13 @@ def find_kills(
         is_open = episode is episodes[-1] and ends - last.at <= episode.quiet_time
         if is_open and ends - last.at > QUIET_TIME:
             is_open = max(fixes, default=0) < last.at and not _was_raised(last, spans)
-        findings.append(_describe(episode, measure, is_open))
+        finding = _describe(episode, measure, is_open)
+        if is_open and last.kind in (EventKind.OOM_KILL, EventKind.EVICTION):
+            size = "request" if last.kind is EventKind.EVICTION else "limit"
+            if _was_raised(last, spans):
+                step = f"Its {size} has been raised since. Find what takes the memory."
+                finding = replace(finding, next_step=step)
+        findings.append(finding)
     return findings
 
 

@@ -15,6 +15,7 @@ from lowtide.units import MINUTE, format_bytes, format_size, plural
 TOGETHER = 2 * MINUTE  # Kills on one node this close are unlikely to be chance.
 THROTTLED = 250  # CPU periods in a thousand, from which a probe may time out.
 _NEAR_LIMIT = (Cause.SLOW_CLIMB, Cause.AT_CAP, Cause.FAST_RISE)
+_UNEXPLAINED = (Cause.SPIKE, Cause.UNKNOWN)  # By its own readings.
 _JVM_HEAP_EXIT = 3
 _SIGNALS = {134: "SIGABRT", 135: "SIGBUS", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 
@@ -36,12 +37,18 @@ def explain(
     by_memory = explain_memory(
         facts, run, records.run(event, Metric.RSS), thresholds.cap_percent / 100
     )
-    return facts, by_memory if event.kind is EventKind.OOM_KILL else _unconfirmed(facts, by_memory)
+    if event.kind is not EventKind.OOM_KILL:
+        return facts, _unconfirmed(facts, by_memory)
+    if LOW_ON_MEMORY in event.detail and by_memory.cause in _UNEXPLAINED:
+        return facts, _node_pressure(facts, "Its node reported MemoryPressure at that time.")
+    return facts, by_memory
 
 
 def may_be_its_node(facts: Facts, explanation: Explanation) -> bool:
+    """Whether it was killed on a known node, and not for reaching a limit of its own."""
     is_killed = facts.event.kind in (EventKind.OOM_KILL, EventKind.KILL, EventKind.EVICTION)
-    return is_killed and bool(facts.node) and explanation.cause in (Cause.SPIKE, Cause.UNKNOWN)
+    is_open = explanation.cause in (*_UNEXPLAINED, Cause.NODE_PRESSURE)
+    return is_killed and bool(facts.node) and is_open
 
 
 def with_neighbours(
@@ -50,7 +57,7 @@ def with_neighbours(
     """The kernel's kill for a full node is reported as OOMKilled too, whatever the limit.
 
     Its own replicas may share a bad request, and a container in a loop is killed at any time, so
-    neither says anything of the node.
+    neither says anything of the node. Nor does one that reached its own limit.
     """
     kills = Counter((one.workload_id, one.event.replica) for one in neighbours)
     pods = {
@@ -58,16 +65,21 @@ def with_neighbours(
         for one in neighbours
         if one.event.kind is EventKind.OOM_KILL or one.event.detail == LOW_ON_MEMORY
         if abs(one.event.at - facts.event.at) <= TOGETHER
+        and one.may_be_its_node
         and one.workload_id != workload_id
         and one.event.replica != facts.event.replica
         and kills[one.workload_id, one.event.replica] <= 2
     }
-    if not (pods and may_be_its_node(facts, explanation)):
+    if not (pods and may_be_its_node(facts, explanation) and explanation.cause in _UNEXPLAINED):
         return explanation
+    others = f"{plural(len(pods), 'other pod')} on {facts.node}"
+    return _node_pressure(facts, f"{others} ran out of memory within two minutes of it.")
+
+
+def _node_pressure(facts: Facts, evidence: str) -> Explanation:
     return Explanation(
         Cause.NODE_PRESSURE,
-        f"{plural(len(pods), 'other pod')} on {facts.node} ran out of memory within two minutes of"
-        f" it.{seen(facts)}",
+        evidence + seen(facts),
         "Check the node's kernel log, and which of its pods use far more than they request.",
         is_certain=False,
     )
@@ -155,6 +167,8 @@ def _unconfirmed(facts: Facts, by_memory: Explanation) -> Explanation:
         reason = "exit 137 may be a failed probe, a forced stop or an unreported OOM kill"
     elif event.may_be_oom_kill:
         reason = "its source gives no reason or exit code"
+    elif event.exit_code:
+        reason = f"it was told to stop, and exited with code {exit_words(event.exit_code)}"
     else:
         reason = "it stopped without an error"
     return cannot_tell(reason, seen(facts))

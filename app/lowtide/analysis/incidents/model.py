@@ -86,3 +86,4 @@ class Neighbour(NamedTuple):
 
     workload_id: int
     event: Event
+    may_be_its_node: bool  # False until it has been explained.

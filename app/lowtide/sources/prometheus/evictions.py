@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lowtide.sources.prometheus.replicas import points, value_at
 from lowtide.sources.prometheus.rows import Row, group
 from lowtide.sources.prometheus.shards import LOOK_AHEAD, LOOK_BACK, Shard
-from lowtide.types import LOW_ON_MEMORY, Event, EventKind, Metric
+from lowtide.types import LOW_ON_MEMORY, PROCESS_KILLED, Event, EventKind, Metric
 from lowtide.units import MINUTE
 
 
@@ -35,16 +35,25 @@ class Evictions:
 
     def event(self, at: int, replica: str, node: str | None) -> Event | None:
         """None if it was for disk space or process ids, or while the node may yet say why."""
-        pressures = {
-            row.label("condition").lower()
-            for row in self._conditions.get(node or "", ())
-            if _was_true(row, at - MINUTE, at + MINUTE + LOOK_AHEAD)
-        }
-        if "memorypressure" in pressures:
+        if "memorypressure" in (pressures := self._pressures(node, at)):
             return Event(at, EventKind.EVICTION, replica, LOW_ON_MEMORY)
         if pressures or at + MINUTE + LOOK_AHEAD > time.time():
             return None
         return Event(at, EventKind.EVICTION, replica, "Evicted")
+
+    def with_pressure(self, event: Event, node: str | None) -> Event:
+        """The kernel's kill for a full node is reported as OOMKilled too."""
+        is_ended = event.kind is EventKind.OOM_KILL and event.detail != PROCESS_KILLED
+        if is_ended and node and "memorypressure" in self._pressures(node, event.at):
+            return event._replace(detail=". ".join(filter(None, (event.detail, LOW_ON_MEMORY))))
+        return event
+
+    def _pressures(self, node: str | None, at: int) -> set[str]:
+        return {
+            row.label("condition").lower()
+            for row in self._conditions.get(node or "", ())
+            if _was_true(row, at - MINUTE, at + MINUTE + LOOK_AHEAD)
+        }
 
     @cached_property
     def _conditions(self) -> dict[str, list[Row]]:

@@ -226,7 +226,8 @@ class Pods:
         return terminated + kills.worker_kills(counters, pod, terminated)
 
     def _with_evictions(self, place: Place, events: list[Event]) -> list[Event]:
-        pod = place[:2]
+        pod, nodes = place[:2], self._nodes.of(place[:2])
+        events = [self._evictions.with_pressure(one, value_at(nodes, one.at)) for one in events]
         for at in self._evictions.times(pod):
             usages = [
                 evictions.Usage(
@@ -239,8 +240,7 @@ class Pods:
             if usages:
                 events = kills.apart_from_eviction(events, at)
             if evictions.to_blame(usages) == place[2]:
-                node = value_at(self._nodes.of(pod), at)
-                events += filter(None, [self._evictions.event(at, pod[1], node)])
+                events += filter(None, [self._evictions.event(at, pod[1], value_at(nodes, at))])
         return events
 
     def _is_sidecar(self, place: Place) -> bool:

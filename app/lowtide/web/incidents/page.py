@@ -7,10 +7,13 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.utils import timezone
 
+from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.incidents.explain import exit_words
 from lowtide.exports.incident import IncidentReport, incident_json, incident_markdown
+from lowtide.findings.models import SHOWN, Finding
 from lowtide.fleet.models import Workload
 from lowtide.incidents.incident import Incident, find_incident
+from lowtide.incidents.last_change import last_change
 from lowtide.incidents.listing import incident_rows, labels_of, marked_incidents
 from lowtide.units import HOUR, LAST_TIME, MINUTE, InputError, format_time, iso, to_datetime
 from lowtide.web.common.access import PageRequest, page
@@ -42,6 +45,8 @@ def incident(request: PageRequest, pk: int, at: int) -> HttpResponse:
         found.earlier[:MOST_LISTED],
     )
     labels = labels_of(workload, [*burst, *earlier]) | {event: found.explanation.label}
+    change = last_change(workload, found.facts)
+    findings = Finding.of(request.organization).filter(workload=workload, kind=FindingKind.KILLS)
     context = {
         "workload": workload,
         "incident": found,
@@ -55,7 +60,9 @@ def incident(request: PageRequest, pk: int, at: int) -> HttpResponse:
         "burst": [(one, labels.get(one)) for one in burst],
         "earlier": [(one, labels.get(one)) for one in earlier],
         "neighbours": found.nearest_neighbours(MOST_LISTED),
-        "change_lead": event.at - found.last_change.start if found.last_change else None,
+        "change": change,
+        "change_lead": event.at - change.at if change else None,
+        "finding": findings.filter(SHOWN, start__lte=event.at, end__gte=event.at).first(),
     }
     return render(request, "incidents/incident.html", context)
 
@@ -68,7 +75,7 @@ def _lead(seconds: int) -> str:
 def _export(found: Incident, form: str) -> HttpResponse:
     if form not in ("md", "json"):
         raise InputError("The format is md or json.")
-    event, change = found.event, found.last_change
+    event, change = found.event, last_change(found.workload, found.facts)
     report = IncidentReport(
         found.workload.key,
         found.workload.simulated,
@@ -82,7 +89,7 @@ def _export(found: Incident, form: str) -> HttpResponse:
             if one != event
         ],
         [(str(workload), one) for workload, one in found.nearest_neighbours(MOST_LISTED)],
-        [(change.start, f"{change.get_kind_display()}: {change}")] if change else [],
+        [(change.at, f"{change.kind}: {change.title}")] if change else [],
         found.links,
     )
     response: HttpResponse = JsonResponse(incident_json(report), json_dumps_params={"indent": 2})

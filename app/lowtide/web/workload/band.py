@@ -16,6 +16,7 @@ class Band(NamedTuple):
     times: Ints
     low: Ints
     high: Ints
+    interval: int  # Between the readings of one replica.
 
 
 def band_of(buckets: Buckets, step: int) -> Band:
@@ -38,4 +39,4 @@ def band_of(buckets: Buckets, step: int) -> Band:
     low, high = np.full(len(times), np.iinfo(np.int64).max), np.zeros(len(times), np.int64)
     np.minimum.at(low, slots, buckets.low[rows])
     np.maximum.at(high, slots, buckets.high[rows])
-    return Band(times, low, high)
+    return Band(times, low, high, int(usual))

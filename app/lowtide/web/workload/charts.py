@@ -10,8 +10,9 @@ from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
 from lowtide.types import Event, Ints, Metric, Span
 from lowtide.units import DAY, HOUR, MINUTE, capitalized
-from lowtide.web.workload.band import band_of
+from lowtide.web.workload.band import LONGEST_SCRAPE, band_of
 from lowtide.web.workload.kills import kill_marks, named_events
+from lowtide.web.workload.replica_samples import MISSED
 
 MAX_POINTS = 800  # About one for each pixel or two.
 STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)  # Each divides an hour.
@@ -60,8 +61,8 @@ def memory_chart(
         "lines": [_replicas(buckets.where(lanes == lane), step) for lane in np.unique(lanes)],
         "crowded": len(buckets.times) < len(drawn.buckets.times),
         "band": {
-            "low": _line(band.times, band.low, step),
-            "high": _line(band.times, band.high, step),
+            "low": _line(band.times, band.low, band.interval),
+            "high": _line(band.times, band.high, band.interval),
         },
         "kills": kill_marks(drawn.events, window.start, window.end, focus),
         "limits": _stretches([(x.limit_bytes, x) for x in spans], slack),
@@ -77,14 +78,17 @@ def side_chart(window: Window, metric: Metric, step: int) -> dict[str, Any]:
     band = band_of(window.buckets(metric, step), step)
     divisor, unit = SIDE_METRICS[metric]
     label = capitalized(metric.label)
-    return {"label": label, "unit": unit, **_line(band.times, band.high / divisor, step)}
+    return {"label": label, "unit": unit, **_line(band.times, band.high / divisor, band.interval)}
 
 
 def breaks(times: Ints, step: int) -> list[int]:
     """The indexes of points that follow a gap, which no line may bridge."""
     gaps = np.diff(times)
     usual = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2] if len(gaps) else step
-    return [int(index) + 1 for index in np.flatnonzero(gaps > 2.5 * max(step, min(usual, HOUR)))]
+    # Part of the range may have been scraped less often than the rest.
+    beside = np.maximum(np.append(0, gaps)[:-1], np.append(gaps, 0)[1:])
+    expected = np.maximum(max(step, min(usual, HOUR)), beside * (beside <= LONGEST_SCRAPE))
+    return [int(index) + 1 for index in np.flatnonzero(gaps > MISSED * expected)]
 
 
 def _step(seconds: int, replicas: int) -> int:

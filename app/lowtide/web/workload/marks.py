@@ -9,6 +9,7 @@ from lowtide.findings.models import Finding
 from lowtide.fleet.annotations import annotations_on
 from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.reclaim.advising import stored_advice
+from lowtide.store.reading import Window
 from lowtide.types import Metric
 from lowtide.units import format_size
 from lowtide.web.common.access import PageRequest
@@ -25,10 +26,12 @@ def later_annotations(workload: Workload, end: int) -> list[Annotation]:
     return sorted(first, key=lambda one: one.start)
 
 
-def end_reaching(later: list[Annotation], start: int, end: int) -> int:
-    """An end that takes in those annotations that leave the samples two thirds of the chart."""
-    near = [one.start for one in later if one.start - end <= (end - start) // 2]
-    return near[-1] + (end - start) // 50 if near else end
+def end_reaching(workload: Workload, later: list[Annotation], start: int, end: int) -> int:
+    """An end that takes in the marks and kills that leave the samples two thirds of the chart."""
+    latest = end + (end - start) // 2
+    near = [one.start for one in later if one.start <= latest]
+    near += [event.at for event in Window(workload, end + 1, max(latest, end + 1)).events()]
+    return max(near) + (end - start) // 50 if near else end
 
 
 def annotation_mark(

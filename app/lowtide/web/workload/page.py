@@ -80,7 +80,7 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
     newest = newest_time(workload) or 0
     later = later_annotations(workload, end) if end >= newest else []
     if not request.GET.get("end"):
-        end = end_reaching(later, start, end)
+        end = end_reaching(workload, later, start, end)
     window = Window(workload, start, end)
     metrics = window.metrics()
     measures = [measure for measure in MEASURES if measure in metrics]

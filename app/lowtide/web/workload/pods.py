@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowtide.analysis.incidents.facts import TIMING_SLACK
 from lowtide.findings.summary import is_live
 from lowtide.fleet.models import STALE_SECONDS, Workload
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
 from lowtide.store.releases import read_releases
-from lowtide.types import Event, EventKind, Metric, Span, limits_at
+from lowtide.types import PROCESS_KILLED, Event, EventKind, Metric, Span, limits_at
 from lowtide.units import HOUR
 
 TAIL = 3 * HOUR  # Enough samples to know their interval, even if it is an hour.
@@ -64,12 +65,17 @@ def pods_in(window: Window, buckets: Buckets, step: int, events: list[Event]) ->
             # An interval in which the limit changed is held against the higher one.
             limits = np.maximum(*(limits_at(spans[name], times + n) for n in (0, step - 1)))
             share = 100 * float(np.max(highs / np.where(limits, limits, np.inf))) or None
+        # A sender may report an exit and not the new start. Samples after one are of a new process.
+        exits = [one.at for one in ended[name] if one.detail != PROCESS_KILLED]
+        started_at = max(
+            [last.started_at or 0, *(at for at in exits if at + TIMING_SLACK < last.end)]
+        )
         pod = Pod(
             name=name,
             last_seen=last_seen,
             peak=int(highs.max()) if len(highs) else None,
             share_percent=share,
-            age=max(last_seen - last.started_at, 0) if last.started_at else None,
+            age=max(last_seen - started_at, 0) if started_at else None,
             release=last.release,
             image=images.get(last.release or ""),
             node=last.node,

@@ -112,10 +112,12 @@ def _drawn(memory: Buckets, ranked: list[int], step: int) -> Ints:
     ends = np.flatnonzero(waits > max(SHORTEST_GAP, MISSED * max(step, usual_wait(waits))))
     slots = (memory.times - memory.times.min()) // step
     firsts, lasts = np.append(0, ends + 1), np.append(ends, len(waits))
+    # Replicas are scraped in turn, so one that is a scrape short of an edge reaches it.
+    reach = -(-usual_wait(waits) // step) if step < HOUR else 0
+    starts = np.where(slots[firsts] <= reach, 0, slots[firsts])
+    stops = np.where(slots[lasts] >= slots.max() - reach, slots.max(), slots[lasts])
     runs: dict[int, list[slice]] = {}
-    for number, first, last in zip(
-        memory.replica[firsts], slots[firsts], slots[lasts], strict=True
-    ):
+    for number, first, last in zip(memory.replica[firsts], starts, stops, strict=True):
         runs.setdefault(number, []).append(slice(first, last + 1))
     drawn = np.full(slots.max() + 1, -1)
     for number in reversed(ranked):
