@@ -130,7 +130,7 @@ def test_no_page_has_an_error_a_serious_accessibility_fault_or_a_sideways_scroll
     with watched_page(browser, storage_state=state) as page:
         while waiting:
             url = waiting.pop(0)
-            kind = re.sub(r"/\d+", "/N", re.split("[?#]", url)[0])
+            kind = re.sub(r"/\d+|(?<=remedies)/[^/]+", "/N", re.split("[?#]", url)[0])
             if kind in seen or not url.startswith(installed.url):
                 continue
             seen.add(kind)
