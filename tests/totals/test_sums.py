@@ -128,6 +128,15 @@ def test_an_outage_is_a_gap_and_says_what_it_hides(organization, ask):
     totalled(organization, history)
     assert ask(group="shop") == [100] * 11 + [None] * 2 + [100] * 59
     assert ask("unseen", "shop") == [None] * 11 + [100] * 2 + [None] * 59
+    assert ask("requested", "shop") == [512] * 72
+
+
+def test_a_request_holds_through_an_outage_in_longer_intervals(organization, ask):
+    gap = MONDAY + 5 * DAY + HOUR
+    totalled(
+        organization, pods((MONDAY, gap, 100), (gap + 8 * HOUR, MONDAY + 10 * DAY, 100), every=600)
+    )
+    assert ask("requested") == [512] * 60
 
 
 def test_a_source_that_is_down_now_is_not_taken_for_a_saving(organization, ask):
@@ -135,6 +144,7 @@ def test_a_source_that_is_down_now_is_not_taken_for_a_saving(organization, ask):
     totalled(organization, pods((MONDAY, MONDAY + HOUR, 200), name="far"), name="other")
     assert ask() == [300] * 6 + [100] * 12
     assert ask("unseen") == [None] * 6 + [200] * 12
+    assert ask("requested") == [1024] * 18
 
 
 def test_an_unknown_request_is_null_and_an_allocation_is_a_request(organization, ask):
@@ -245,6 +255,7 @@ def test_groups_filters_and_ranges(organization, other_organization, ask):
     assert [group["name"] for group in whole["groups"]] == ["test", "prod"]
     assert (whole["step"], whole["times"][0]) == (4 * HOUR, iso(days[1] - 30 * DAY - 4 * HOUR))
     assert ask(group="shop", by="namespace", start=0) == [300] * 100
+    assert set(ask(team="-", runtime="-")) == {200}
     assert set(ask(by="runtime", environment="staging")) == {200}
     assert ask.script.get("fleet/series", end=MONDAY - 1)["times"] == []
     assert ask.script.get("fleet/series", runtime="go")["groups"] == []

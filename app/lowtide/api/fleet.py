@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
+from django.db.models import Q
 from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import Field
@@ -17,6 +18,7 @@ from lowtide.totals.members import Members
 from lowtide.totals.reading import Grid, known, sums_by_group
 from lowtide.types import Runtime
 from lowtide.units import DAY, iso
+from lowtide.web.common.access import NONE
 
 DEFAULT_RANGE = 30 * DAY
 
@@ -26,7 +28,7 @@ Sizes = list[int | None]
 
 class FleetQuery(Selection):
     by: Literal["team", "namespace", "cluster", "runtime"] = "team"
-    runtime: Runtime | None = None
+    runtime: Runtime | Literal["-"] | None = None
     start: Time | None = Field(None, description="By default, 30 days before `end`.")
     end: Time | None = Field(None, description="Included. By default, the newest sample.")
 
@@ -37,7 +39,10 @@ class FleetGroup:
 
     name: Annotated[str, Field(description="Empty for the workloads that have none.")]
     used_bytes: Sizes
-    requested_bytes: Annotated[Sizes, Field(description="Of the replicas with a known request.")]
+    requested_bytes: Annotated[
+        Sizes,
+        Field(description="Of the replicas with a known request. It holds through an outage."),
+    ]
     used_without_request_bytes: Annotated[Sizes, Field(description="What the others used.")]
     unseen_bytes: Annotated[
         Sizes, Field(description="What workloads that an outage hides used just before it.")
@@ -56,7 +61,9 @@ def get_fleet_series(request: ApiRequest, query: Query[FleetQuery]) -> HttpRespo
     """Used and requested memory over time, by team, namespace, cluster or runtime."""
     organization = request.auth.organization
     workloads = query.workloads(organization)
-    if query.runtime:
+    if query.runtime == NONE:
+        workloads = workloads.filter(Q(summary__runtime="") | Q(summary=None))
+    elif query.runtime:
         workloads = workloads.filter(summary__runtime=query.runtime)
     members = Members.of(organization, workloads, query.by)
     grid = Grid.of(members, query.start, query.end, DEFAULT_RANGE)

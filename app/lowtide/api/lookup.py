@@ -10,6 +10,7 @@ from lowtide.api.fields import Name, WorkloadName
 from lowtide.api.replies import ApiError
 from lowtide.changes.naming import WorkloadNames
 from lowtide.fleet.models import Workload
+from lowtide.web.common.access import NONE
 
 MAX_SUGGESTIONS = 10
 
@@ -43,7 +44,7 @@ def _only_one(names: WorkloadNames, text: str) -> int:
 
 
 class Selection(BaseModel):
-    """The filters that every list takes."""
+    """The filters that every list takes. `-` chooses the workloads that have no such label."""
 
     workload: WorkloadName | None = Field(
         default=None, description="Only this one: an id or a name."
@@ -57,9 +58,14 @@ class Selection(BaseModel):
     def narrows(self) -> bool:
         return any(getattr(self, name) for name in Selection.model_fields)
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """As they are stored, where none is empty."""
+        given = self.model_dump(include={"team", "environment", "scope", "namespace"})
+        return {name: "" if one == NONE else one for name, one in given.items() if one}
+
     def workloads(self, organization: Organization) -> QuerySet[Workload]:
-        labels = self.model_dump(include={"team", "environment", "scope", "namespace"})
-        chosen = Workload.of(organization).filter(**{k: v for k, v in labels.items() if v})
+        chosen = Workload.of(organization).filter(**self.labels)
         if self.workload:
             return chosen.filter(pk=find_workload(organization, self.workload).pk)
         return chosen

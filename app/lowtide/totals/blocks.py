@@ -59,6 +59,7 @@ class Means:
         sums = np.array([np.bincount(index, column, count) for column in self.values])
         seen = step // self.step - np.bincount(index, self.values[UNSEEN] > 0, count)
         longer.values[:] = sums / np.maximum(seen, 1)
+        longer.values[REQUESTED] = sums[REQUESTED] * self.step / step  # It holds in an outage.
         longer.values[UNSEEN] = np.where(seen, 0, sums[UNSEEN] * self.step / step)
         return longer
 

@@ -14,7 +14,7 @@ from lowtide.fleet.models import POLLED_KINDS, STALE_SECONDS, Alias, Source, Sou
 from lowtide.ingest.intake import SLOWEST_ROUND
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
-from lowtide.totals.blocks import COLUMNS, UNSEEN, USED
+from lowtide.totals.blocks import COLUMNS, REQUESTED, UNSEEN, USED
 from lowtide.totals.models import Latest
 from lowtide.types import JOB_KINDS, Floats, Ints, WorkloadKey
 from lowtide.units import HOUR, MINUTE
@@ -139,7 +139,9 @@ class Members:
     @cached_property
     def held(self) -> Floats:
         """A row for each of COLUMNS, for the time from `until` to `held_until`."""
-        return np.vstack([self.last * ~self.is_unseen, self.last[USED] * self.is_unseen])
+        held = np.vstack([self.last * ~self.is_unseen, self.last[USED] * self.is_unseen])
+        held[REQUESTED] = self.last[REQUESTED]
+        return held
 
     @cached_property
     def held_until(self) -> Ints:

@@ -57,7 +57,7 @@ def of_samples(history: History, series: list[Series]) -> tuple[Readings, int]:
         is_first, behind = np.roll(is_last, 1), times.max() - times
         may_run = (behind <= max(1.5 * newest, MINUTE)) & (times >= times[is_first].max())
         end[is_last & ((behind < newest) | may_run)] = until
-        start[is_first & (times < times.min() + min(newest, MINUTE))] = times.min()
+        start[is_first & (times < times.min() + min(newest, SHORTEST_GAP))] = times.min()
     used = np.concatenate([one.values for one in series])
     requested = _requests(history, [one.replica for one in series], replica, times)
     return _shortened(Readings(replica, start, np.minimum(end, until), used, requested)), newest

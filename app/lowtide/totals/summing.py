@@ -4,7 +4,7 @@ import numpy as np
 
 from lowtide.analysis.model.lives import SHORTEST_GAP
 from lowtide.ingest.retiring import GONE_SECONDS
-from lowtide.totals.blocks import UNSEEN, USED, Means
+from lowtide.totals.blocks import REQUESTED, UNSEEN, USED, Means
 from lowtide.totals.readings import Readings
 from lowtide.types import Floats, Ints
 
@@ -26,7 +26,7 @@ def outages(readings: Readings) -> Gaps:
 
 
 def add_up(readings: Readings, gaps: Gaps, into: Means) -> Means:
-    """An interval with an outage in it is the mean of the rest."""
+    """An interval with an outage in it is the mean of the rest. A request holds through one."""
     readings = Readings(*(column[readings.end > into.start] for column in readings))
     sums = _integrals(into, readings.start, readings.end, _amounts(readings))
     (missed,) = _integrals(into, *gaps, [np.ones(len(gaps[0]))])
@@ -34,6 +34,7 @@ def add_up(readings: Readings, gaps: Gaps, into: Means) -> Means:
     into.values[:UNSEEN] = sums / np.maximum(seen, 1)
     last_seen = np.maximum.accumulate(np.where(sums[USED] > 0, np.arange(len(seen)), 0))
     into.values[UNSEEN] = np.where(seen > 0, 0, into.values[USED, last_seen])
+    into.values[REQUESTED, seen == 0] = into.values[REQUESTED, last_seen[seen == 0]]
     return into
 
 

@@ -5,14 +5,15 @@ import { find, make } from "../dom";
 import type { Latest, Series, Treemap } from "./data";
 
 const OLD_SECONDS = 2 * 3600; // A large fleet's totals are up to an hour old.
+const UNSEEN_SHARE = 0.02; // With more of the use unseen, its share of the request would mislead.
 
 export function count(number: number, noun: string): string {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
 /** Of what is requested, by the replicas that request it. */
-export function shareUsed({ used, requested, unrequested }: Latest): string {
-  return requested ? `${Math.round((100 * (used - unrequested)) / requested)}%` : "";
+export function shareUsed({ used, requested, unrequested, unseen }: Latest): string {
+  return requested && unseen <= UNSEEN_SHARE * used ? `${Math.round((100 * (used - unrequested)) / requested)}%` : "";
 }
 
 export function showFigures(root: HTMLElement, { now, incidents, incident_workloads, start, end, length }: Series): void {
@@ -22,7 +23,7 @@ export function showFigures(root: HTMLElement, { now, incidents, incident_worklo
     now.unseen && `${formatBytes(now.unseen)} not reporting`,
   ]);
   show(root, "requested", now.requested ? formatBytes(now.requested) : null, [
-    now.requested ? `${shareUsed(now)} of it used` : "no request is set or known",
+    now.requested ? shareUsed(now) && `${shareUsed(now)} of it used` : "no request is set or known",
     now.requested && now.unrequested && `${formatBytes(now.unrequested)} in use has no request`,
   ]);
   const total = incidents.reduce((sum, slot) => sum + slot.count, 0);

@@ -12,7 +12,6 @@ import type { Named, Series, Sizes } from "./data";
 import { shareUsed } from "./figures";
 import { drawMarks } from "./marks";
 
-const UNSEEN_SHARE = 0.02; // With more of the fleet unseen, a total of requests would mislead.
 const UNREQUESTED_SHARE = 0.1; // With more, a share of the request would not fit the use beside it.
 const MOST_CHANGE_LINES = 8;
 
@@ -110,7 +109,7 @@ function layersOf({ groups, unseen, now }: Series): Layer[] {
 }
 
 function datasetsOf(series: Series, layers: Layer[]): Dataset[] {
-  const { times, step, start, end, groups, unseen } = series;
+  const { times, step, start, end, groups } = series;
   const used = totalUsed(series);
   // A mean is drawn at its interval's middle, and reaches the interval's edge where nothing follows.
   const points = (name: string, sizes: Sizes, heights: Sizes) => times.flatMap((time, index): LayerPoint[] => {
@@ -125,7 +124,7 @@ function datasetsOf(series: Series, layers: Layer[]): Dataset[] {
     const look = { backgroundColor: colour(shade), borderWidth: groups.length > 1 ? 0.6 : 0, pointHoverRadius: 0 };
     return { ...line(points(name, sizes, tops), colour("card")), ...look, fill: index ? "-1" : "origin", order: 1 };
   });
-  const requested = series.requested.map((bytes, at) => ((unseen[at] ?? 0) > UNSEEN_SHARE * (used[at] ?? 0) ? null : bytes));
+  const requested = series.requested.map((bytes, at) => (used[at] ? bytes : null));
   const under = { fill: { target: "-1", above: faded(colour("muted"), 0.08), below: "transparent" }, borderWidth: 1.6, pointHoverRadius: 0 };
   return [...stacked, { ...line(points("Requested", requested, requested), colour("text")), ...under }];
 }

@@ -55,6 +55,19 @@ def test_a_change_is_split_exactly(organization, viewer, moving):
     assert "No workload grew or shrank" in get(viewer, "movers", to=iso(MONDAY + HOUR))
 
 
+def test_replicas_first_scraped_minutes_apart_are_no_change(organization, viewer):
+    totalled(organization, pods((MONDAY + 1500, END, 100), (MONDAY + 1700, END, 100), every=240))
+    assert "No workload grew or shrank" in get(viewer, "movers", **{"from": iso(MONDAY - DAY)})
+
+
+def test_a_deleted_workload_loses_its_tile_before_it_retires(organization, viewer):
+    now = queue.now()
+    for name, days in (("running", 5), ("paused", 4), ("deleted", 1)):
+        analyzed(organization, flat(name, start=now - 5 * DAY, hours=24 * days, limit=GIB))
+    (group,) = get(viewer, "treemap")["groups"]
+    assert {tile["name"] for tile in group["tiles"]} == {"running", "paused"}
+
+
 def test_an_outage_at_one_end_is_no_change(organization, viewer):
     steady(organization, "api")
     totalled(organization, pods((MONDAY, NOON, 500), name="far"), name="silent")

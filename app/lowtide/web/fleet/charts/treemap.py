@@ -9,6 +9,7 @@ from django.http import HttpResponse, JsonResponse
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.finding import Severity
 from lowtide.findings.models import URGENCY, Finding, needs_attention
+from lowtide.ingest.retiring import GONE_SECONDS
 from lowtide.reclaim.totals import COUNTED, Ledger, Line, add_up
 from lowtide.reclaim.wording import gib, worth
 from lowtide.totals.blocks import USED
@@ -90,15 +91,16 @@ def _tiles(members: Members, lines: dict[int, Line]) -> list[Tile]:
         members.reserved,
         members.last[USED].astype(np.int64),
         is_current | members.is_unseen,
+        members.edge - members.until <= GONE_SECONDS,
         is_current & (members.until - members.since >= DAY),
     )
     tiles = []
-    for member, reserved, used, is_shown, is_watched in zip(
+    for member, reserved, used, is_shown, is_recent, is_watched in zip(
         members.workloads, *(column.tolist() for column in columns), strict=True
     ):
         line = lines.get(member.pk)
         # One that is scaled to zero for the night still counts on the Reclaim page.
-        if not member.retired and (is_shown or (line and line.status in COUNTED)):
+        if not member.retired and (is_shown or (is_recent and line and line.status in COUNTED)):
             risk = worst.get(member.pk, "none" if is_watched else None)
             tiles.append(Tile(member, reserved or used, reserved > 0, _reclaimable(line), risk))
     return [tile for tile in tiles if tile.size]
