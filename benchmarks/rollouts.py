@@ -60,7 +60,7 @@ def simulate(fleet: Fleet, cause: Cause | None, seed: int) -> tuple[list[Step], 
 
     def step(at: int, app: int, change: float, at_deploy: bool) -> Step:
         size = levels[app] * np.expm1(change)
-        return Step(at, change, size, str(app), at_deploy and fleet.deploys_known)
+        return Step(at, change, size, str(app), at_deploy and fleet.deploys_known, int(app))
 
     deploys, steps = moments(round(fleet.deploys_a_day * fleet.days)), []
     chances = [(at, True) for at in deploys if random.random() < fleet.step_share]

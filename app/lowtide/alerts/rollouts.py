@@ -12,7 +12,6 @@ from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
 from lowtide.analysis.rollouts.scan import FEWEST
 from lowtide.analysis.verdicts.result import Verdict
-from lowtide.changes.expecting import rolled_back
 from lowtide.changes.models import Comparison, Rollout, live_comparisons
 from lowtide.changes.progress import Entry, Progress, progress
 from lowtide.changes.rollouts import ACTIVE, members_of, request_grouping
@@ -201,6 +200,6 @@ class _RolloutAlert:
             .filter(workload__in=since, verdict=Verdict.IMPROVED)
             .values_list("workload", "at"),
         ]
-        gone = {one.workload.pk for one in self._whole.entries if one.workload.retired}
+        gone = {x.workload.pk for x in self._whole.entries if x.workload.retired or x.rolled_back}
         fallen = {pk for pk, at in falls if at > since[pk]}
-        return gone | fallen | rolled_back(self._whole.rollout)
+        return gone | fallen

@@ -42,23 +42,24 @@ def list_rollouts(request: ApiRequest, filters: Query[RolloutFilters]) -> HttpRe
     if filters.automatic is not None:
         rollouts = rollouts.filter(automatic=filters.automatic)
     parts = progress(rollouts[filters.rows], workloads)
-    return filters.page(request, _items(parts), rollouts.count())
+    chosen = filters.labels | ({"workload": str(filters.workload)} if filters.workload else {})
+    return filters.page(request, _items(parts, chosen), rollouts.count())
 
 
 @router.get("/rollouts/{id}", response=RolloutItem, openapi_extra=ALSO_AS_TEXT)
 def get_rollout(request: ApiRequest, id: Id, format: Format = Format.JSON) -> HttpResponse:
     """One rollout, also as Markdown or CSV."""
     rollout = get_object_or_404(listed_rollouts(request.auth.organization), pk=id)
-    (item,) = _items(progress([rollout]))
+    (item,) = _items(progress([rollout]), {})
     if format is Format.JSON:
         return reply(item)
     text = rollout_csv(item) if format is Format.CSV else rollout_markdown(item)
     return HttpResponse(text, content_type=f"text/{format}; charset=utf-8")
 
 
-def _items(parts: list[Progress]) -> list[RolloutItem]:
+def _items(parts: list[Progress], filters: dict[str, str]) -> list[RolloutItem]:
     items = []
-    for part, one in zip(parts, describe(parts), strict=True):
+    for part, one in zip(parts, describe(parts, filters), strict=True):
         own: dict[str, Any] = {name: getattr(one, name) for name in one.__dataclass_fields__}
         url = settings.SITE_URL + part.rollout.get_absolute_url()
         items.append(RolloutItem(**own, id=part.rollout.pk, url=url))

@@ -1,18 +1,21 @@
-"""Which workloads a rollout could still reach, and which have gone back."""
+"""Which workloads a rollout could still reach."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from lowtide.analysis.rollouts.differences import IMAGE, UNSET, Image
-from lowtide.changes.differences import OTHER_SETTINGS, is_sidecar
-from lowtide.changes.models import Difference, Member, Rollout, Setup
+from lowtide.analysis.rollouts.differences import IMAGE
+from lowtide.changes.differences import is_sidecar
+from lowtide.changes.models import Member, Rollout
 from lowtide.changes.rollouts import members_of
+from lowtide.changes.shared_change import shared_changes
+from lowtide.findings.pods import LIKE_A_SIDECAR, SIDECAR, app_rank
 from lowtide.fleet.annotations import annotations_of
 from lowtide.fleet.models import CHANGE_KINDS, AnnotationKind, Coverage, Workload
+from lowtide.ingest.retiring import gone_ids
 from lowtide.ingest.rules import compiled, paths_of, patterns
 from lowtide.jobs import queue
 from lowtide.types import BUILT_IN, Runtime, WorkloadKey
@@ -25,6 +28,7 @@ class _Candidate(NamedTuple):
     pk: int
     key: WorkloadKey
     retired: bool
+    is_gone: bool  # Its samples have ended, whether or not it has retired yet.
     sidecar: str  # Its container's name, if it is one.
     runtime: str
     allocator: str
@@ -36,61 +40,13 @@ class Expected:
     waiting: list[int] = field(default_factory=list)  # Ids, in the order of `workloads`.
     left_out: Counter[str] = field(default_factory=Counter)  # By why they cannot switch.
     unmatched: list[str] = field(default_factory=list)  # Patterns that fit no workload at all.
-
-
-class SharedChange:
-    """The image or setting that a rollout's members changed, if they share one."""
-
-    def __init__(self, rollout: Rollout) -> None:
-        members = members_of(rollout.organization_id).filter(rollout=rollout)
-        rows = Difference.of(rollout.organization_id).filter(comparison__member__in=members)
-        found = list(
-            rows.values_list(
-                "key", "subject", "old", "new", "comparison__workload__name", "comparison__workload"
-            )
-        )
-        key = rollout.key
-        if not rollout.automatic:
-            apps = Counter(key for key, _ in {(row[0], row[4]) for row in found})
-            images = {row[0] for row in found if row[1] == IMAGE}
-            # One app's new tag is not what a person's rollout is about.
-            ranked = [pair for pair in apps.most_common() if pair[0] not in images or pair[1] > 1]
-            names = set(members.values_list("workload__name", flat=True))
-            key = ranked[0][0] if ranked and 2 * ranked[0][1] > len(names) else ""
-        own = [row for row in found if row[0] == key]
-        self.subject: str = own[0][1] if own else ""
-        self.workloads = {row[5] for row in own}
-        self._olds = {self._plain(row[2]) for row in own}
-        self._news = {self._plain(row[3]) for row in own}
-
-    def is_old(self, setup: dict[str, str]) -> bool:
-        return self._value(setup) in self._olds - self._news
-
-    def is_new(self, setup: dict[str, str]) -> bool:
-        return self._value(setup) in self._news
-
-    def _value(self, setup: dict[str, str]) -> str | None:
-        value = setup.get(self.subject, setup.get(OTHER_SETTINGS))
-        return value and self._plain(value)
-
-    def _plain(self, value: str) -> str:
-        if self.subject != IMAGE or value == UNSET:
-            return value
-        image = Image.parse(value)
-        return f"{image.name}:{image.tag or image.digest}"
-
-
-def rolled_back(rollout: Rollout) -> set[int]:
-    """The ids of the workloads that again have what they had before it."""
-    shared = SharedChange(rollout)
-    setups = Setup.of(rollout.organization_id).filter(workload__in=shared.workloads)
-    return {pk for pk, values in setups.values_list("workload", "values") if shared.is_old(values)}
+    is_unknown: bool = False  # What the members share does not tell whom else it will reach.
 
 
 def expected(rollout: Rollout, workloads: QuerySet[Workload]) -> Expected:
     """The running workloads that it is meant for, that could switch, and that have not."""
     organization, result = rollout.organization_id, Expected()
-    fleet = _candidates(Workload.of(organization))
+    fleet = _candidates(organization)
     targets = patterns(rollout.targets)
     paths = {pk: paths_of(one.key, "") for pk, one in fleet.items()} if targets else {}
     meant = set[int]()
@@ -102,7 +58,7 @@ def expected(rollout: Rollout, workloads: QuerySet[Workload]) -> Expected:
     made = annotations_of(organization).filter(
         switch__rollout=rollout, kind__in=CHANGE_KINDS, start__lte=queue.now()
     )
-    if made.filter(fleet_wide=True).exists() or (rollout.by_step and not targets):
+    if made.filter(fleet_wide=True).exists():
         return result
     members = members_of(organization).filter(rollout=rollout)
     switched = set(members.values_list("workload", flat=True))
@@ -114,6 +70,9 @@ def expected(rollout: Rollout, workloads: QuerySet[Workload]) -> Expected:
     done = switched | set(parted.values_list("workload", flat=True))
     is_marked = members.filter(comparison__annotation__kind=AnnotationKind.ALLOCATOR).exists()
     rules = _Rules(rollout, [fleet[pk] for pk in switched if pk in fleet], is_marked)
+    result.is_unknown = not targets and (rollout.by_step or rules.is_size_of_apps)
+    if result.is_unknown:
+        return result
     for pk in workloads.values_list("pk", flat=True):
         one = fleet.get(pk)
         if not one or one.retired or pk in done or (targets and pk not in meant):
@@ -127,9 +86,11 @@ def expected(rollout: Rollout, workloads: QuerySet[Workload]) -> Expected:
 
 class _Rules:
     def __init__(self, rollout: Rollout, switched: list[_Candidate], is_marked: bool) -> None:
-        self._rollout, self._shared = rollout, SharedChange(rollout)
+        self._rollout, self._shared = rollout, shared_changes([rollout])[rollout.pk]
         self._sidecars = {one.sidecar for one in switched}
         self._runtimes = {one.runtime for one in switched}
+        # Other apps have the same round size by coincidence.
+        self.is_size_of_apps = self._shared.is_size and not any(self._sidecars)
         subject = self._shared.subject
         # A heap's flags are marked as an allocator change too.
         self._is_malloc = bool(_MALLOC.search(f"{subject} {rollout}")) or (
@@ -145,6 +106,8 @@ class _Rules:
         return not self._rollout.key
 
     def obstacle(self, one: _Candidate) -> str | None:
+        if self.applies_to(one) and one.is_gone:
+            return "whose samples have ended"
         if not self.applies_to(one) or self._shared.subject == IMAGE:
             return None
         loaded = f"{one.allocator} {one.setup.get('LD_PRELOAD', '')}".lower()
@@ -164,14 +127,23 @@ class _Rules:
         return None
 
 
-def _candidates(workloads: QuerySet[Workload]) -> dict[int, _Candidate]:
-    rows: Any = workloads.values_list(
-        *("pk", "retired", "profile", "summary__runtime", "setup__values"), *WorkloadKey._fields
+def _candidates(organization: int) -> dict[int, _Candidate]:
+    rows: Any = Workload.of(organization).values_list(
+        *("pk", "retired", "profile", "summary__runtime", "summary__current_bytes"),
+        *("setup__values", *WorkloadKey._fields),
     )
-    found = {}
-    for pk, retired, profile, runtime, setup, *parts in rows:
-        key = WorkloadKey(*parts)
-        sidecar = key.container * is_sidecar(key.container, profile.get("role"))
+    gone, found, pods = gone_ids(organization, with_files=True), {}, defaultdict(list)
+    for pk, retired, profile, runtime, size, setup, *parts in rows:
+        key, role = WorkloadKey(*parts), profile.get("role")
         runtime, allocator = runtime or profile.get("runtime") or "", profile.get("allocator") or ""
-        found[pk] = _Candidate(pk, key, retired, sidecar, runtime, allocator, setup or {})
+        found[pk] = _Candidate(
+            pk, key, retired, pk in gone, key.container, runtime, allocator, setup or {}
+        )
+        if not is_sidecar(key.container, role):
+            # As in the Fleet table: a removed container is not the app, nor does a proxy take over.
+            rank = app_rank(key.name, key.container, role)
+            rank += SIDECAR * (retired or pk in gone or rank >= LIKE_A_SIDECAR)
+            pods[key._replace(container="")].append((rank, -(size or 0), pk))
+    for *_, pk in map(min, pods.values()):
+        found[pk] = found[pk]._replace(sidecar="")
     return found

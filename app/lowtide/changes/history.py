@@ -122,4 +122,5 @@ class FleetHistory:
 
 
 def _step(change: Change, percent: float, size: float, at_deploy: bool) -> Step:
-    return Step(change.at, log_change(percent), size, app_of(change.name), at_deploy)
+    app = app_of(change.name)
+    return Step(change.at, log_change(percent), size, app, at_deploy, change.workload)

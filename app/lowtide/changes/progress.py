@@ -1,7 +1,7 @@
 """A rollout's members and their pooled verdict. Pages, alerts, mail and exports all read this."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from lowtide.analysis.effect import Method
 from lowtide.analysis.rollouts.pooling import Estimate, Pooled, pool
 from lowtide.analysis.verdicts.result import Verdict, Wait
 from lowtide.changes.models import Comparison, Member, Rollout
+from lowtide.changes.rollbacks import rolled_back
 from lowtide.changes.rollouts import members_of
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Workload
@@ -23,6 +24,7 @@ class Entry:
     annotation_id: int | None
     title: str
     estimate: Estimate
+    rolled_back: bool = False
 
     @property
     def workload(self) -> Workload:
@@ -49,21 +51,25 @@ class Progress:
     def switched(self) -> int:
         return len(self.entries)
 
+    @property
+    def rolled_back(self) -> int:
+        return sum(one.rolled_back for one in self.entries)
+
     @cached_property
     def worth_bytes(self) -> int:
-        """Saved across replicas; below zero, it costs."""
+        """Still saved across replicas; below zero, it costs."""
         return sum(map(self.worth_of, self.entries))
 
     def worth_of(self, entry: Entry) -> int:
-        return -self.pooled.counted_bytes(entry.estimate)
+        return 0 if entry.rolled_back else -self.pooled.counted_bytes(entry.estimate)
 
     @property
     def summary(self) -> str:
-        return capitalized(self.pooled.summary(-self.worth_bytes))
+        return capitalized(self.pooled.summary(-self.worth_bytes, self.rolled_back))
 
     @property
     def sentence(self) -> str:
-        return f"{self.rollout}: {self.pooled.summary(-self.worth_bytes)}"
+        return f"{self.rollout}: {self.pooled.summary(-self.worth_bytes, self.rolled_back)}"
 
     @property
     def tally(self) -> list[tuple[Verdict, int]]:
@@ -87,7 +93,7 @@ def progress(
     workloads: QuerySet[Workload] | None = None,
     until: int | None = None,
 ) -> list[Progress]:
-    """Of each one's part among `workloads`, in three queries for any number."""
+    """Of each one's part among `workloads`, in a few queries for any number."""
     if not (listed := list(rollouts)):
         return []
     organization = listed[0].organization_id
@@ -115,6 +121,12 @@ def progress(
             own[member.workload_id] = Entry(
                 member, member.annotation_id, member.title or "", estimate
             )
+    percents = {
+        x.member: x.estimate.change_percent for own in entries.values() for x in own.values()
+    }
+    for undone in rolled_back(listed, percents, until):
+        own = entries[undone.rollout_id]
+        own[undone.workload_id] = replace(own[undone.workload_id], rolled_back=True)
     return [Progress(one, list(entries[one.pk].values())) for one in listed]
 
 

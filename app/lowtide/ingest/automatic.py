@@ -96,15 +96,46 @@ def _deploy_marks(workload: Workload) -> Iterator[Mark]:
         yield Mark([deploy.key], deploy.kind, deploy.new.at, None, title, text)
 
 
+def retitle_restarts(workload: Workload) -> None:
+    """The pod's other containers may have been annotated before this one's releases arrived."""
+    if not (others := _others_in_pod(workload)):
+        return
+    deploys = {one: deploys_of(one) for one in (workload, *others)}
+    changed = [
+        (one.container, x)
+        for one in sorted(deploys, key=lambda one: one.pk)
+        for x in deploys[one]
+        if x.differences
+    ]
+    titles = {
+        f"{one.pk}:{deploy.key}": _restart(deploy, [x for x in changed if x[0] != one.container])[
+            :300
+        ]
+        for one in others
+        for deploy in deploys[one]
+        if not deploy.differences
+    }
+    annotations = Annotation.of(workload.organization_id).filter(automatic=True, edited=False)
+    for pk, key, title in annotations.filter(workloads__in=others).values_list(
+        "pk", "key", "title"
+    ):
+        if titles.get(key, title) != title:
+            annotations.filter(pk=pk).update(title=titles[key])
+
+
 def _deploys_beside(workload: Workload) -> list[tuple[str, Deploy]]:
     """Those that changed the pod's other containers, each with the container's name."""
+    others = _others_in_pod(workload)
+    return [(one.container, own) for one in others for own in deploys_of(one) if own.differences]
+
+
+def _others_in_pod(workload: Workload) -> list[Workload]:
     if not workload.container:
         return []
     pod = Workload.of(workload.organization_id).filter(
         scope=workload.scope, namespace=workload.namespace, kind=workload.kind, name=workload.name
     )
-    others = pod.exclude(pk=workload.pk)
-    return [(one.container, own) for one in others for own in deploys_of(one) if own.differences]
+    return list(pod.exclude(pk=workload.pk).order_by("pk"))
 
 
 def _restart(deploy: Deploy, beside: list[tuple[str, Deploy]]) -> str:

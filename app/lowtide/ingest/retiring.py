@@ -12,16 +12,26 @@ GONE_SECONDS_FOR_JOBS = 35 * DAY  # Outlasts a monthly schedule.
 
 
 def retire_gone(organization: Organization) -> None:
+    gone, workloads = gone_ids(organization), Workload.of(organization).exclude(last_seen=None)
+    for pk, retired in workloads.values_list("pk", "retired"):
+        if (pk in gone) != retired:
+            workloads.filter(pk=pk).update(retired=not retired)
+
+
+def gone_ids(organization: Organization | int, *, with_files: bool = False) -> set[int]:
     """A workload is gone when each of its sources has reported others for long without it."""
     now = queue.now()
     heard: defaultdict[int, list[int]] = defaultdict(list)
-    aliases = Alias.of(organization).filter(source__kind__in=[*POLLED_KINDS, SourceKind.PUSH])
+    aliases = Alias.of(organization)
+    if not with_files:
+        aliases = aliases.filter(source__kind__in=[*POLLED_KINDS, SourceKind.PUSH])
     rows = aliases.values_list("workload", "source__newest_sample", "source__deleted")
     for workload_id, newest_sample, deleted in rows:
         heard[workload_id].append(now if deleted else newest_sample or 0)
     workloads = Workload.of(organization).exclude(last_seen=None)
-    for workload in workloads.only("kind", "last_seen", "retired"):
-        patience = GONE_SECONDS_FOR_JOBS if workload.kind == "CronJob" else GONE_SECONDS
-        gone = min(heard.get(workload.pk, [0])) - (workload.last_seen or 0) > patience
-        if gone != workload.retired:
-            workloads.filter(pk=workload.pk).update(retired=gone)
+    return {
+        pk
+        for pk, kind, last_seen in workloads.values_list("pk", "kind", "last_seen")
+        if min(heard.get(pk, [0])) - (last_seen or 0)
+        > (GONE_SECONDS_FOR_JOBS if kind == "CronJob" else GONE_SECONDS)
+    }

@@ -15,7 +15,7 @@ from lowtide.findings.matching import store_findings
 from lowtide.findings.summary import store_summary
 from lowtide.fleet.models import Workload
 from lowtide.incidents.explaining import explain_kills
-from lowtide.ingest.automatic import annotate
+from lowtide.ingest.automatic import annotate, retitle_restarts
 from lowtide.pipeline.grouping import group_soon
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
 from lowtide.reclaim.predictions import keep_predictions
@@ -57,6 +57,7 @@ def refresh(workload: Workload) -> None:
         workload.lock()
         store_differences(workload, history)
         follow_switches(Comparison.of(workload.organization_id).filter(workload=workload))
+    retitle_restarts(workload)
     keep_predictions(workload, history, detection.deploys)
     notice_troubles(workload, history)
     group_soon(workload.organization_id)

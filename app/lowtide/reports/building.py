@@ -118,7 +118,7 @@ def _steps(
     def step(verb: str, items: list[Item], noun: str, why: str, url: str) -> list[Item]:
         name, names = f"{verb} {plural(len(items), noun)}", some([one.name for one in items])
         own_url = items[0].url if len(items) == 1 else url
-        text = f"{why}: {names}.{ask(one.team for one in items)}"
+        text = f"{why}: {names}.{ask(team for one in items for team in one.teams)}"
         return [Item(name, own_url, text=text)] if items else []
 
     unfixed = [item for item in troubles if item.tone]
@@ -256,4 +256,4 @@ def _notes(week: Week, ledger: Ledger) -> list[str]:
 
 
 def _item(week: Week, line: Line) -> Item:
-    return Item(line.name, week.url("workload", line.workload_id), line.place, team=line.team)
+    return Item(line.name, week.url("workload", line.workload_id), line.place, teams=[line.team])

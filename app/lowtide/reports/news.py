@@ -1,6 +1,6 @@
 """What happened in a week: trouble, verdicts, incidents and sources that went silent."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class Item(NamedTuple):
     label: str = ""
     text: str = ""
     tone: str = ""  # "urgent", "warning", "good" or none.
-    team: str = ""
+    teams: Sequence[str] = ()  # Whom to ask.
     links: Sequence[tuple[str, str]] = ()  # More, each with its name.
 
 
@@ -119,9 +119,10 @@ def _rollouts(week: Week, judged: QuerySet[Comparison]) -> list[Item]:
     rollouts = listed_rollouts(week.organization).filter(pk__in=members.values("rollout"))
     parts, items = progress(rollouts, week.workloads, week.end), []
     for part, one in zip(parts, describe(parts), strict=True):
-        counts = part.pooled.counts
-        went_wrong = counts[Verdict.REGRESSED] or counts[Verdict.RELAPSED]
-        teams = {entry.workload.team for entry in part.entries}
+        standing = [entry for entry in part.entries if not entry.rolled_back]
+        worse = [x for x in standing if VERDICT_TONES[x.estimate.verdict] == "urgent"]
+        tone = "urgent" if worse else VERDICT_TONES[one.verdict] if part.worth_bytes else ""
+        teams = Counter(sorted(entry.workload.team for entry in worse or standing))
         items.append(
             Item(
                 one.name,
@@ -129,8 +130,8 @@ def _rollouts(week: Week, judged: QuerySet[Comparison]) -> list[Item]:
                 f"a rollout, from {week.day(part.start or week.end)}",
                 one.label,
                 " ".join([part.summary, *(f"It {amount}." for amount in one.money)]),
-                "urgent" if went_wrong else VERDICT_TONES[one.verdict],
-                teams.pop() if len(teams) == 1 else "",
+                tone,
+                [team for team, _ in teams.most_common()],
             )
         )
     return items
@@ -224,5 +225,5 @@ def _gravity(finding: Finding) -> tuple[bool, bool, int]:
 
 def _about(week: Week, workload: Workload) -> Item:
     return Item(
-        str(workload), week.url("workload", workload.pk), workload.place, team=workload.team
+        str(workload), week.url("workload", workload.pk), workload.place, teams=[workload.team]
     )

@@ -1,7 +1,7 @@
 """A rollout with its worth in money, as its page, the email, the API and its exports give it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lowtide.analysis.advice.model import Saving
 from lowtide.analysis.advice.money import Prices, monthly_worth
@@ -24,17 +24,21 @@ METHODS = {
 _KINDS = {Saving.BILL: "on the bill", Saving.CAPACITY: "in capacity"}
 
 
-def describe(parts: Sequence[Progress]) -> list[ExportedRollout]:
+def describe(
+    parts: Sequence[Progress], filters: Mapping[str, str] | None = None
+) -> list[ExportedRollout]:
+    """`filters` chose the workloads of the parts. An empty value chose those that have none."""
     if not parts:
         return []
     organization = parts[0].rollout.organization_id
     billed = StoredAdvice.of(organization).filter(saving=Saving.BILL)
     prices = preferences_of(organization).prices
     billed_ids = set(billed.values_list("workload", flat=True))
-    return [_describe(part, prices, billed_ids) for part in parts]
+    chosen = [f"{name} {one}" if one else f"no {name}" for name, one in (filters or {}).items()]
+    return [_describe(part, prices, billed_ids, " and ".join(chosen)) for part in parts]
 
 
-def _describe(part: Progress, prices: Prices, billed: set[int]) -> ExportedRollout:
+def _describe(part: Progress, prices: Prices, billed: set[int], chosen: str) -> ExportedRollout:
     rollout, pooled, entries = part.rollout, part.pooled, part.largest_first
     sizes = Counter[Saving]()
     for one in entries:
@@ -47,6 +51,7 @@ def _describe(part: Progress, prices: Prices, billed: set[int]) -> ExportedRollo
         grouped_by=grouped_by,
         dismissed=rollout.dismissed,
         simulated=any(one.workload.simulated for one in entries),
+        part=chosen or None,
         start=None if part.start is None else iso(part.start),
         end=None if part.end is None else iso(part.end),
         workloads=[str(one.workload) for one in entries],
@@ -57,6 +62,7 @@ def _describe(part: Progress, prices: Prices, billed: set[int]) -> ExportedRollo
         change_percent=pooled.change_percent,
         interval_percent=pooled.interval_percent,
         verdicts={str(verdict): count for verdict, count in part.tally},
+        rolled_back=part.rolled_back,
         worth_bytes=part.worth_bytes or None,
         bill_monthly=monthly[Saving.BILL],
         capacity_monthly=monthly[Saving.CAPACITY],
@@ -88,4 +94,5 @@ def _member(entry: Entry, worth_bytes: int) -> ExportedMember:
         interval_low_percent=low,
         interval_high_percent=high,
         worth_bytes=worth_bytes or None,
+        rolled_back=entry.rolled_back,
     )

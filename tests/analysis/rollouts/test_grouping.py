@@ -85,3 +85,23 @@ def test_a_busy_fleet_has_few_false_groups_and_a_planted_cause_is_found():
     assert false_groups(Fleet(), range(10)) <= 1
     share, purity = recall(Fleet(), Cause(10, 4 * HOUR), range(5))
     assert (share >= 0.8, purity >= 0.7) == (True, True)
+
+
+def test_a_cluster_has_its_own_steps_and_not_a_members_later_one_or_a_distant_bystander():
+    def step(hours, workload, change=0.26):
+        return Step(
+            WEEK + int(hours * HOUR),
+            change,
+            90 * MIB * 1.3 ** (workload % 8),
+            str(workload),
+            True,
+            workload,
+        )
+
+    planted = [*(step(n * 0.4, n) for n in range(7)), step(2.6, 7, change=0.43)]
+    others = [step(-11, 8), step(83, 2), step(-130, 9), step(60, 10), step(110, 11)]
+    deploys = [*range(0, 2 * WEEK, 2 * HOUR), *(one.at for one in planted + others)]
+    activity = Activity(deploys, [(0, 2 * WEEK)] * 30)
+    assert find_clusters(planted + others, activity) == [list(range(8))]
+    twice = [*planted, step(2.5, 3)]
+    assert find_clusters(twice, activity) == [list(range(8))]

@@ -44,7 +44,7 @@ def test_more_rows_take_no_more_queries(fixes, viewer, django_assert_max_num_que
 
 def test_a_rollout_adds_up_its_switches_and_names_who_is_left(fixes, organization, editor):
     for name in ("search", "postgres"):
-        analyzed(organization, flat(name))
+        analyzed(organization, flat(name, start=day(7)))
     ticked = {"annotation": [one.pk for one in fixes], "kind": "keep", "rollout": "jemalloc"}
     editor.post("/o/acme/annotations/relabel", ticked)
     url = Rollout.of(organization).get().get_absolute_url()

@@ -55,7 +55,7 @@ class Pooled:
         is_decided = self.verdict in CALLED and one.verdict is Verdict.TOO_EARLY and _is_usable(one)
         return one.added_bytes if one.verdict in CALLED or is_decided else 0
 
-    def summary(self, added_bytes: int) -> str:
+    def summary(self, added_bytes: int, rolled_back: int = 0) -> str:
         """As in "6 of 6 regressed, +54%, 0.4 GiB in all." """
         if not self.total:
             return "no workload has switched yet."
@@ -70,8 +70,12 @@ class Pooled:
             parts = [f"{state} in {plural(self.total, 'workload')}"]
         if self.change_percent is not None and self.verdict in (*CALLED, Verdict.NO_CHANGE):
             parts.append(format_percent(self.change_percent))
+        if rolled_back:
+            count = "all" if rolled_back == self.total else f"{rolled_back:,}"
+            parts.append(f"{count} since rolled back")
         if added_bytes:
-            parts.append(f"{format_total(added_bytes)}{' saved' * (added_bytes < 0)} in all")
+            whose = "the rest" if rolled_back else "all"
+            parts.append(f"{format_total(added_bytes)}{' saved' * (added_bytes < 0)} in {whose}")
         return f"{', '.join(parts)}."
 
 

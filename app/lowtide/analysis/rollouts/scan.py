@@ -5,7 +5,7 @@ steps outside a window give the rate, and the window's share of the fleet's depl
 hours says how many it should hold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import product
 from math import log
 from typing import NamedTuple
@@ -28,6 +28,9 @@ WORKDAY, WORKWEEK = 8 * HOUR, 40 * HOUR
 RUSH = 0.75  # Where no deploys show how busy a day was, it may be this share above the usual.
 LATE_SECONDS = 4 * DAY  # A late member follows the others within a long weekend.
 LATE_CHANCE = 0.5  # It joins while chance would put fewer like steps than this in the gap.
+# The same for one that is an outlier: further off than the others span, or less like them in size.
+OUTLIER_CHANCE = 0.1
+LOOSE_BAND = 2 * max(BANDS)
 
 
 class Step(NamedTuple):
@@ -36,6 +39,7 @@ class Step(NamedTuple):
     change_bytes: float  # Per replica.
     app: str
     at_deploy: bool = True
+    workload: int | None = None
 
 
 class Activity:
@@ -46,11 +50,16 @@ class Activity:
         self._firsts, self._lasts = np.sort(np.array(spans, np.int64).reshape(-1, 2), axis=0).T
         self._seconds = int((self._lasts - self._firsts).sum())
 
-    def odds(self, start: int, ends: Ints, at_deploy: float) -> Floats:
-        """Of a step lying in each window rather than outside. `at_deploy` is a share of steps."""
+    def odds(self, start: int, ends: Ints, at_deploy: float, explained: int = 0) -> Floats:
+        """Of a step lying in each window rather than outside.
+
+        `at_deploy` is a share of steps. `explained` deploys in the window are no chance for more.
+        """
         first = np.searchsorted(self._deploys, start)
         deploys = np.searchsorted(self._deploys, ends, "right") - first
-        by_deploy = deploys / (len(self._deploys) - deploys + PRIOR_DEPLOYS)
+        by_deploy = np.maximum(deploys - explained, 0) / (
+            len(self._deploys) - deploys + PRIOR_DEPLOYS
+        )
         # In no known time zone, so each window is taken to hold all the working hours that it can.
         weeks, rest = np.divmod(ends - start, WEEK)
         days = rest // DAY * WORKDAY + np.minimum(rest % DAY, WORKDAY)
@@ -72,9 +81,17 @@ def find_clusters(steps: Sequence[Step], activity: Activity) -> list[list[int]]:
             scan = _Scan([steps[unit[0]] for unit in units], activity)
             if not (found := scan.best()):
                 break
-            clusters.append([index for n in sorted(found) for index in units[n]])
+            clusters.append(_once_each(steps, [index for n in sorted(found) for index in units[n]]))
             units = [unit for n, unit in enumerate(units) if n not in found]
     return clusters
+
+
+def _once_each(steps: Sequence[Step], indexes: list[int]) -> list[int]:
+    """Of a workload's steps, the one nearest in time to the others'."""
+    middle = float(np.median([steps[n].at for n in indexes]))
+    furthest_first = sorted(indexes, key=lambda n: -abs(steps[n].at - middle))
+    nearest = {steps[n].workload: n for n in furthest_first}
+    return [n for n in indexes if steps[n].workload is None or nearest[steps[n].workload] == n]
 
 
 def _by_app(steps: Sequence[Step], indexes: list[int]) -> list[list[int]]:
@@ -83,7 +100,7 @@ def _by_app(steps: Sequence[Step], indexes: list[int]) -> list[list[int]]:
     latest: dict[str, list[int]] = {}
     for index in sorted(indexes, key=lambda n: steps[n].at):
         step, unit = steps[index], latest.get(steps[index].app)
-        if unit and step.at - steps[unit[-1]].at <= LATE_SECONDS and _alike(step, steps[unit[0]]):
+        if unit and _is_next_place(step, [steps[n] for n in unit]):
             unit.append(index)
         else:
             latest[step.app] = [index]
@@ -91,8 +108,11 @@ def _by_app(steps: Sequence[Step], indexes: list[int]) -> list[list[int]]:
     return units
 
 
-def _alike(one: Step, other: Step) -> bool:
-    return bool(np.abs(_sizes([one]) - _sizes([other])).min() <= 2 * max(BANDS))
+def _is_next_place(step: Step, earlier: list[Step]) -> bool:
+    if step.workload is not None and any(one.workload == step.workload for one in earlier):
+        return False
+    is_alike = np.abs(_sizes([step]) - _sizes(earlier[:1])).min() <= LOOSE_BAND
+    return bool(is_alike) and step.at - earlier[-1].at <= LATE_SECONDS
 
 
 def _sizes(steps: Sequence[Step]) -> Floats:
@@ -127,10 +147,28 @@ class _Scan:
                 tails[counts < np.maximum(FEWEST, EXCESS * outside * odds)] = 1
                 if tails[best := int(np.argmin(tails))] < least:
                     inside = like[begin : begin + counts[best]].tolist()
-                    if len({self._steps[n].app for n in inside}) >= FEWEST:
-                        least, found = tails[best], set(inside)
+                    apps = len({self._steps[n].app for n in inside})  # Each counts once.
+                    tail = betainc(max(apps - 1, 1), outside[best], odds[best] / (1 + odds[best]))
+                    if apps >= FEWEST and tail < least:
+                        least, found = tail, set(inside)
             tries += len(tried)
-        return self._completed(found) if found and least * tries < FALSE_GROUPS else set()
+        if not found or least * tries >= FALSE_GROUPS:
+            return set()
+        return self._completed(self._core(found))
+
+    def _core(self, found: set[int]) -> set[int]:
+        """Without the steps at either end that a window's fixed length may have swept in."""
+        core = sorted(found)
+        while True:
+            times = self._times[core]
+            early, late = times[1] - times[0], times[-1] - times[-2]
+            rest, gap = (core[1:], early) if early > late else (core[:-1], late)
+            if len({self._steps[n].app for n in rest}) < FEWEST or not self._is_far(gap, rest):
+                return set(core)
+            core = rest
+
+    def _is_far(self, gap: int, others: Collection[int]) -> bool:
+        return bool(gap > max(np.ptp(self._times[list(others)]), HOUR))
 
     def _completed(self, found: set[int]) -> set[int]:
         """With the early, late and slightly unlike steps that chance would seldom put there."""
@@ -141,14 +179,28 @@ class _Scan:
         like = set(np.flatnonzero(distances <= band).tolist()) - found
         start, end = (int(edge(self._times[sorted(found)])) for edge in (np.min, np.max))
         found = found | {n for n in like if start <= self._times[n] <= end}
+        found |= self._amid(found, set(np.flatnonzero(distances <= LOOSE_BAND).tolist()) - found)
         rest = sorted(like - found)
         earlier = [n for n in reversed(rest) if self._times[n] < start]
         for edge, others in ((start, earlier), (end, rest[len(earlier) :])):
             for n in others:
                 since, until = sorted((edge, int(self._times[n])))
                 odds = self._activity.odds(since + 1, np.array([until + 1]), self._at_deploy)
-                if until - since > LATE_SECONDS or odds[0] * len(like - found) > LATE_CHANCE:
+                others_like = len(like - found) - 1
+                is_doubtful = odds[0] * (others_like + 1) > LATE_CHANCE or (
+                    self._is_far(until - since, found) and odds[0] * others_like > OUTLIER_CHANCE
+                )
+                if until - since > LATE_SECONDS or is_doubtful:
                     break
                 found.add(n)
                 edge = int(self._times[n])
         return found
+
+    def _amid(self, found: set[int], others: set[int]) -> set[int]:
+        """Those among the found in time, if chance would seldom put any there."""
+        times = self._times[list(found)]
+        pace = int(np.ptp(times)) // (len(times) - 1)
+        start, end = int(times.min()) - pace, int(times.max()) + pace
+        inside = {n for n in others if start <= self._times[n] <= end}
+        odds = self._activity.odds(start, np.array([end]), self._at_deploy, len(found))
+        return inside if odds[0] * (len(others - inside) + 1) <= OUTLIER_CHANCE else set()

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 
-from lowtide.changes.expecting import expected, rolled_back
+from lowtide.changes.expecting import expected
 from lowtide.changes.models import Comparison, Origin, Rollout, Share, live_comparisons
 from lowtide.changes.progress import Entry, Progress, progress
 from lowtide.changes.rollouts import listed_rollouts
@@ -40,7 +40,7 @@ def rollout_page(request: PageRequest, pk: int) -> HttpResponse:
     if form.is_valid():
         return redirect(form.save())
     (part,) = progress([rollout], request.workloads)
-    (described,) = describe([part])
+    (described,) = describe([part], request.labels)
     if "export" in request.GET:
         return export(described, request.GET["export"])
     largest = request.workloads.order_by(F("summary__current_bytes").desc(nulls_last=True), "pk")
@@ -56,13 +56,13 @@ def rollout_page(request: PageRequest, pk: int) -> HttpResponse:
         "described": described,
         "page": shown,
         "rows": _rows(part, list(shown)),
-        "rolled_back": rolled_back(rollout) & {one.workload.pk for one in part.entries},
         "share": Share.of(request.organization).filter(rollout=rollout).first(),
         "removed": request.workloads.filter(pk__in=removed).order_by("name"),
         "splits": rollout.splits.order_by("pk"),
         "waiting": _waiting(request, rollout, largest.filter(pk__in=left.waiting[:PAGE_SIZE])),
         "waiting_count": len(left.waiting),
         "left_out": left.left_out.most_common(),
+        "reach_is_unknown": left.is_unknown,
         "unmatched": left.unmatched,
         "results": results[:PAGE_SIZE],
         "result_count": results.count(),
