@@ -151,7 +151,7 @@ def test_an_oom_kill_after_a_cut_comes_first_everywhere(organization, viewer, mo
     assert "1. Undo 1 cut" in built.text
     assert "OOMKilled on 15 Apr" in section(built.text, "THIS WEEK’S INCIDENTS")
     for url in ("/o/acme/reclaim/", workload.get_absolute_url()):
-        assert re.search('role="alert">.*OOM-killed after its limit was cut', viewer.get(url).text)
+        assert re.search('role="alert">.*OOMKilled after its limit was cut', viewer.get(url).text)
 
 
 def test_a_silent_source_is_named_and_not_counted(organization):

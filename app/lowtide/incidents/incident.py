@@ -68,7 +68,8 @@ class Incident:
         nearest = sorted(self.neighbours, key=lambda one: abs(one.event.at - self.event.at))[:most]
         ids = {one.workload_id for one in nearest}
         workloads = Workload.of(self.workload.organization_id).in_bulk(ids)
-        return [(workloads[pk], event) for pk, event in sorted(nearest, key=lambda one: one.event)]
+        nearest.sort(key=lambda one: one.event)
+        return [(workloads[one.workload_id], one.event) for one in nearest]
 
     @cached_property
     def _events(self) -> list[Event]:

@@ -24,7 +24,9 @@ def last_change(workload: Workload, facts: Facts) -> Change | None:
     """Pushed samples and files make no annotations, but may name releases and limits."""
     at = facts.event.at
     marked = annotations_on(workload).filter(kind__in=CHANGE_KINDS, start__lte=at).last()
-    latest = marked and Change(marked.start, marked.get_kind_display(), str(marked), marked.pk)
+    latest = None
+    if marked:
+        latest = Change(marked.start, marked.get_kind_display(), str(marked), marked.pk)
     for change in (_reported(workload, facts), _inferred(workload, at)):
         if change and not (latest and change.at <= latest.at + NEAR_SECONDS):
             latest = change

@@ -119,3 +119,9 @@ def test_a_change_that_nobody_marked_is_still_the_last_one(viewer, organization,
     address = f"{base}workloads/{analyzed(organization, history).pk}/incidents/{KILLED_AT}/"
     assert change in viewer.get(address).text
     assert change in viewer.get(f"{address}?format=md").text
+
+
+def test_other_kills_on_its_node_are_on_the_page_and_the_timeline(viewer, organization, address):
+    analyzed(organization, killed("cache"))
+    assert ">cache</a> OOMKilled" in viewer.get(address).text
+    assert "On the same node, cache" in viewer.get(f"{address}?format=md").text
