@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from http.client import HTTPConnection
 from typing import Any
@@ -223,7 +223,8 @@ class Bench:
             while self.jobs.exists():
                 assert not self.jobs.filter(failures__gt=0).exists()
                 children = [c for one in started for c in psutil.Process(one.pid).children()]
-                largest = max([largest, *(child.memory_info().rss for child in children)])
+                with suppress(psutil.NoSuchProcess):  # One that grew too large is replaced.
+                    largest = max([largest, *(child.memory_info().rss for child in children)])
                 time.sleep(0.25)
             seconds = round(time.monotonic() - began, 1)
         return {"workloads": len(ids), "seconds": seconds, "worker_mb": round(largest / 1e6)}

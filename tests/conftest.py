@@ -36,6 +36,7 @@ def pytest_configure(config):
 
     # A shell starts background jobs with Ctrl-C ignored, which programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.set_threshold(20_000)  # At the default, a tenth of the run goes to collecting.
     stack = ExitStack()
     config.add_cleanup(stack.close)
     # A developer's own data and services must never be reached from here.

@@ -1,6 +1,7 @@
 """Brings Django up for a command, with the database migrated."""
 
 import fcntl
+import gc
 import os
 
 import django
@@ -14,7 +15,11 @@ _MIGRATION_LOCK = 0x6C6F7774696465  # "lowtide"; any number that others do not u
 
 def start_django() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "lowtide.config.settings"
+    # What is imported stays for good, so searching it for cycles only slows the start.
+    gc.disable()
     django.setup()
+    gc.freeze()
+    gc.enable()
     with (settings.DATA_DIR / "migration-lock").open("w") as lock:
         # Several commands, or machines, may start at once.
         fcntl.flock(lock, fcntl.LOCK_EX)
