@@ -1,6 +1,6 @@
 """1,000 containers and then 10,000, for 30 days at one minute, on real PostgreSQL and Redis.
 
-python -m benchmarks.scale [--tenth-only]
+python -m benchmarks.scale [--tenth-only | --fleet-page-only]
 """
 
 # mypy: allow-untyped-calls
@@ -29,7 +29,7 @@ def main() -> None:
         from lowtide.cli.stored import organization_named
 
         organization = organization_named(None)
-        from benchmarks.scale_steps import Bench
+        from benchmarks.scale_steps import RESULT_TABLES, Bench
 
         bench = Bench(lowtide, organization)
 
@@ -40,6 +40,11 @@ def main() -> None:
             print(json.dumps(line | {"took": round(time.monotonic() - began)}), flush=True)
 
         report("load", bench.load)
+        if "--fleet-page-only" in sys.argv:
+            report("full round", bench.full_round)
+            report("copy", lambda: bench.multiply(10, RESULT_TABLES))
+            report("the Fleet page's parts", bench.fleet_views)
+            return
         report("full round, one worker", lambda: bench.full_round(workers=1))
         for copies in (1,) if "--tenth-only" in sys.argv else (1, 10):
             report("copy", lambda copies=copies: bench.multiply(copies))  # type: ignore[misc]

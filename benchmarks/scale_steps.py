@@ -46,7 +46,9 @@ from tests.support.programs import listening, running
 
 POLLS, READERS, READING_SECONDS, ROUND_SECONDS = 20, 10, 15, 5 * MINUTE
 STORE_TABLES = ("Chunk", "Rollup", "Replica", "StoredSpan", "StoredRelease")
-COPIED_TABLES = (*(f"store.{name}" for name in STORE_TABLES), "totals.Block", "totals.Latest")
+SAMPLE_TABLES = tuple(f"store.{name}" for name in STORE_TABLES)
+# Copied in place of the samples, they spare the round of 10,000.
+RESULT_TABLES = ("store.Replica", "findings.Summary", "findings.Finding", "reclaim.StoredAdvice")
 Figures = dict[str, Any]
 
 
@@ -70,13 +72,13 @@ class Bench:
             self.latest.append(next_minute(history, self.clock))
         return {}
 
-    def multiply(self, copies: int) -> Figures:
+    def multiply(self, copies: int, tables: tuple[str, ...] = SAMPLE_TABLES) -> Figures:
         """Copy the stored rows into further clusters, which is much quicker than loading them."""
         originals = [self.workloads.get(**one.key._asdict()).pk for one in self.latest]
         for copy in range(self.copies, copies):
             empty = [History(key_of(number, copy)) for number in range(len(originals))]
             ids = receive(self.source, empty)
-            for name in COPIED_TABLES:
+            for name in (*tables, "totals.Block", "totals.Latest"):
                 _copy_rows(apps.get_model(name), originals, ids)
             for original, pk in zip(originals, ids, strict=True):
                 seen = self.workloads.values("first_seen", "last_seen", "team", "profile")

@@ -53,7 +53,7 @@ def test_a_token_reaches_only_the_routes_of_its_scope(organization, scope):
     script = Script(organization, scope)
     for path, operations in ninja_api.get_openapi_schema()["paths"].items():
         for method, operation in operations.items():
-            reply = script.client.generic(method, path.format(id=1, workload=1))
+            reply = script.client.generic(method, path.format(id=1, workload=1, entry_id=1))
             assert (reply.status_code != 403) == operation["description"].endswith(f"`{scope}`.")
             if scope is Scope.READ and path != "/api/v1/comparisons":
                 assert (reply.status_code != 403) == (method == "get")

@@ -16,5 +16,5 @@ LEAKING = rollouts([(0, leaking())], 3, name="leaking")
 def test_growth_is_said_once_and_a_leak_speaks_for_itself(tmp_path, histories, in_text, in_html):
     path, report = write_csv(tmp_path / "memory.csv", *histories), tmp_path / "report.html"
     result = CliRunner().invoke(main, ["analyze", path, "--html", str(report)])
-    assert result.stdout.count("on the newest release") == in_text
+    assert " ".join(result.stdout.split()).count("on the newest release") == in_text
     assert report.read_text().count("on the newest release") == in_html

@@ -19,8 +19,10 @@ from lowtide.alerts.batching import send_test
 from lowtide.alerts.models import Alert, Channel, Notice
 from lowtide.api.models import create_token
 from lowtide.backups.layout import tables
-from lowtide.changes.models import Rollout, Share, Switch
-from lowtide.findings.models import Finding, ThresholdOverrides
+from lowtide.changes.models import Rollout, Share
+from lowtide.changes.rollouts import set_rollout
+from lowtide.findings.models import Action, Finding, ThresholdOverrides
+from lowtide.findings.thread import Author, add_entry
 from lowtide.fleet.models import Source
 from lowtide.reclaim.models import StoredPreferences
 from lowtide.reclaim.trend import record_today
@@ -50,8 +52,9 @@ def populate(organization):
     comparison = refreshed(api).comparisons.get(annotation=change)
     Share(**own, comparison=comparison, author=owner.email).save()
     rollout = Rollout.of(organization).create(**own, name="jemalloc")
-    Switch(**own, rollout=rollout, annotation=change).save()
-    Finding.of(organization).filter(kind="kills").update(response="acknowledged", note=NOTE)
+    set_rollout([change], rollout.name)
+    for finding in Finding.of(organization).filter(kind="kills"):
+        add_entry(finding, Author.user(owner.pk, owner.email), Action.ACKNOWLEDGED, NOTE)
     ThresholdOverrides(**own, values={"crash_loop_restarts": 4}).save()
 
     analyzed(organization, flat("roomy", 100, start=int(time.time()) - 15 * DAY, hours=15 * 24))
@@ -74,7 +77,9 @@ def populate(organization):
     write(organization, flat(start=day(4), hours=1))  # Not yet compacted, with its job waiting.
     for model in owned_models():  # Any that has no true example above gets made-up values.
         if not model.of(organization).exists():
-            baker.make(model, **own)
+            related = [one for one in model._meta.fields if one.related_model in owned_models()]
+            parents = {one.name: one.related_model.of(organization).first() for one in related}
+            baker.make(model, **own, **parents)
 
 
 def add_snapshot(workload, change):

@@ -4,7 +4,7 @@ import gzip
 import json
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby, islice
 from typing import IO, Any
 
@@ -28,6 +28,10 @@ _DAMAGED = "This is not a whole Lowtide backup. Nothing was changed."
 
 def restore_backup(file: IO[bytes], *, check_key: bool = True) -> int:
     """Load it into the tables of the release that made it, then upgrade. Returns its row count."""
+    if file.seekable():  # Spares the wait for a restore that could only be rolled back.
+        start = file.tell()
+        deque(_lines(file, parse=len), maxlen=0)
+        file.seek(start)
     lines = _lines(file)
     header: Any = next(lines, None)
     migrations = _checked_migrations(header)
@@ -47,10 +51,10 @@ def restore_backup(file: IO[bytes], *, check_key: bool = True) -> int:
     return count
 
 
-def _lines(file: IO[bytes]) -> Iterator[Any]:
+def _lines(file: IO[bytes], parse: Callable[[bytes], Any] = json.loads) -> Iterator[Any]:
     try:
         with gzip.GzipFile(fileobj=file, mode="rb") as zipped:
-            yield from map(json.loads, zipped)
+            yield from map(parse, zipped)
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
         raise InputError(_DAMAGED) from error
 

@@ -37,7 +37,13 @@ def test_the_line_is_for_the_largest_live_replica_unless_the_finding_names_one(
     assert line.startswith("kubectl exec --namespace=shop --container=api pod/large -- sh -c")
     for named, captured in (("small", "small"), ("dead", "large")):
         finding = Finding.of(organization).create(
-            organization=organization, workload=workload, replica=named, start=0, end=0, open=True
+            kind="outlier",
+            organization=organization,
+            workload=workload,
+            replica=named,
+            start=0,
+            end=0,
+            open=True,
         )
         page = diagnose_page(viewer, workload, finding=finding.pk)
         assert f"pod/{captured} " in page.context["capture"].command
