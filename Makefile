@@ -1,7 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests start many processes, which would each compile Lowtide if bytecode were not kept.
-PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
+# As in the server, glibc keeps the pages of freed arrays instead of faulting them in again.
+PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=16777216 \
+	MALLOC_TRIM_THRESHOLD_=67108864 $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
+# What has locks, aggregates or SQL of its own runs on both databases. The other pages and routes
+# meet PostgreSQL in the walk of every route. `pytest --postgresql` runs every database test there.
+ON_BOTH := $(addprefix tests/,backups isolation web/fleet web/health accounts alerts/test_rollouts.py \
+	alerts/test_sending.py api/test_samples.py changes findings incidents ingest jobs pipeline \
+	reclaim reports store totals)
+WALK := tests/isolation/test_every_route.py
 BENCH := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks
 FRONTEND := $(shell find frontend/scripts frontend/styles -type f) frontend/package-lock.json
 
@@ -12,8 +20,8 @@ demo: .venv/installed
 
 test:
 	$(MAKE) --no-print-directory --jobs=2 programs lint
-	$(PYTEST)
-	$(PYTEST) --postgresql
+	$(PYTEST) --deselect $(WALK)::test_no_route_lets_in
+	$(PYTEST) --postgresql $(ON_BOTH)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

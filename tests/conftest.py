@@ -67,9 +67,7 @@ def pytest_make_parametrize_id(val, argname):
 def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: LONG_TESTS.isdisjoint(item.nodeid.split("/")[1:2]))
     if config.option.postgresql:  # The rest do not depend on the database.
-        items[:] = [
-            one for one in items if uses_database(one) and "browser" not in one.fixturenames
-        ]
+        items[:] = [item for item in items if uses_database(item)]
 
 
 def pytest_collection_finish():
