@@ -104,16 +104,13 @@ class Members:
     @cached_property
     def is_running(self) -> Flags:
         """At the edge: its samples are no older than usual, or newer ones await their refresh."""
-        waiting = Job.of(self.organization).filter(kind=JobKind.DETECT)
-        is_waiting = np.isin(
-            list(self.positions), list(waiting.values_list("subject_id", flat=True))
-        )
         behind, usual = self.edge - self.until, 1.5 * self.interval
-        patience = np.where(self.is_job, usual, np.maximum(usual, STALE_SECONDS))
-        return np.asarray(
-            (behind <= np.where(is_waiting, patience.clip(LONGEST_WAIT), patience))
-            & (self.since < self.edge)
-        )
+        is_current = behind <= np.where(self.is_job, usual, np.maximum(usual, STALE_SECONDS))
+        if (may_wait := ~is_current & (behind <= LONGEST_WAIT)).any():
+            jobs = Job.of(self.organization).filter(kind=JobKind.DETECT)
+            waiting = list(jobs.values_list("subject_id", flat=True))
+            is_current |= may_wait & np.isin(list(self.positions), waiting)
+        return np.asarray(is_current & (self.since < self.edge))
 
     @cached_property
     def is_unseen(self) -> Flags:
