@@ -1,14 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests start many processes, which would each compile Lowtide if bytecode were not kept.
-# As in the server, glibc keeps the pages of freed arrays instead of faulting them in again.
-PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=16777216 \
-	MALLOC_TRIM_THRESHOLD_=67108864 $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
-# What has locks, aggregates or SQL of its own runs on both databases. The other pages and routes
-# meet PostgreSQL in the walk of every route. `pytest --postgresql` runs every database test there.
-ON_BOTH := $(addprefix tests/,backups isolation web/fleet web/health accounts alerts/test_rollouts.py \
-	alerts/test_sending.py api/test_samples.py changes findings incidents ingest jobs pipeline \
-	reclaim reports store totals)
+PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
+# What rests on locks or on SQL of its own runs on both databases. The rest meets PostgreSQL in the
+# walk of every route, and in the tests of whole installations.
+ON_BOTH := $(addprefix tests/,backups isolation jobs store totals accounts api/test_samples.py \
+	alerts/test_sending.py ingest/test_collecting.py ingest/test_intake.py pipeline/test_retention.py \
+	reports/test_delivering.py web/fleet/test_table.py web/health)
 WALK := tests/isolation/test_every_route.py
 BENCH := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks
 FRONTEND := $(shell find frontend/scripts frontend/styles -type f) frontend/package-lock.json

@@ -7,7 +7,8 @@ from tests.support.populated import owned_models, populate
 
 
 def rows_of(organization_id):
-    return {model: list(model.of(organization_id).values()) for model in owned_models()}
+    """In order, since PostgreSQL's own changes once it has analyzed a table."""
+    return {one: list(one.of(organization_id).order_by("pk").values()) for one in owned_models()}
 
 
 def test_every_row_goes_and_no_other_organizations(organization, other_organization):

@@ -5,6 +5,8 @@ from django.core.wsgi import get_wsgi_application
 from django.urls import get_resolver
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "lowtide.config.settings"
+gc.disable()  # Nothing that is imported is garbage.
 application = get_wsgi_application()
 get_resolver().check()  # Imports every page before the fork, so that workers share the memory.
 gc.freeze()  # Or collections would copy it after all, and hold requests up.
+gc.enable()
