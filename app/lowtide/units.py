@@ -82,6 +82,11 @@ def format_bytes(size: float, *, signed: bool = False) -> str:
     return f"{_sign(size, signed)}{value:.{3 if value < 999.5 else 4}g} {unit}"
 
 
+def format_setting(size: int | None) -> str:
+    """A request or a limit, which need not be set."""
+    return format_size(size) if size else "none"
+
+
 def format_size(size: int) -> str:
     """A request or a limit, exactly as it would be set: 1.25 GiB, but 2176 MiB."""
     if size >= GIB and size % (GIB // 4) == 0:

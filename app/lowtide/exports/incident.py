@@ -8,7 +8,7 @@ from lowtide.analysis.incidents.explain import exit_words
 from lowtide.analysis.incidents.model import Cause, Explanation, Facts
 from lowtide.markup import escape_markdown
 from lowtide.types import Event, WorkloadKey
-from lowtide.units import format_bytes, format_duration, format_size, iso
+from lowtide.units import format_bytes, format_duration, format_setting, iso
 
 _BEGINNINGS = {
     Cause.SLOW_CLIMB: "Memory began to climb",
@@ -127,4 +127,4 @@ def _told(event: Event) -> str:
 
 
 def _size(size: int | None) -> str | None:
-    return None if size is None else format_size(size) if size else "none"
+    return None if size is None else format_setting(size)

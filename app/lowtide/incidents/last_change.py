@@ -9,8 +9,7 @@ from lowtide.findings.models import Summary
 from lowtide.fleet.annotations import annotations_on
 from lowtide.fleet.models import CHANGE_KINDS, AnnotationKind, Workload
 from lowtide.store.reading import Window
-from lowtide.types import Span
-from lowtide.units import format_size
+from lowtide.units import format_setting
 
 
 class Change(NamedTuple):
@@ -43,7 +42,7 @@ def _reported(workload: Workload, facts: Facts) -> Change | None:
     old = before[-1]
     began = first.started_at if (first.started_at or 0) > old.start else None
     if old.limit_bytes is not None and first.limit_bytes not in (None, old.limit_bytes):
-        title = f"Limit: {_limit(old)} → {_limit(first)}"
+        title = f"Limit: {format_setting(old.limit_bytes)} → {format_setting(first.limit_bytes)}"
         return Change(began or first.start, str(AnnotationKind.CONFIG.label), title)
     if old.release and first.release not in (None, old.release):
         title = f"{old.release} → {first.release}"
@@ -60,7 +59,3 @@ def _inferred(workload: Workload, at: int) -> Change | None:
         if at - RECENT < deploy < at and all(abs(deploy - one) > NEAR_SECONDS for one in exits):
             return Change(deploy, str(AnnotationKind.DEPLOY.label), "Its replicas were replaced")
     return None
-
-
-def _limit(span: Span) -> str:
-    return format_size(span.limit_bytes) if span.limit_bytes else "none"

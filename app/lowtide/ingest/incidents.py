@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from lowtide.analysis.detectors.kills import crash_loops
+from lowtide.analysis.robust import runs
 from lowtide.analysis.thresholds import DEFAULTS
 from lowtide.fleet.models import AnnotationKind
 from lowtide.ingest.marks import Mark
@@ -50,9 +53,5 @@ def incident_marks(events: list[Event]) -> Iterator[Mark]:
 
 
 def _runs(events: list[Event], gap: int) -> list[list[Event]]:
-    runs: list[list[Event]] = []
-    for event in sorted(events):
-        if not runs or event.at - runs[-1][-1].at > gap:
-            runs.append([])
-        runs[-1].append(event)
-    return runs
+    events = sorted(events)
+    return [events[own] for own in runs(np.array([one.at for one in events], np.int64), gap)]

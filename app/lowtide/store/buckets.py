@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,6 +64,11 @@ class Buckets:
     def cells(self) -> Ints:
         """A number for each row that orders rows by replica, then time."""
         return (self.replica << 33) + self.times
+
+    def runs(self) -> list[tuple[int, int]]:
+        """For each replica, its first row and the row after its last."""
+        firsts = np.flatnonzero(np.diff(self.replica, prepend=-1)).tolist()
+        return list(pairwise([*firsts, len(self.times)]))
 
     def where(self, rows: NDArray[np.bool_] | Ints) -> "Buckets":
         return Buckets(self.names, *(column[rows] for column in self.columns))

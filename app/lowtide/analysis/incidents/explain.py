@@ -10,7 +10,7 @@ from lowtide.analysis.incidents.model import Cause, Explanation, Facts, Neighbou
 from lowtide.analysis.runtime.exits import FULL_HEAP, LAST_WORDS
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
 from lowtide.types import LOW_ON_MEMORY, Event, EventKind, Metric
-from lowtide.units import MINUTE, format_bytes, format_size, plural
+from lowtide.units import MINUTE, format_bytes, format_setting, plural
 
 TOGETHER = 2 * MINUTE  # Kills on one node this close are unlikely to be chance.
 THROTTLED = 250  # CPU periods in a thousand, from which a probe may time out.
@@ -122,7 +122,7 @@ def _full_heap(records: Records, facts: Facts) -> Explanation:
 def _eviction(facts: Facts) -> Explanation:
     used = ""
     if facts.last and facts.request_bytes is not None:
-        requested = format_size(facts.request_bytes) if facts.request_bytes else "none"
+        requested = format_setting(facts.request_bytes)
         used = f" It used {format_bytes(facts.last.bytes)} and requested {requested}."
     if facts.event.detail != LOW_ON_MEMORY:
         return cannot_tell(

@@ -1,7 +1,6 @@
 """What the calendar chart draws, as plain data. Each point is its interval's peak."""
 
 import heapq
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,11 +98,10 @@ def _step(seconds: int, replicas: int) -> int:
 
 def _lanes(buckets: Buckets) -> Ints:
     """A line number for each row. Replicas that never ran together share a line."""
-    edges = [*np.flatnonzero(np.diff(buckets.replica, prepend=-1)).tolist(), len(buckets.times)]
     lanes = np.zeros_like(buckets.replica)
     free_from: list[tuple[int, int]] = []
     times = buckets.times
-    for first, last in sorted(pairwise(edges), key=lambda run: times[run[0]]):
+    for first, last in sorted(buckets.runs(), key=lambda run: times[run[0]]):
         reusable = free_from and free_from[0][0] <= times[first]
         lane = heapq.heappop(free_from)[1] if reusable else len(free_from)
         heapq.heappush(free_from, (times[last - 1], lane))
@@ -118,10 +116,9 @@ def _notable(buckets: Buckets, focus: str) -> list[int]:
 
 
 def _replicas(lane: Buckets, step: int) -> list[dict[str, Any]]:
-    edges = [*np.flatnonzero(np.diff(lane.replica, prepend=-1)).tolist(), len(lane.times)]
     return [
         {"name": lane.names[lane.replica[a]], **_line(lane.times[a:b], lane.high[a:b], step)}
-        for a, b in sorted(pairwise(edges), key=lambda run: tuple(lane.times[[run[0], run[1] - 1]]))
+        for a, b in sorted(lane.runs(), key=lambda run: tuple(lane.times[[run[0], run[1] - 1]]))
     ]
 
 

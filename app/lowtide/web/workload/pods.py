@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +50,7 @@ def pods_in(window: Window, buckets: Buckets, step: int, events: list[Event]) ->
     ended: defaultdict[str, list[Event]] = defaultdict(list)
     for event in events:
         ended[event.replica].append(event)
-    edges = [*np.flatnonzero(np.diff(buckets.replica, prepend=-1)).tolist(), len(buckets.times)]
-    rows = {buckets.names[buckets.replica[a]]: slice(a, b) for a, b in pairwise(edges)}
+    rows = {buckets.names[buckets.replica[a]]: slice(a, b) for a, b in buckets.runs()}
     images = {one.key: one.image for one in read_releases(window.workload).values()}
     pods = []
     for name in rows.keys() | ended.keys():

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -99,9 +98,8 @@ class ReplicaSamples:
 
     def _add_hours(self, hours: Buckets, metric: Metric) -> None:
         hours = hours.where(hours.count > 0).of(self._numbers)
-        edges = [*np.flatnonzero(np.diff(hours.replica, prepend=-1)), len(hours.times)]
         means, spans = hours.total // hours.count, self.history.spans_by_replica()
-        for a, b in pairwise(edges):
+        for a, b in hours.runs():
             name = hours.names[hours.replica[a]]
             times = _from_starts(hours.times[a:b], spans.get(name, []))
             one = Series(name, metric, times, means[a:b])

@@ -7,10 +7,9 @@ from django.urls import reverse
 
 from lowtide.totals.members import GROUPINGS, Member, Members
 from lowtide.totals.reading import Grid
-from lowtide.types import Runtime
 from lowtide.units import DAY, WEEK, InputError, iso, parse_time
 from lowtide.web.common.access import NONE, PageRequest
-from lowtide.web.fleet.filters import COLUMNS, chosen_workloads
+from lowtide.web.fleet.filters import chosen, chosen_workloads, label
 
 RANGES = {"24h": DAY, "7d": WEEK, "30d": 30 * DAY, "90d": 90 * DAY, "1y": 366 * DAY}
 DEFAULT_RANGE = "7d"
@@ -18,10 +17,10 @@ DEFAULT_RANGE = "7d"
 
 def chosen_members(request: PageRequest) -> tuple[Members, str]:
     """With their grouping. By default it is the first that tells any of them apart."""
-    by, chosen = request.GET.get("by"), chosen_workloads(request)
+    by, workloads = request.GET.get("by"), chosen_workloads(request)
     if by and by not in (*GROUPINGS, "workload"):
         raise InputError(f"Group by {', '.join(GROUPINGS)} or workload.")
-    members = Members.of(request.organization, chosen, by or "team")
+    members = Members.of(request.organization, workloads, by or "team")
     if by or len({one.group for one in members.workloads}) > 1:
         return members, by or "team"
     for by in ("namespace", "cluster"):
@@ -47,12 +46,7 @@ def group_of(request: PageRequest, by: str, member: Member) -> dict[str, Any]:
     if by == "workload":
         url = workload_url(request, member.pk)
         return {"name": member.key.title, "place": member.key.place, "url": url}
-    if by == "runtime":
-        name = Runtime(member.group).label if member.group else "Unknown runtime"
-    else:
-        name = member.group or f"No {by}"
-    filters = {name: value for name in COLUMNS if (value := request.GET.get(name))}
-    query = filters | {by: member.group or NONE}
+    name, query = label(by, member.group), chosen(request) | {by: member.group or NONE}
     return {"name": name, "url": reverse("fleet", args=[request.organization.slug], query=query)}
 
 
