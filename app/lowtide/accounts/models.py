@@ -50,6 +50,15 @@ class Owned(models.Model):
         return cls.unscoped.filter(organization=organization)
 
 
+class Configurable(Owned):
+    """A row that the configuration file may hold. While it does, the pages cannot change it."""
+
+    managed = models.BooleanField(default=False, db_default=False)
+
+    class Meta:
+        abstract = True
+
+
 class Role(models.TextChoices):
     """Each role can do all that the ones before it can."""
 

@@ -7,7 +7,7 @@ from base64 import b64encode
 from django.db import models
 
 from lowtide.accounts.encryption import decrypt, encrypt
-from lowtide.accounts.models import Owned
+from lowtide.accounts.models import Configurable, Owned
 from lowtide.changes.models import Rollout
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Workload
@@ -20,7 +20,7 @@ class ChannelKind(models.TextChoices):
     WEBHOOK = "webhook", "Signed webhook"
 
 
-class Channel(Owned):
+class Channel(Configurable):
     name = models.CharField(max_length=100)
     kind = models.CharField(max_length=20, choices=ChannelKind)
     team = models.CharField(max_length=255, blank=True)  # Empty for all, like the environment.
@@ -28,6 +28,7 @@ class Channel(Owned):
     recipients = models.JSONField(default=list, blank=True)  # Of an email channel.
     encrypted_url = models.TextField(blank=True)  # Whoever knows it can post there.
     encrypted_secret = models.TextField(blank=True)
+    references = models.JSONField(null=True)  # Where the configuration file found its secrets.
     gathered_at = models.BigIntegerField(default=0)  # When its last message was put together.
 
     def __str__(self) -> str:

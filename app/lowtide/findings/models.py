@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Case, Q, When
 from django.urls import reverse
 
-from lowtide.accounts.models import Organization, Owned
+from lowtide.accounts.models import Configurable, Organization, Owned
 from lowtide.analysis.finding import FindingKind, Severity, label_of
 from lowtide.fleet.models import Workload
 from lowtide.types import Metric
@@ -118,7 +118,7 @@ def needs_attention() -> Q:
     return Q(open=True) & ~snoozed & ~Q(response=Response.EXPECTED)
 
 
-class ThresholdOverrides(Owned):
+class ThresholdOverrides(Configurable):
     """Some fields of analysis.thresholds.Thresholds, for a workload or, with none, for all."""
 
     workload = models.OneToOneField(Workload, models.CASCADE, null=True, related_name="+")

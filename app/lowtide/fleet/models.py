@@ -8,7 +8,7 @@ from django.db import models
 from django.urls import reverse
 
 from lowtide.accounts.encryption import decrypt, encrypt
-from lowtide.accounts.models import Owned
+from lowtide.accounts.models import Configurable, Owned
 from lowtide.types import WorkloadKey
 from lowtide.units import MINUTE
 
@@ -29,10 +29,11 @@ class SourceKind(models.TextChoices):
 POLLED_KINDS = (SourceKind.PROMETHEUS, SourceKind.KUBERNETES, SourceKind.AZURE)
 
 
-class Source(Owned):
+class Source(Configurable):
     name = models.CharField(max_length=100)
     kind = models.CharField(max_length=20, choices=SourceKind)
     encrypted_options = models.TextField(blank=True)
+    references = models.JSONField(null=True)  # Where the configuration file found its secrets.
     # Added on the server's command line, so it may use the server's identity, files and network.
     operator = models.BooleanField(default=False)
     # A relay runs its collector and holds its options. The server knows only a digest of them.

@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from lowtide.accounts.models import Owned
+from lowtide.accounts.models import Configurable, Owned
 from lowtide.fleet.models import Workload
 
 
@@ -23,7 +23,7 @@ class ExplainedKill(Owned):
         ]
 
 
-class LinkTemplate(Owned):
+class LinkTemplate(Configurable):
     team = models.CharField(max_length=255, blank=True)  # Empty for all.
     label = models.CharField(max_length=50)
     url = models.TextField()

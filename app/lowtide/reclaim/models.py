@@ -66,6 +66,7 @@ class StoredPreferences(Owned):
     """Some fields of reclaim.preferences.Preferences."""
 
     values = models.JSONField(default=dict)
+    managed = models.JSONField(null=True)  # The names of those that the configuration file holds.
 
     class Meta:
         constraints = [models.UniqueConstraint("organization", name="one_set_of_preferences")]

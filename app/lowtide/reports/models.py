@@ -7,10 +7,10 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
-from lowtide.accounts.models import Owned
+from lowtide.accounts.models import Configurable, Owned
 
 
-class Subscription(Owned):
+class Subscription(Configurable):
     name = models.CharField(max_length=100)
     weekday = models.IntegerField("day", choices=list(enumerate(calendar.day_name)), default=0)
     hour = models.IntegerField(choices=[(hour, f"{hour:02}:00") for hour in range(24)], default=8)
