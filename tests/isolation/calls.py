@@ -167,6 +167,7 @@ API = [
     *(get(listing) for listing in ("workloads", "findings", "annotations", "comparisons")),
     *(get(listing) for listing in ("advice", "reclaim", "rollouts", "fleet/series")),
     get("rollouts/{rollout}"),
+    *(get(f"metrics{query}") for query in ("", "?workload={workload}")),
     *(get(listing) for listing in ("imports", "sources")),
     *(write("DELETE", one) for one in ("imports/{import}", "workloads/{workload}")),
     write("DELETE", "sources/{source}/samples"),

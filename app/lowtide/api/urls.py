@@ -16,6 +16,7 @@ from lowtide.api import (
     findings,
     fleet,
     grafana,
+    metrics,
     reclaim,
     relay,
     rollouts,
@@ -106,7 +107,7 @@ api = _Api(
 api.add_decorator(with_strict_query)
 # A workload's name may hold slashes, so the routes below a workload come before its own.
 RESOURCES = series, reclaim, workloads, findings, annotations, comparisons, samples
-for module in (*RESOURCES, fleet, rollouts, deleting, relay, grafana, webhooks):
+for module in (*RESOURCES, fleet, metrics, rollouts, deleting, relay, grafana, webhooks):
     api.add_router("", module.router)
 
 
