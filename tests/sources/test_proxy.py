@@ -1,11 +1,11 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from lowtide.alerts import transports
+from lowtide.alerts.models import Channel
 from lowtide.sources.base import Access, SourceError
 from lowtide.sources.http import guarded_client
 from lowtide.sources.proxy import route_to
@@ -90,7 +90,7 @@ def test_an_alert_takes_the_proxy_and_its_address_is_checked_alike(
     monkeypatch.setitem(transports._PAYLOADS, "slack", str)
     settings.ALLOW_PRIVATE_ADDRESSES = True
     transports.check_address("https://a.test/1")
-    transports.transmit(SimpleNamespace(kind="slack", url="https://a.test/1"), "text")
+    transports.transmit(Channel(kind="slack", url="https://a.test/1"), "text")
     assert proxy.asked == ["CONNECT a.test:443"]
     settings.ALLOW_PRIVATE_ADDRESSES = False
     with pytest.raises(SourceError, match="was not found"):

@@ -6,9 +6,12 @@ from django.db.models import Min, QuerySet
 
 from lowtide.accounts.models import Organization
 from lowtide.alerts.batching import ask_channels
-from lowtide.alerts.models import Alert, Channel, Message, Notice, Watch
+from lowtide.alerts.channels import channels_of
+from lowtide.alerts.models import Alert, Message, Notice, Watch
 from lowtide.alerts.regressions import regressions_of
 from lowtide.alerts.troubles import Trouble, troubles_of
+from lowtide.alerts.wording import item_for
+from lowtide.analysis.finding import Severity
 from lowtide.changes.rollouts import request_grouping
 from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
@@ -40,17 +43,22 @@ def notice_troubles(workload: Workload, history: History) -> None:
     with transaction.atomic():
         workload.lock()
         is_present = _only_the_present_was_added(workload, history, now)
+        is_live = bool(troubles) and _is_live(workload, history, now)
         stored = {alert.key: alert for alert in alerts.filter(resolved=False)}
         for key, trouble in troubles.items():
-            if trouble.urgent or key in stored:
-                _hold_open(workload, trouble, stored.get(key), is_present)
+            if trouble.opens or key in stored:
+                _hold_open(workload, trouble, stored.get(key), is_present, is_live)
         for key in stored.keys() - troubles.keys():
             if stored[key].resolves_at is None:
                 flaps = alerts.filter(key=key, news=True, resolved=True).filter(
                     resolves_at__gt=stored[key].opened_at - FLAPPING_SECONDS
                 )
                 wait = FLAPPING_CLEAR_SECONDS if flaps.exists() else CLEAR_SECONDS
-                alerts.filter(pk=stored[key].pk).update(resolves_at=now + wait)
+                alerts.filter(pk=stored[key].pk).update(
+                    resolves_at=now + wait,
+                    live_until=0,
+                    pages_until=stored[key].pages_until or now + CLEAR_SECONDS,
+                )
         if stored or troubles:
             settle(workload.organization_id, alerts)
 
@@ -69,12 +77,27 @@ def tend_alerts(organization: Organization) -> None:
     Message.of(organization).filter(created_at__lt=now - KEPT_SECONDS).delete()
 
 
+def release_alerts(organization_id: int, workloads: QuerySet[Workload]) -> None:
+    """Call it as they are deleted. Their alerts outlive them, so that channels hear the end."""
+    notices = Notice.of(organization_id).filter(alert__workload__in=workloads)
+    ids = set()
+    for notice in notices.select_related("alert__workload"):
+        notice.alert.resolved = False  # The wording of its end is added when that is sent.
+        notices.filter(pk=notice.pk).update(item=item_for(notice))
+        ids.add(notice.alert_id)
+    alerts = Alert.of(organization_id).filter(pk__in=ids)
+    alerts.update(workload=None, resolved=True, resolves_at=queue.now())
+    ask_channels(organization_id, alerts)
+
+
 def settle(organization_id: int, alerts: QuerySet[Alert]) -> None:
     alerts.filter(resolved=False, resolves_at__lte=queue.now()).update(resolved=True)
     ask_channels(organization_id, alerts)
 
 
-def _hold_open(workload: Workload, trouble: Trouble, alert: Alert | None, is_present: bool) -> None:
+def _hold_open(
+    workload: Workload, trouble: Trouble, alert: Alert | None, is_present: bool, is_live: bool
+) -> None:
     is_new = alert is None
     alert = alert or Alert(
         organization_id=workload.organization_id,
@@ -93,24 +116,47 @@ def _hold_open(workload: Workload, trouble: Trouble, alert: Alert | None, is_pre
     alert.label, alert.text, alert.path = trouble.label, trouble.text, trouble.path
     alert.finding, alert.last_kill_at, alert.resolves_at = trouble.finding, killed_at, None
     alert.news |= breaks
+    # A pager also takes what a backfill revealed, if it is still going on. An old kill is not.
+    is_current = not killed_at or alert.news or killed_at > queue.now() - LATE_SECONDS
+    pages = breaks or (is_live and is_current and trouble.opens and trouble.may_be_news)
+    alert.live_until = queue.now() + LIVE_SECONDS if pages and not alert.is_regression else 0
+    alert.pages_until = (
+        (alert.pages_until or queue.now() + CLEAR_SECONDS) if trouble.milder else None
+    )
     alert.save()
     if breaks:
-        Notice.of(workload.organization_id).filter(alert=alert).delete()
-        channels = Channel.of(workload.organization_id).filter(
-            team__in=("", workload.team), environment__in=("", workload.environment)
-        )
-        fleet = Workload.of(workload.organization_id)
-        held = trouble.key.startswith("regression:") and fleet[1:].exists()
-        for channel in channels:
-            Notice(
-                organization_id=alert.organization_id, channel=channel, alert=alert, held=held
-            ).save()
+        _add_notices(workload, alert)
+
+
+def _add_notices(workload: Workload, alert: Alert) -> None:
+    organization_id = workload.organization_id
+    notices = Notice.of(organization_id).filter(alert__workload=workload, alert__resolved=False)
+    channels = [one for one in channels_of(organization_id) if one.takes(alert)]
+    own = notices.filter(alert=alert)
+    own.filter(told=False).exclude(channel__in=channels).delete()
+    own.filter(channel__in=channels).update(again=True)
+    if alert.severity == Severity.WARNING:  # No news to whoever knows of it as urgent.
+        own |= notices.filter(alert__key=alert.kind, told=True)
+    known = set(own.values_list("channel", flat=True))
+    held = alert.is_regression and Workload.of(organization_id)[1:].exists()
+    for channel in channels:
+        # A pager adds its own notices of whatever is live, but not of regressions.
+        if channel.pk not in known and (alert.is_regression or not channel.is_pager):
+            Notice(organization_id=organization_id, channel=channel, alert=alert, held=held).save()
 
 
 def is_watched(workload: Workload, since: int) -> bool:
     """Whether a source of live samples, not of files, has been there since then."""
     added = workload.live_sources().aggregate(at=Min("created_at"))["at"]
     return added is not None and to_time(added) <= since
+
+
+def _is_live(workload: Workload, history: History, now: int) -> bool:
+    """Whether it is running now, by a source that is no file."""
+    since = now - LIVE_SECONDS
+    measured = (one.times for one in history.series if one.metric in MEASURES)
+    is_running = any(len(times) and times[-1] > since for times in measured)
+    return is_running and workload.live_sources().filter(newest_sample__gt=since).exists()
 
 
 def _only_the_present_was_added(workload: Workload, history: History, now: int) -> bool:

@@ -8,9 +8,12 @@ from django.db import models
 
 from lowtide.accounts.encryption import decrypt, encrypt
 from lowtide.accounts.models import Configurable, Owned
+from lowtide.analysis.finding import Severity
 from lowtide.changes.models import Rollout
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Workload
+
+REGRESSION = "regression"
 
 
 class ChannelKind(models.TextChoices):
@@ -18,6 +21,20 @@ class ChannelKind(models.TextChoices):
     TEAMS = "teams"
     EMAIL = "email"
     WEBHOOK = "webhook", "Signed webhook"
+    ALERTMANAGER = "alertmanager"
+    PAGERDUTY = "pagerduty", "PagerDuty"
+
+
+PAGER_KINDS = (ChannelKind.ALERTMANAGER, ChannelKind.PAGERDUTY)
+
+
+class Routing(models.TextChoices):
+    """The severities that a channel takes. A regression is a warning."""
+
+    URGENT = "urgent"
+    NEWS = "urgent+regressions", "Urgent and regressions"
+    WARNING = "warning"
+    ALL = "all", "Urgent and warning"
 
 
 class Channel(Configurable):
@@ -26,10 +43,22 @@ class Channel(Configurable):
     team = models.CharField(max_length=255, blank=True)  # Empty for all, like the environment.
     environment = models.CharField(max_length=255, blank=True)
     recipients = models.JSONField(default=list, blank=True)  # Of an email channel.
-    encrypted_url = models.TextField(blank=True)  # Whoever knows it can post there.
+    severity = models.CharField(
+        max_length=20, choices=Routing, default=Routing.NEWS.value, db_default=Routing.NEWS.value
+    )
+    encrypted_url = models.TextField(blank=True)  # Whoever knows a webhook's can post there.
+    # A signing secret, a routing key, the password of `username`, or else a bearer token.
     encrypted_secret = models.TextField(blank=True)
+    username = models.CharField(max_length=255, blank=True, db_default="")
+    tenant = models.CharField(max_length=150, blank=True, db_default="")
+    ca_certificate = models.TextField(blank=True, db_default="")
     references = models.JSONField(null=True)  # Where the configuration file found its secrets.
-    gathered_at = models.BigIntegerField(default=0)  # When its last message was put together.
+    # Its address came from the server's own configuration, so it may be a private one.
+    operator = models.BooleanField(default=False, db_default=False)
+    # A pager's copy, which stays until it has resolved what it fired. See channels.channels_of.
+    deleted = models.BooleanField(default=False, db_default=False)
+    gathered_at = models.BigIntegerField(default=0)  # When it last had a message, or a resend.
+    last_error = models.TextField(blank=True, db_default="")  # An Alertmanager's, resends included.
 
     def __str__(self) -> str:
         return self.name
@@ -43,11 +72,40 @@ class Channel(Configurable):
         self.encrypted_url = encrypt(url)
 
     @property
+    def urls(self) -> list[str]:
+        """Of the members of an Alertmanager."""
+        return self.url.split(", ")
+
+    @property
     def secret(self) -> str:
-        return decrypt(self.encrypted_secret)
+        return decrypt(self.encrypted_secret) if self.encrypted_secret else ""
+
+    @secret.setter
+    def secret(self, secret: str) -> None:
+        self.encrypted_secret = encrypt(secret) if secret else ""
+
+    @property
+    def is_pager(self) -> bool:
+        """Whether its receiver holds what is firing, where others only show messages."""
+        return self.kind in PAGER_KINDS
 
     def renew_secret(self) -> None:
-        self.encrypted_secret = encrypt(f"whsec_{b64encode(secrets.token_bytes(32)).decode()}")
+        self.secret = f"whsec_{b64encode(secrets.token_bytes(32)).decode()}"
+
+    def covers(self, workload: Workload) -> bool:
+        return self.team in ("", workload.team) and self.environment in ("", workload.environment)
+
+    def takes(self, alert: "Alert") -> bool:
+        if alert.workload and not self.covers(alert.workload):
+            return False
+        if self.severity == Routing.NEWS:
+            return alert.severity == Severity.URGENT or alert.is_regression
+        return self.severity in (Routing.ALL, alert.severity)
+
+    def lock(self) -> None:
+        """Until the transaction ends. It is read again."""
+        rows = Channel.of(self.organization_id)
+        self.refresh_from_db(from_queryset=rows.select_for_update(no_key=True))
 
 
 class Watch(Owned):
@@ -61,10 +119,11 @@ class Watch(Owned):
 class Alert(Owned):
     """One episode of one trouble, however often it comes and goes. History has one too, unsent."""
 
-    # A rollout's alert has no workload.
+    # A rollout's alert has no workload, nor has one whose workload was deleted.
     workload = models.ForeignKey(Workload, models.CASCADE, null=True, related_name="+")
     rollout = models.ForeignKey(Rollout, models.SET_NULL, null=True, related_name="+")
-    key = models.CharField(max_length=50)  # Its kind, and for a regression ":" and the change's id.
+    # Its kind, and then ":warning" or, for a regression, ":" and the change's id.
+    key = models.CharField(max_length=50)
     finding = models.ForeignKey(Finding, models.SET_NULL, null=True, related_name="+")  # Mutes it.
     label = models.CharField(max_length=100)
     text = models.TextField()
@@ -74,6 +133,9 @@ class Alert(Owned):
     news = models.BooleanField(default=False)
     resolves_at = models.BigIntegerField(null=True)  # Set while the trouble is gone.
     resolved = models.BooleanField(default=False)
+    # Until then it is known to be happening on a live source, so a pager may start on it.
+    live_until = models.BigIntegerField(default=0, db_default=0)
+    pages_until = models.BigIntegerField(null=True)  # Set while the trouble is gone, or milder.
 
     class Meta:
         constraints = [
@@ -84,6 +146,19 @@ class Alert(Owned):
             )
         ]
 
+    @property
+    def kind(self) -> str:
+        return self.key.partition(":")[0]
+
+    @property
+    def is_regression(self) -> bool:
+        return self.kind == REGRESSION
+
+    @property
+    def severity(self) -> Severity:
+        """It never changes: a warning that turns urgent gets a second alert."""
+        return Severity.WARNING if self.is_regression or ":" in self.key else Severity.URGENT
+
 
 class Notice(Owned):
     """An alert that a channel is yet to hear of or, once `told`, to hear the end of."""
@@ -91,10 +166,13 @@ class Notice(Owned):
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="+")
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="+")
     told = models.BooleanField(default=False)
+    again = models.BooleanField(default=False, db_default=False)  # Told, but there is a new kill.
     # A regression waits until it is known whether a rollout explains it.
     held = models.BooleanField(default=False, db_default=False)
     folded_into = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
-    item = models.JSONField(null=True)  # Of a rollout: what is said of this channel's part of it.
+    # What is said of this channel's part of a rollout, or of a workload that was deleted.
+    item = models.JSONField(null=True)
+    identity = models.JSONField(null=True)  # The labels and dedup_key that a pager was told.
 
 
 class Outcome(models.TextChoices):

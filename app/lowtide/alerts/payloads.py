@@ -85,7 +85,7 @@ def email_subject(message: Message) -> str:
 def email_text(message: Message) -> str:
     entries = _entries(message, len(message.items))
     paragraphs = ["\n".join(filter(None, (title, text, url))) for title, url, text in entries]
-    footer = f"-- \nTo change who gets these: {_alerts_page(message)}\n"
+    footer = f"-- \nTo change who gets these: {alerts_page(message)}\n"
     return "\n\n".join([*paragraphs, footer])
 
 
@@ -94,9 +94,9 @@ def _entries(message: Message, listed: int) -> list[tuple[str, str, str]]:
     items: list[Item] = message.items
     entries = [(item["title"], item["url"], item["text"]) for item in items[:listed]]
     if len(items) > listed:
-        entries.append((f"And {len(items) - listed:,} more", _alerts_page(message), ""))
-    return entries or [("Alert settings", _alerts_page(message), "Nothing needs doing.")]
+        entries.append((f"And {len(items) - listed:,} more", alerts_page(message), ""))
+    return entries or [("Alert settings", alerts_page(message), "Nothing needs doing.")]
 
 
-def _alerts_page(message: Message) -> str:
+def alerts_page(message: Message) -> str:
     return f"{settings.SITE_URL}{reverse('alerts', args=[message.organization.slug])}"

@@ -5,8 +5,9 @@ from collections import defaultdict
 from django.db import transaction
 from django.db.models import Q
 
+from lowtide.alerts.channels import channels_of
 from lowtide.alerts.lifecycle import CLEAR_SECONDS, HOLD_SECONDS, LATE_SECONDS, is_watched, settle
-from lowtide.alerts.models import Alert, Channel, Notice, Watch
+from lowtide.alerts.models import REGRESSION, Alert, Channel, Notice, Watch
 from lowtide.alerts.wording import rollout_item
 from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
@@ -21,7 +22,6 @@ from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.units import DAY, MINUTE, to_time
 
-KEY = "regression"
 NEWS_SECONDS = 3 * DAY  # Workloads that decide together later than this after it are history.
 AGAIN_SECONDS = 5 * MINUTE
 
@@ -64,14 +64,14 @@ def notice_rollouts(organization_id: int) -> None:
 
 def _regressions(organization_id: int) -> dict[int, list[tuple[int, Alert]]]:
     """Each workload's open ones, with the time of the change."""
-    rows = Alert.of(organization_id).filter(key__startswith=f"{KEY}:", resolved=False)
+    rows = Alert.of(organization_id).filter(key__startswith=f"{REGRESSION}:", resolved=False)
     alerts = {(one.workload_id, one.key): one for one in rows.select_related("finding")}
     judged = Comparison.of(organization_id).filter(
         annotation__in={key.partition(":")[2] for _, key in alerts}
     )
     found = defaultdict(list)
     for workload, annotation, at in judged.values_list("workload", "annotation", "at"):
-        if alert := alerts.get((workload, f"{KEY}:{annotation}")):
+        if alert := alerts.get((workload, f"{REGRESSION}:{annotation}")):
             found[workload].append((at, alert))
     return found
 
@@ -122,7 +122,10 @@ class _RolloutAlert:
         """Takes its members' notices out of `held`. Returns whether a channel is still waiting."""
         rollout = self._whole.rollout
         alert = alert or Alert(
-            organization_id=self._organization, rollout=rollout, key=KEY, opened_at=queue.now()
+            organization_id=self._organization,
+            rollout=rollout,
+            key=REGRESSION,
+            opened_at=queue.now(),
         )
         alert.label, alert.text, alert.resolves_at = "Rollout", self._whole.sentence, None
         alert.path, ids = rollout.get_absolute_url(), {one.pk for one in self._alerts.values()}
@@ -135,11 +138,15 @@ class _RolloutAlert:
         alert.save()
         notices, is_waiting = Notice.of(self._organization), False
         existing = {one.channel_id: one for one in notices.filter(alert=alert)}
-        for channel in Channel.of(self._organization):
+        for channel in channels_of(self._organization):
+            if not channel.takes(alert):
+                continue
             part, notice = self._part(channel), existing.get(channel.pk)
             folded = notices.filter(pk__in=[one.pk for one in own if one.channel_id == channel.pk])
             if notice and notice.told:
                 folded.delete()
+                if channel.is_pager:
+                    notices.filter(pk=notice.pk).update(held=self._is_muted(part))
             elif part.entries and (folded.exists() or ((notice or is_news) and _regressed(part))):
                 waits = not self._is_ready(part, alert)
                 values = {"held": waits or self._is_muted(part)}
@@ -152,16 +159,11 @@ class _RolloutAlert:
                 folded.update(folded_into=notice)
                 is_waiting |= waits
             elif notice:
-                notice.delete()
+                notices.filter(pk=notice.pk, told=False).delete()
         return is_waiting
 
     def _part(self, channel: Channel) -> Progress:
-        entries = [
-            one
-            for one in self._whole.entries
-            if channel.team in ("", one.workload.team)
-            and channel.environment in ("", one.workload.environment)
-        ]
+        entries = [one for one in self._whole.entries if channel.covers(one.workload)]
         return Progress(self._whole.rollout, entries)
 
     def _is_ready(self, part: Progress, alert: Alert) -> bool:

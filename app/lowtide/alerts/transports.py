@@ -1,7 +1,11 @@
-"""One attempt to hand over a message. A failure is a SourceError that never holds a URL."""
+"""One attempt to hand over a message. A failure is a SourceError that holds no secret."""
 
 import json
 import re
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from cryptography.fernet import InvalidToken
 from django.conf import settings
@@ -10,64 +14,131 @@ from django.core.mail import EmailMessage
 from lowtide.accounts.mail import MailError, RefusedError, hand_over, sender_domain
 from lowtide.alerts import payloads
 from lowtide.alerts.models import Channel, ChannelKind, Message
+from lowtide.alerts.pager_payloads import alertmanager_alert, pagerduty_event, test_item
+from lowtide.alerts.wording import Item
 from lowtide.jobs import queue
 from lowtide.sources.base import Access, SourceError
-from lowtide.sources.guard import parse_url
-from lowtide.sources.http import guarded_client, retry_after
+from lowtide.sources.guard import check_url, parse_url
+from lowtide.sources.http import guarded_client, retry_after, tls_context
 from lowtide.sources.proxy import check_destination
 from lowtide.units import MIB, capitalized
 
 MAX_SECONDS = 20
+PAGERDUTY_US = "https://events.pagerduty.com/v2/enqueue"
+PAGERDUTY_EU = "https://events.eu.pagerduty.com/v2/enqueue"
 _PAYLOADS = {
     ChannelKind.SLACK: payloads.slack_payload,
     ChannelKind.TEAMS: payloads.teams_payload,
     ChannelKind.WEBHOOK: payloads.webhook_payload,
 }
+_FIXES: dict[str, str] = {
+    ChannelKind.ALERTMANAGER: "Check the path prefix, the credentials and the tenant.",
+    ChannelKind.PAGERDUTY: "Check the routing key, and whether the account is in the EU.",
+}
 _SLACK_ERROR = re.compile(r"[a-z_]{1,60}")  # Such as channel_is_archived.
 
 
-def check_address(url: str) -> None:
-    if parse_url(url).scheme != "https" and not settings.ALLOW_PRIVATE_ADDRESSES:
+def check_address(url: str, *, operator: bool = False) -> None:
+    parsed, access = parse_url(url), _access(operator)
+    if parsed.scheme != "https" and not access.private_addresses:
         raise SourceError("The address must start with https://.", retry=False)
-    check_destination(parse_url(url), _access())
+    if operator:  # Its name may not exist yet, so it is only looked up on sending.
+        check_url(parsed, access, resolver=lambda _: ["127.0.0.1"])
+    elif url not in (PAGERDUTY_US, PAGERDUTY_EU):
+        check_destination(parsed, access)
 
 
-def transmit(channel: Channel, message: Message) -> None:
+def transmit(channel: Channel, message: Message) -> str:
+    """Returns what went wrong although it arrived, as when one member of a set is down."""
+    if channel.is_pager:
+        return transmit_items(channel, message.items or [test_item(channel, message)])
     if channel.kind == ChannelKind.EMAIL:
         _mail(channel, message)
-        return
+        return ""
+    body, headers = json.dumps(_PAYLOADS[ChannelKind(channel.kind)](message)).encode(), {}
+    with _decrypting():
+        if channel.kind == ChannelKind.WEBHOOK:
+            headers = payloads.signature_headers(channel.secret, message.key.hex, queue.now(), body)
+        _post(channel, channel.url, body, headers)
+    return ""
+
+
+def transmit_items(channel: Channel, items: Sequence[Item]) -> str:
+    """To a pager. It returns what `transmit` does."""
+    with _decrypting():
+        if channel.kind == ChannelKind.ALERTMANAGER:
+            return _post_to_members(channel, items)
+        for item in items:
+            body = json.dumps(pagerduty_event(item, channel.secret)).encode()
+            _post(channel, channel.url, body, {})
+    return ""
+
+
+@contextmanager
+def _decrypting() -> Iterator[None]:
     try:
-        _post(channel, message)
+        yield
     except InvalidToken:
-        fix = "Enter this channel's address again, and replace any signing secret."
+        fix = "Enter this channel's address again, and any secret."
         raise SourceError(f"The server's secret key has changed. {fix}", retry=True) from None
 
 
-def _access() -> Access:
-    return Access(private_addresses=settings.ALLOW_PRIVATE_ADDRESSES)
+def _access(operator: bool) -> Access:
+    return Access(operator, operator or settings.ALLOW_PRIVATE_ADDRESSES)
 
 
-def _post(channel: Channel, message: Message) -> None:
-    url = parse_url(channel.url)
-    body = json.dumps(_PAYLOADS[ChannelKind(channel.kind)](message)).encode()
-    headers = {"Content-Type": "application/json", "User-Agent": "Lowtide"}
-    if channel.kind == ChannelKind.WEBHOOK:
-        headers |= payloads.signature_headers(channel.secret, message.key.hex, queue.now(), body)
+def _post_to_members(channel: Channel, items: Sequence[Item]) -> str:
+    """Each gets every alert, and one is enough: the others catch up with the next resend."""
+    body = json.dumps([alertmanager_alert(item) for item in items]).encode()
+    headers = {"X-Scope-OrgID": channel.tenant} if channel.tenant else {}
+    if channel.username:
+        pair = b64encode(f"{channel.username}:{channel.secret}".encode())
+        headers["Authorization"] = f"Basic {pair.decode()}"
+    elif channel.secret:
+        headers["Authorization"] = f"Bearer {channel.secret}"
+    with ThreadPoolExecutor() as pool:  # So that one that hangs does not hold up the others.
+        posts = {
+            url: pool.submit(_post, channel, f"{url}/api/v2/alerts", body, headers)
+            for url in channel.urls
+        }
+    errors = {}
+    for url, post in posts.items():
+        try:
+            post.result()
+        except SourceError as error:
+            errors[url] = error
+    problem = " ".join(f"{url}: {error}" for url, error in errors.items())
+    if len(errors) == len(posts):
+        wait = min(error.retry_after or 0 for error in errors.values())
+        raise SourceError(problem, retry=any(x.retry for x in errors.values()), retry_after=wait)
+    return problem
+
+
+def _post(channel: Channel, address: str, body: bytes, headers: dict[str, str]) -> None:
+    """A pager is tried again whatever the fault, unless it is in the message itself."""
+    url = parse_url(address)
     try:
-        with guarded_client(_access(), max_bytes=MIB, max_seconds=MAX_SECONDS) as client:
+        with guarded_client(
+            _access(channel.operator),
+            ssl_context=tls_context(channel.ca_certificate),
+            max_bytes=MIB,
+            max_seconds=MAX_SECONDS,
+            headers={"Content-Type": "application/json", "User-Agent": "Lowtide"},
+        ) as client:
             reply = client.post(url, content=body, headers=headers)
     except SourceError as error:  # Some services keep the secret in the host's name.
         host = re.escape(url.raw_host.decode())
         reason = re.sub(rf"(https?://)?\[?{host}\]?(:\d+)?", "the receiver", str(error))
-        raise SourceError(capitalized(reason), retry=error.retry) from None
+        raise SourceError(capitalized(reason), retry=error.retry or channel.is_pager) from None
     if not reply.is_success:
         status = reply.status_code
         is_code = channel.kind == ChannelKind.SLACK and _SLACK_ERROR.fullmatch(reply.text)
-        retry = status in (408, 429) or status >= 500
+        is_passing = status in (408, 429) or status >= 500
+        fix = _FIXES.get(channel.kind, "Check that the webhook still exists and takes posts.")
         raise SourceError(
             f"The receiver answered {status}{f' ({reply.text})' if is_code else ''}."
-            + ("" if retry else " Check that the webhook still exists and takes posts."),
-            retry=retry,
+            + ("" if is_passing else f" {fix}"),
+            retry=is_passing or (channel.is_pager and status not in (400, 413, 422)),
             retry_after=retry_after(reply),
         )
 

@@ -6,6 +6,8 @@ from django.urls import reverse
 
 from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.analysis.incidents.model import Cause
+from lowtide.changes.models import live_comparisons
+from lowtide.findings.explaining import NEAR_SECONDS
 from lowtide.findings.models import URGENCY, Finding
 from lowtide.fleet.models import Workload
 from lowtide.incidents.incident import Incident, find_incident
@@ -22,7 +24,8 @@ class Trouble:
     text: str
     path: str
     finding: Finding | None
-    urgent: bool = True  # One that is not keeps an alert open, but opens none.
+    opens: bool = True  # One that does not still keeps an alert open.
+    milder: bool = False  # Than its alert, whose pages then end.
     may_be_news: bool = True
     last_kill_at: int | None = None
     headline: str = ""  # Of its newest kill, with its kind.
@@ -30,15 +33,44 @@ class Trouble:
 
 def troubles_of(workload: Workload) -> dict[str, Trouble]:
     """By key. Of several findings of one kind, the gravest that nobody has muted."""
-    findings = Finding.of(workload.organization_id).filter(workload=workload, withdrawn=False)
-    wanted = findings.filter(open=True).order_by(-URGENCY, "-end")
+    rows = Finding.of(workload.organization_id).filter(workload=workload, withdrawn=False)
+    findings = sorted(
+        rows.filter(open=True).order_by(-URGENCY, "-end"),
+        key=lambda one: (one.severity != Severity.URGENT, one.severity == Severity.INFO, one.muted),
+    )
     troubles: dict[str, Trouble] = {}
-    for finding in sorted(wanted, key=lambda one: (one.severity != Severity.URGENT, one.muted)):
+    for finding in findings:
         if finding.kind not in troubles:
             troubles[finding.kind] = _from_finding(workload, finding)
+    troubles |= _warnings(workload, findings)
     if (kills := troubles.get(FindingKind.KILLS)) and (cut := _after_a_cut(workload, kills)):
         troubles |= {cut.key: cut, kills.key: replace(kills, may_be_news=False)}
     return troubles
+
+
+def _warnings(workload: Workload, findings: list[Finding]) -> dict[str, Trouble]:
+    """Each has an alert of its own, which lasts while the finding is a warning or worse."""
+    troubles: dict[str, Trouble] = {}
+    for finding in findings:
+        key = f"{finding.kind}:{Severity.WARNING}"
+        if (
+            key in troubles
+            or finding.kind == FindingKind.KILLS
+            or finding.severity == Severity.INFO
+        ):
+            continue
+        opens = finding.severity == Severity.WARNING and not _is_judged(finding)
+        troubles[key] = replace(
+            _from_finding(workload, finding), key=key, opens=opens, milder=False
+        )
+    return troubles
+
+
+def _is_judged(finding: Finding) -> bool:
+    """A step at a change is sent as that change's regression, or not at all."""
+    near = (finding.start - NEAR_SECONDS, finding.start + NEAR_SECONDS)
+    changes = live_comparisons(finding.organization_id).filter(workload=finding.workload_id)
+    return finding.kind == FindingKind.STEP and changes.filter(at__range=near).exists()
 
 
 def _from_finding(workload: Workload, finding: Finding) -> Trouble:
@@ -48,7 +80,8 @@ def _from_finding(workload: Workload, finding: Finding) -> Trouble:
         text=f"{finding.sentence} {finding.next_step}",
         path=reverse("finding", args=[workload.organization.slug, finding.pk]),
         finding=finding,
-        urgent=finding.severity == Severity.URGENT,
+        opens=finding.severity == Severity.URGENT,
+        milder=finding.severity != Severity.URGENT,
         last_kill_at=finding.end if finding.kind == FindingKind.KILLS else None,
     )
     incident = find_incident(workload, finding.end) if trouble.last_kill_at else None

@@ -6,7 +6,8 @@ from urllib.parse import urlencode
 from django.conf import settings
 from django.utils.text import Truncator
 
-from lowtide.alerts.models import Alert, Channel, Notice
+from lowtide.alerts.models import REGRESSION, Alert, Channel, Notice
+from lowtide.analysis.finding import Severity
 from lowtide.changes.models import Rollout
 from lowtide.changes.progress import Progress
 from lowtide.fleet.models import Workload
@@ -24,6 +25,7 @@ class Item(TypedDict):
     id: int
     status: str  # "firing" or "resolved".
     kind: str
+    severity: str
     title: str
     text: str
     url: str
@@ -31,6 +33,8 @@ class Item(TypedDict):
     workload: dict[str, str | int]
     rollout: NotRequired[dict[str, str | int]]
     workloads: NotRequired[list[dict[str, str | int]]]
+    labels: NotRequired[dict[str, str]]  # Only a pager's has these two.
+    dedup_key: NotRequired[str]
 
 
 def item_for(notice: Notice) -> Item:
@@ -38,16 +42,25 @@ def item_for(notice: Notice) -> Item:
     item: Item
     if workload:
         title = f"{alert.label}: {workload}" + (f" ({workload.place})" if workload.place else "")
+        if alert.severity == Severity.WARNING and not alert.is_regression:
+            title = f"Warning. {title}"
         item = _item(alert, title, alert.text, workload)
         reason = "The workload is gone." if workload.retired else ""
     else:
-        item = cast(Item, notice.item)
-        reason = _ungrouped(alert.rollout)
-    if alert.resolved:
-        item["status"] = "resolved"
-        item["title"] = _line(f"Resolved. {item['title']}", MAX_TITLE)
-        item["text"] = _line(reason or f"It was: {item['text']}", MAX_TEXT)
-    return item
+        # One that was stored before an upgrade may have no severity.
+        item = cast(Item, {"severity": alert.severity.value, **(notice.item or {})})
+        is_rollout = alert.key == REGRESSION
+        reason = _ungrouped(alert.rollout) if is_rollout else "The workload was deleted."
+    return as_resolved(item, reason) if alert.resolved else item
+
+
+def as_resolved(item: Item, reason: str) -> Item:
+    return {
+        **item,
+        "status": "resolved",
+        "title": _line(f"Resolved. {item['title']}", MAX_TITLE),
+        "text": _line(reason or f"It was: {item['text']}", MAX_TEXT),
+    }
 
 
 def rollout_item(alert: Alert, part: Progress, channel: Channel) -> Item:
@@ -76,7 +89,8 @@ def _item(alert: Alert, title: str, text: str, workload: Workload) -> Item:
     return Item(
         id=alert.pk,
         status="firing",
-        kind=alert.key.partition(":")[0],
+        kind=alert.kind,
+        severity=alert.severity.value,
         title=_line(title, MAX_TITLE),
         text=_line(text, MAX_TEXT),
         url=settings.SITE_URL + alert.path,

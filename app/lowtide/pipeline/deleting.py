@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from lowtide.accounts.deletion import WORKLOADS_AT_ONCE
+from lowtide.alerts.lifecycle import release_alerts
 from lowtide.changes.models import Comparison
 from lowtide.changes.rollouts import request_grouping
 from lowtide.findings.models import Finding
@@ -78,6 +79,7 @@ def delete_workloads(organization_id: int, ids: Collection[int]) -> None:
         )
         with transaction.atomic():
             list(some.select_for_update().values_list("pk"))  # Waits for whoever writes to them.
+            release_alerts(organization_id, some)
             _only_on(organization_id, some).delete()
             some.delete()
     imports = Source.of(organization_id).filter(kind=SourceKind.FILE, deleted=False)
