@@ -1,6 +1,5 @@
 """What alerts and what does not, from samples to a loopback receiver."""
 
-import numpy as np
 import pytest
 
 from lowtide.alerts.lifecycle import KEPT_SECONDS, tend_alerts
@@ -8,18 +7,11 @@ from lowtide.alerts.models import Alert, Message
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Annotation, Source, SourceKind, Workload
 from lowtide.types import Profile
-from lowtide.units import DAY, GIB, HOUR, MIB, MINUTE, to_datetime
+from lowtide.units import DAY, GIB, HOUR, MINUTE, to_datetime
 from tests.support.changes import as_released, comparison_at, day, deployed
 from tests.support.stored import analyzed, refreshed
 
 KILLS, KILLS_OVER = ["firing kills"], ["resolved kills"]
-
-
-def leak(fleet, hours):
-    """The newest hours, or some earlier ones, of a replica that is about to reach its limit."""
-    history = fleet.history(hours=72)
-    history.series[0].values[:] = np.linspace(200 * MIB, 900 * MIB, 72 * 12)
-    return history.between(*(fleet.clock.now - ago * HOUR for ago in hours))
 
 
 def is_urgent(workload, kind):
@@ -44,7 +36,7 @@ def test_kills_are_told_once_and_again_when_they_have_stopped(fleet):
 
 def test_a_leak_is_told_when_live_samples_make_it_urgent(fleet):
     fleet.channel()
-    history, now = leak(fleet, (72, 0)), fleet.clock.now
+    history, now = fleet.leak(), fleet.clock.now
     for ago in range(66, -1, -6):
         fleet.clock.now = now - ago * HOUR
         workload = analyzed(fleet.organization, history.between(0, fleet.clock.now))
@@ -54,15 +46,15 @@ def test_a_leak_is_told_when_live_samples_make_it_urgent(fleet):
     assert fleet.heard == [["firing leak"]]
 
 
-def test_a_leak_that_a_backfill_reveals_is_never_told(fleet):
-    fleet.channel()
-    assert not is_urgent(analyzed(fleet.organization, leak(fleet, (1, 0))), "leak")
+def test_a_running_leak_that_a_backfill_reveals_goes_to_a_pager_and_not_to_chat(fleet):
+    fleet.channel(), fleet.pager()
+    assert not is_urgent(analyzed(fleet.organization, fleet.leak((1, 0))), "leak")
     fleet.wait(10 * MINUTE)
-    workload = analyzed(fleet.organization, leak(fleet, (72, 1)))
+    workload = analyzed(fleet.organization, fleet.leak((72, 1)))
     fleet.wait(10 * MINUTE)
     assert is_urgent(refreshed(workload), "leak")
     fleet.wait(10 * MINUTE)
-    assert fleet.heard == []
+    assert (fleet.heard, fleet.paged) == ([], ["critical leak"])
 
 
 def test_a_backfilled_kill_is_not_told_but_one_during_the_backfill_is(fleet):
@@ -79,10 +71,10 @@ def test_a_backfilled_kill_is_not_told_but_one_during_the_backfill_is(fleet):
 
 @pytest.mark.parametrize("kind", [SourceKind.FILE, SourceKind.DEMO])
 def test_files_and_the_demo_never_alert(fleet, kind):
-    fleet.channel()
+    fleet.channel(), fleet.pager()
     fleet.run(source={"kind": kind})
     assert is_urgent(fleet.run(killed=True, source={"kind": kind}), "kills")
-    assert fleet.heard == []
+    assert fleet.receiver.requests == []
 
 
 def test_a_new_channel_hears_nothing_of_what_was_open(fleet):
@@ -185,9 +177,10 @@ def marked_at(fleet, monkeypatch):
 
 
 def test_a_regression_is_told_and_is_resolved_by_a_rollback(fleet, marked_at):
-    fleet.channel()
+    fleet.channel(), fleet.channel(severity="urgent"), fleet.pager(), fleet.pager(severity="all")
     deploy_daily(fleet, [400] * 4 + [600] + [400] * 2)
     assert fleet.heard == [["firing regression"], ["resolved regression"]]
+    assert fleet.paged == ["warning regression", "resolve regression"]
 
 
 def test_a_regression_of_a_change_that_was_marked_long_after_is_history(fleet, marked_at):

@@ -41,13 +41,20 @@ def round_of(fleet, histories, at, minutes=6):
 
 
 def texts(fleet):
-    return [one["text"] for sent in fleet.receiver.accepted for one in sent["data"]["alerts"]]
+    return [one["text"] for one in alerts_of(fleet)]
+
+
+def alerts_of(fleet):
+    messages = [sent["data"] for sent in fleet.receiver.accepted if "data" in sent]
+    return [one for message in messages for one in message["alerts"]]
 
 
 def test_an_upgrade_is_one_alert_for_each_channel_and_a_rollback_ends_it(fleet):
     fleet.channel()
     fleet.channel(team="pay")
     fleet.channel(team="nobody")
+    fleet.channel(severity="urgent")
+    fleet.pager(severity="warning")
     levels, images = (100, 100, 154, 100), (OLD, OLD, NEW, OLD)
     proxies = [changed(name, levels, images, team=name) for name in NAMES[:4]]
     round_of(fleet, proxies, 2.01, minutes=2)
@@ -62,7 +69,8 @@ def test_an_upgrade_is_one_alert_for_each_channel_and_a_rollback_ends_it(fleet):
     round_of(fleet, proxies, 3.3, minutes=2)
     work(fleet, 70)
     assert fleet.heard == [FIRING] * 2 + [OVER] * 2
-    alerts = [sent["data"]["alerts"][0] for sent in fleet.receiver.accepted]
+    assert fleet.paged == ["warning regression", "resolve regression"]
+    alerts = alerts_of(fleet)
     assert len({one["id"] for one in alerts}) == 1
     assert all(one["workload"]["container"] == "istio-proxy" for one in alerts)
 

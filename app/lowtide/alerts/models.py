@@ -49,16 +49,18 @@ class Channel(Configurable):
     encrypted_url = models.TextField(blank=True)  # Whoever knows a webhook's can post there.
     # A signing secret, a routing key, the password of `username`, or else a bearer token.
     encrypted_secret = models.TextField(blank=True)
-    username = models.CharField(max_length=255, blank=True, db_default="")
-    tenant = models.CharField(max_length=150, blank=True, db_default="")
-    ca_certificate = models.TextField(blank=True, db_default="")
+    username = models.CharField(max_length=255, blank=True, default="", db_default="")
+    tenant = models.CharField(max_length=150, blank=True, default="", db_default="")
+    ca_certificate = models.TextField(blank=True, default="", db_default="")
     references = models.JSONField(null=True)  # Where the configuration file found its secrets.
     # Its address came from the server's own configuration, so it may be a private one.
     operator = models.BooleanField(default=False, db_default=False)
     # A pager's copy, which stays until it has resolved what it fired. See channels.channels_of.
     deleted = models.BooleanField(default=False, db_default=False)
     gathered_at = models.BigIntegerField(default=0)  # When it last had a message, or a resend.
-    last_error = models.TextField(blank=True, db_default="")  # An Alertmanager's, resends included.
+    last_error = models.TextField(
+        blank=True, default="", db_default=""
+    )  # An Alertmanager's, resends included.
 
     def __str__(self) -> str:
         return self.name

@@ -120,7 +120,7 @@ def _post(channel: Channel, address: str, body: bytes, headers: dict[str, str]) 
     try:
         with guarded_client(
             _access(channel.operator),
-            ssl_context=tls_context(channel.ca_certificate),
+            ssl_context=tls_context(channel.ca_certificate) if channel.ca_certificate else None,
             max_bytes=MIB,
             max_seconds=MAX_SECONDS,
             headers={"Content-Type": "application/json", "User-Agent": "Lowtide"},
