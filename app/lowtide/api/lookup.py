@@ -8,11 +8,16 @@ from pydantic import BaseModel, Field
 from lowtide.accounts.models import Organization
 from lowtide.api.fields import Name, WorkloadName
 from lowtide.api.replies import ApiError
-from lowtide.changes.naming import WorkloadNames
+from lowtide.changes.naming import MAX_CHOICES, WorkloadNames
 from lowtide.fleet.models import Workload
 from lowtide.web.common.access import NONE
 
-MAX_SUGGESTIONS = 10
+
+class AmbiguousError(ApiError):
+    def __init__(self, text: str, ids: set[int], names: WorkloadNames, fix: str = "Name") -> None:
+        choices = ", ".join(f"{names.path(pk)} (id {pk})" for pk in sorted(ids)[:MAX_CHOICES])
+        message = f"{text[:100]!r} fits {len(ids)} workloads. {fix} one of: {choices}."
+        super().__init__(422, message, "ambiguous_workload")
 
 
 def find_workloads(organization: Organization, references: Iterable[int | str]) -> list[Workload]:
@@ -33,14 +38,12 @@ def find_workload(organization: Organization, reference: int | str) -> Workload:
 
 
 def _only_one(names: WorkloadNames, text: str) -> int:
-    found = sorted(names.candidates(text))
+    found = names.candidates(text)
     if not found:
         raise ApiError(404, f"There is no workload {text[:100]!r}.", "unknown_workload")
     if len(found) > 1:
-        choices = ", ".join(f"{names.paths[pk]} (id {pk})" for pk in found[:MAX_SUGGESTIONS])
-        message = f"{text[:100]!r} fits {len(found)} workloads. Name one of: {choices}."
-        raise ApiError(422, message, "ambiguous_workload")
-    return found[0]
+        raise AmbiguousError(text, found, names)
+    return min(found)
 
 
 class Selection(BaseModel):

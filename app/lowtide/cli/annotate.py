@@ -37,6 +37,8 @@ def command(
     """Mark a deploy or an incident on a server, and print the annotation as JSON.
 
     For example: lowtide annotate --workload api v2.4.1
+
+    A name that fits several workloads is refused, with how to name each, such as shop/api.
     """
     if bool(workloads) == fleet:
         raise InputError("Say what it covers: either --workload NAME or --fleet.")
