@@ -200,6 +200,7 @@ API = [
     ),
     write("POST", "relay/check-in", sender=_RELAY, settings={"digest": "0" * 64}),
     write("POST", "relay/batches", sender=_RELAY, backfill=False, histories=[]),
+    *(get(_GRAFANA + rest) for rest in ("", "?tags=verdict", "/{annotation}")),
     write("POST", _GRAFANA, text="New", tags=["pod:{pod}"]),
     write("POST", _GRAFANA + "/graphite", what="New"),
     write("PATCH", _GRAFANA + "/{annotation}", text="New"),

@@ -1,14 +1,15 @@
 """Grafana's annotation routes, so that a deploy script needs only another URL and token."""
 
+import html
 import re
 from dataclasses import dataclass
 from typing import Annotated
 
 from django.http import HttpResponse
-from ninja import Router
+from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from lowtide.api.access import ApiRequest
+from lowtide.api.access import ApiRequest, BearerToken
 from lowtide.api.annotations import (
     LONGEST_TEXT,
     LONGEST_TITLE,
@@ -18,27 +19,27 @@ from lowtide.api.annotations import (
     may_annotate,
 )
 from lowtide.api.fields import Id, example, up_to
-from lowtide.api.matching import APP_LABELS, OWNER_LABELS, Matcher
+from lowtide.api.grafana_search import GrafanaItem, Search, grafana_items, search
+from lowtide.api.grafana_tags import classify, split_tags, tags_line
 from lowtide.api.replies import reply
-from lowtide.fleet.annotations import save_annotation
-from lowtide.fleet.models import Annotation, AnnotationKind, Workload
+from lowtide.api.scopes import Scope
+from lowtide.fleet.annotations import save_annotation, workloads_under
+from lowtide.fleet.models import Annotation
 from lowtide.jobs import queue
-from lowtide.units import LAST_TIME
+from lowtide.units import LAST_TIME, InputError
 
-KINDS = {  # Where tags name several, the first here wins.
-    AnnotationKind.INCIDENT: {"incident", "outage", "alert"},
-    AnnotationKind.ALLOCATOR: {"allocator"},
-    AnnotationKind.CONFIG: {"config", "configuration"},
-    AnnotationKind.DEPLOY: {"deploy", "deploys", "deployment", "release", "rollout", "rollback"},
-    AnnotationKind.NOTE: {"note"},
-}
 MAX_TAGS = 100
+_ESCAPED = re.compile("&(amp|lt|gt|quot|#x27|#39);")  # Not all: a URL may hold &copy=1.
+_UNMATCHED = (
+    "It marks no workload. Tag it with a watched workload, such as service:api, or with fleet."
+)
 
 Epoch = Annotated[float, Field(ge=0, lt=LAST_TIME * 1000, strict=True)]
 Text = Annotated[str, up_to(100_000)]
 Tags = Annotated[list[Annotated[str, up_to(500)]], Field(max_length=MAX_TAGS)]
 
 router = Router(tags=["Grafana"], auth=may_annotate)
+may_read = BearerToken(Scope.READ)
 
 
 class GrafanaEdit(BaseModel):
@@ -71,12 +72,19 @@ class GraphiteEvent(BaseModel):
 class GrafanaReply:
     message: str
     id: int
+    warning: Annotated[str | None, Field(description="Set if it covers no workload.")] = None
+
+
+@router.get("/grafana/api/annotations", response=list[GrafanaItem], auth=may_read)
+def find_grafana_annotations(request: ApiRequest, query: Query[Search]) -> HttpResponse:
+    """Deploys, kills, incidents and verdicts, for a dashboard. Also at /api/annotations."""
+    return reply(search(request.auth.organization, query))
 
 
 @router.post("/grafana/api/annotations", response=GrafanaReply)
 def create_grafana_annotation(request: ApiRequest, body: GrafanaAnnotation) -> HttpResponse:
     """Takes Grafana's annotation payload. Also served at Grafana's own path, /api/annotations."""
-    return reply(GrafanaReply("Annotation added", _create(request, body)))
+    return _saved("Annotation added", _create(request, body))
 
 
 @router.post("/grafana/api/annotations/graphite", response=GrafanaReply)
@@ -84,22 +92,26 @@ def create_graphite_annotation(request: ApiRequest, body: GraphiteEvent) -> Http
     """Takes the Graphite form of Grafana's payload."""
     tags = body.tags.split()[:MAX_TAGS] if isinstance(body.tags, str) else body.tags
     text = f"{body.what}\n{body.data or ''}"[: LONGEST_TITLE + LONGEST_TEXT]
-    pk = _create(request, GrafanaEdit(time=body.when, timeEnd=None, text=text, tags=tags))
-    return reply(GrafanaReply("Graphite annotation added", pk))
+    made = _create(request, GrafanaEdit(time=body.when, timeEnd=None, text=text, tags=tags))
+    return _saved("Graphite annotation added", made)
+
+
+@router.get("/grafana/api/annotations/{id}", response=GrafanaItem, auth=may_read)
+def get_grafana_annotation(request: ApiRequest, id: Id) -> HttpResponse:
+    """One annotation, as a search gives it."""
+    return reply(_shown(find_annotation(request, id)))
 
 
 @router.patch("/grafana/api/annotations/{id}", response=GrafanaReply)
 def patch_grafana_annotation(request: ApiRequest, id: Id, body: GrafanaEdit) -> HttpResponse:
     """Change what is given, such as timeEnd once a deploy has finished."""
-    _save(find_annotation(request, id), body)
-    return reply(GrafanaReply("Annotation patched", id))
+    return _saved("Annotation patched", _edit(find_annotation(request, id), body))
 
 
 @router.put("/grafana/api/annotations/{id}", response=GrafanaReply)
 def update_grafana_annotation(request: ApiRequest, id: Id, body: GrafanaEdit) -> HttpResponse:
     """The same as PATCH."""
-    _save(find_annotation(request, id), body)
-    return reply(GrafanaReply("Annotation updated", id))
+    return _saved("Annotation updated", _edit(find_annotation(request, id), body))
 
 
 @router.delete("/grafana/api/annotations/{id}", response=GrafanaReply)
@@ -109,21 +121,42 @@ def delete_grafana_annotation(request: ApiRequest, id: Id) -> HttpResponse:
     return reply(GrafanaReply("Annotation deleted", id))
 
 
-def _create(request: ApiRequest, body: GrafanaEdit) -> int:
+def _saved(message: str, annotation: Annotation) -> HttpResponse:
+    covers = annotation.fleet_wide or workloads_under(annotation).exists()
+    return reply(GrafanaReply(message, annotation.pk, None if covers else _UNMATCHED))
+
+
+def _shown(annotation: Annotation) -> GrafanaItem:
+    return grafana_items(annotation.organization, [annotation])[0]
+
+
+def _create(request: ApiRequest, body: GrafanaEdit) -> Annotation:
     annotation = Annotation(
         organization=request.auth.organization, start=queue.now(), author=request.auth.name
     )
-    _save(annotation, body.model_copy(update={"tags": body.tags or []}))
-    return annotation.pk
+    return _save(annotation, body.model_copy(update={"tags": body.tags or []}))
 
 
-def _save(annotation: Annotation, body: GrafanaEdit) -> None:
+def _edit(annotation: Annotation, body: GrafanaEdit) -> Annotation:
+    """A client sends back what it read, with Lowtide's own tags and link. That is no change."""
+    shown = _shown(annotation)
+    same = [name for name in ("text", "tags") if getattr(body, name) == getattr(shown, name)]
+    return _save(annotation, body.model_copy(update=dict.fromkeys(same)))
+
+
+def _save(annotation: Annotation, body: GrafanaEdit) -> Annotation:
     start = _seconds(body.time) or annotation.start
     times = sorted({start, _seconds(body.time_end) or annotation.end or start})
     annotation.start, annotation.end = times[0], times[1] if len(times) > 1 else None
+    details, tags = split_tags(annotation.text)
     if body.text:
-        _describe(annotation, body.text, body.tags or [])
-    save_annotation(annotation, None if body.tags is None else _classify(annotation, body.tags))
+        details = _describe(annotation, body.text)
+    line = tags_line(tags if body.tags is None else body.tags)
+    if len(line) > LONGEST_TEXT:
+        raise InputError(f"The tags can have up to {LONGEST_TEXT:,} characters together.")
+    annotation.text = (details[: LONGEST_TEXT - len(line)] + line).strip()
+    save_annotation(annotation, None if body.tags is None else classify(annotation, body.tags))
+    return annotation
 
 
 def _seconds(epoch: float | None) -> int:
@@ -131,30 +164,16 @@ def _seconds(epoch: float | None) -> int:
     return int(epoch / 1000 if epoch and epoch >= LAST_TIME else epoch or 0)
 
 
-def _describe(annotation: Annotation, text: str, tags: list[str]) -> None:
-    """Grafana draws the text as HTML, so scripts put links in it."""
-    links = re.findall(r"https?://[^\s\"'<>)]+", text)
+def _describe(annotation: Annotation, text: str) -> str:
+    """Set its title and link, and return the details. Grafana's text is HTML, often with links."""
+    links = map(_unescaped, re.findall(r"https?://[^\s\"'<>)]+", text))
     annotation.link = next(filter(is_link, links), annotation.link)
-    plain = re.sub(r"(?i)</?a\b[^<>]*>", "", re.sub(r"(?i)<br ?/?>", "\n", text)).strip()
+    plain = re.sub(r"(?i)</?a\b[^<>]*>", "", re.sub(r"(?i)<br ?/?>", "\n", text))
+    plain = _unescaped(plain).strip()
     title, _, rest = plain.partition("\n")
-    details = plain if len(title) > LONGEST_TITLE else rest
-    listed = f"\nTags: {', '.join(tags)}" if tags else ""
     annotation.title = title.strip()[:LONGEST_TITLE]
-    annotation.text = (details + listed).strip()[:LONGEST_TEXT]
+    return plain if len(title) > LONGEST_TITLE else rest
 
 
-def _classify(annotation: Annotation, tags: list[str]) -> list[Workload]:
-    """Set its kind from the tags, and return the workloads that they name."""
-    parts = [[part.strip() for part in re.split("[:=]", tag, maxsplit=1)] for tag in tags]
-    pairs = [(part[0].lower(), part[1]) for part in parts if len(part) == 2]
-    labels, words = dict(pairs), [part[0] for part in parts if len(part) == 1]
-    said = {word.lower() for word in words}
-    said |= {labels.get(name, "").lower() for name in ("kind", "type", "event")}
-    kind = next((kind for kind, spellings in KINDS.items() if said & spellings), None)
-    named = [value for name, value in pairs if name in (*OWNER_LABELS, *APP_LABELS)]
-    workloads = Matcher(annotation.organization).by_names(named or words, labels, words)
-    if not workloads and named and kind is not AnnotationKind.INCIDENT:
-        kind = AnnotationKind.NOTE  # A change to something unwatched is no change to the fleet.
-    annotation.kind = kind or (AnnotationKind.DEPLOY if workloads else AnnotationKind.NOTE)
-    annotation.fleet_wide = not workloads
-    return workloads
+def _unescaped(text: str) -> str:
+    return _ESCAPED.sub(lambda entity: html.unescape(entity[0]), text)

@@ -1,11 +1,12 @@
 """Alerts from Alertmanager and Azure Monitor, as incidents that close when they resolve."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from django.http import HttpResponse
 from ninja import Router
@@ -15,7 +16,8 @@ from pydantic.alias_generators import to_camel
 from lowtide.api.access import ApiRequest, BearerToken
 from lowtide.api.annotations import LONGEST_TEXT, LONGEST_TITLE, is_link, save_once
 from lowtide.api.fields import Time, example
-from lowtide.api.matching import Matcher
+from lowtide.api.lookup import AmbiguousError
+from lowtide.api.matching import Matcher, is_own_alert
 from lowtide.api.replies import reply
 from lowtide.api.scopes import Scope
 from lowtide.fleet.annotations import save_annotation
@@ -24,6 +26,8 @@ from lowtide.jobs import queue
 from lowtide.units import InputError, parse_time
 
 MAX_ALERTS = 2000
+_HEARTBEATS = ("Watchdog", "DeadMansSwitch", "InfoInhibitor")
+_UNMATCHED = "It names no watched workload. A node, namespace or cluster alone is not enough."
 _RESOURCE_ID = re.compile(r"(?i)/resourcegroups/([^/]+)/providers/[^/]+/[^/]+/([^/]+)")
 _TOKEN_IN_URL = {
     "name": "token",
@@ -35,6 +39,7 @@ _TOKEN_IN_URL = {
 # A sender does not retry a refusal, so odd text is mended.
 Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", ""))]
 
+logger = logging.getLogger(__name__)
 router = Router(tags=["Webhooks"])
 
 
@@ -109,14 +114,34 @@ class AzureAlert(Payload):
 
 
 @dataclass(slots=True)
+class IgnoredAlert:
+    index: Annotated[int, Field(description="Its place among the alerts that were sent, from 0.")]
+    name: str
+    reason: str
+
+
+@dataclass(slots=True)
 class Incidents:
-    annotations: Annotated[list[int], Field(description="The id of each alert's incident.")]
+    """Ignoring an alert is a success, or its sender would send the whole group again and again."""
+
+    annotations: Annotated[list[int], Field(description="The incident of each other alert.")]
+    ignored: list[IgnoredAlert]
+
+
+class Incoming(NamedTuple):
+    name: str
+    incident: Annotation
+    match: Callable[[], list[Workload]]
+
+
+class NoIncidentError(Exception):
+    """Says why."""
 
 
 @router.post("/webhooks/alertmanager", response=Incidents, auth=BearerToken(Scope.WEBHOOKS))
 def receive_alertmanager(request: ApiRequest, body: AlertmanagerGroup) -> HttpResponse:
-    """Each alert is one incident, on the workload that its labels name or else on the fleet."""
-    matcher, ids = Matcher(request.auth.organization), []
+    """Each alert is one incident on the workload that its labels name, or else is ignored."""
+    matcher, incoming = Matcher(request.auth.organization), []
     for alert in body.alerts:
         said, name = alert.annotations or {}, alert.labels.get("alertname", "Alert")
         labels = ", ".join(f"{label}={value}" for label, value in sorted(alert.labels.items()))
@@ -129,8 +154,8 @@ def receive_alertmanager(request: ApiRequest, body: AlertmanagerGroup) -> HttpRe
             text="\n".join(filter(None, [said.get("description"), labels])),
             link=alert.generator_url or "",
         )
-        ids.append(_record(request, incident, partial(matcher.by_labels, alert.labels)))
-    return reply(Incidents(ids))
+        incoming.append(Incoming(name, incident, partial(matcher.by_labels, alert.labels)))
+    return _receive(request, incoming)
 
 
 @router.post(
@@ -140,7 +165,7 @@ def receive_alertmanager(request: ApiRequest, body: AlertmanagerGroup) -> HttpRe
     openapi_extra={"parameters": [_TOKEN_IN_URL]},
 )
 def receive_azure_monitor(request: ApiRequest, body: AzureAlert) -> HttpResponse:
-    """The alert is one incident, on the apps that it targets or else on the fleet."""
+    """The alert is one incident, on the apps that it targets. With none, it is ignored."""
     alert = body.data.essentials
     incident = Annotation(
         author="Azure Monitor",
@@ -152,7 +177,8 @@ def receive_azure_monitor(request: ApiRequest, body: AzureAlert) -> HttpResponse
         link=alert.investigation_link or "",
     )
     targets = partial(_azure_targets, Matcher(request.auth.organization), body.data)
-    return reply(Incidents([_record(request, incident, targets)]))
+    labels = (body.data.alert_context and body.data.alert_context.labels) or {}
+    return _receive(request, [Incoming(labels.get("alertname", incident.title), incident, targets)])
 
 
 def _azure_targets(matcher: Matcher, data: AzureData) -> list[Workload]:
@@ -161,13 +187,49 @@ def _azure_targets(matcher: Matcher, data: AzureData) -> list[Workload]:
     # A log alert targets its workspace, and lists the resources that logged as items.
     items = data.essentials.configuration_items or []
     resources = filter(None, map(_RESOURCE_ID.search, [*(data.essentials.targets or []), *items]))
-    groups = {resource[2].lower(): resource[1].lower() for resource in resources}
-    return [
+    apps = {(resource[1].lower(), resource[2].lower()) for resource in resources}
+    found = [
         workload
-        for name in {*groups, *(item.lower() for item in items)}
-        for workload in matcher.by_names([name], {})
-        if name not in groups or workload.scope.lower() in ("", groups[name])
+        for group, name in apps
+        for workload in matcher.by_names([f"{group}/-/{name}"], {})
+        or matcher.by_names([f"-/-/{name}"], {})  # From a file that names no resource group.
     ]
+    placed = {name for _, name in apps}
+    return found + matcher.by_names([item for item in items if item.lower() not in placed], {})
+
+
+def _receive(request: ApiRequest, alerts: list[Incoming]) -> HttpResponse:
+    result = Incidents([], [])
+    for index, alert in enumerate(alerts):
+        try:
+            result.annotations.append(_record(request, alert.incident, partial(_covered, alert)))
+        except NoIncidentError as error:
+            result.ignored.append(IgnoredAlert(index, alert.name[:LONGEST_TITLE], str(error)))
+    # Alertmanager shows nobody the body of a success.
+    if missed := [one for one in result.ignored if not _always_ignored(one.name)]:
+        first, slug = missed[0], request.auth.organization.slug
+        more = f" (and {len(missed) - 1} more)" * (len(missed) > 1)
+        logger.warning("Ignored the alert %r%s for %s. %s", first.name, more, slug, first.reason)
+    return reply(result)
+
+
+def _always_ignored(name: str) -> str:
+    """Why, or nothing."""
+    if is_own_alert(name):
+        return "It is Lowtide's own."
+    return "It fires when nothing is wrong." if name in _HEARTBEATS else ""
+
+
+def _covered(alert: Incoming) -> list[Workload]:
+    if reason := _always_ignored(alert.name):
+        raise NoIncidentError(reason)
+    try:
+        workloads = alert.match()
+    except AmbiguousError as error:
+        raise NoIncidentError(error.message) from None
+    if not workloads:
+        raise NoIncidentError(_UNMATCHED)
+    return workloads
 
 
 def _record(request: ApiRequest, incident: Annotation, match: Callable[[], list[Workload]]) -> int:
@@ -177,7 +239,6 @@ def _record(request: ApiRequest, incident: Annotation, match: Callable[[], list[
     stored = Annotation.of(incident.organization).filter(automatic=False, key=incident.key).first()
     if not stored:
         workloads = match()
-        incident.fleet_wide = not workloads
         incident.title, incident.text = incident.title[:LONGEST_TITLE], incident.text[:LONGEST_TEXT]
         incident.link = incident.link if is_link(incident.link) else ""
         stored = save_once(incident, workloads)
