@@ -64,6 +64,12 @@ if PRODUCTION and (len(SECRET_KEY) < 50 or len(set(SECRET_KEY)) < 5):
     )
 DEBUG = False
 ALLOWED_HOSTS = [urlsplit(SITE_URL).hostname, "127.0.0.1", "localhost"]
+ALLOWED_HOSTS += [  # Django would never match one that is written with its scheme or port.
+    urlsplit("//" + host.strip().rpartition("//")[2].replace("*.", ".")).hostname
+    for host in env.list("LOWTIDE_ALLOWED_HOSTS", default=[])
+    if host.strip()
+]
+SERVICE_NAME = env.str("LOWTIDE_SERVICE_NAME", "").lower()
 CSRF_TRUSTED_ORIGINS = [SITE_URL]
 HTTPS = urlsplit(SITE_URL).scheme == "https"
 PROXY_COUNT = max(env.int("LOWTIDE_PROXY_COUNT", 1 if HTTPS else 0), 0)
@@ -157,6 +163,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "lowtide.web.health.probes.answer_probes",
     "lowtide.web.middleware.edge.behind_proxies",
+    "lowtide.web.middleware.edge.known_hosts",
     "lowtide.api.middleware.api_conventions",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",

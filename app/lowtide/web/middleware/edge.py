@@ -6,9 +6,11 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from django.conf import settings
+from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from lowtide.api.replies import ApiError
 from lowtide.units import format_bytes
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -33,6 +35,56 @@ def behind_proxies(get_response: Handler) -> Handler:
         return get_response(request)
 
     return respond
+
+
+def known_hosts(get_response: Handler) -> Handler:
+    """Admits internal names to the API, and says why any other Host is refused.
+
+    Pages do not answer on them: `lowtide.tools.svc.evil.example` may be anybody's, and a page can
+    put its Host in a password reset link.
+    """
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        host, is_api = request.META.get("HTTP_HOST", ""), request.path_info.startswith("/api/")
+        is_internal = is_api and _is_internal(host)
+        try:
+            request.get_host()
+        except DisallowedHost:
+            if not is_internal:
+                return _unknown_host(host, as_json=is_api)
+            request.META["HTTP_HOST"] = urlsplit(settings.SITE_URL).netloc
+        # A mesh's sidecar reports plain HTTP. An ingress does too, but also names its client.
+        if is_internal and settings.HTTPS and "HTTP_X_FORWARDED_FOR" not in request.META:
+            request.META["wsgi.url_scheme"] = "https"
+        return get_response(request)
+
+    return respond
+
+
+def _is_internal(host: str) -> bool:
+    """A name with no dot, as in Compose; the Service's, in any cluster domain; or an address."""
+    try:
+        name = (urlsplit(f"//{host}").hostname or "").removesuffix(".")
+        service = settings.SERVICE_NAME
+        if service and (name == service or f"{name}.".startswith(f"{service}.svc.")):
+            return True
+        return bool(name) and ("." not in name or bool(ip_address(name)))
+    except ValueError:
+        return False
+
+
+def _unknown_host(host: str, *, as_json: bool) -> HttpResponse:
+    message = (
+        f"Lowtide does not answer to the host name {host[:100]!r} here. Use the address in "
+        "LOWTIDE_SITE_URL, or add the name to LOWTIDE_ALLOWED_HOSTS (in the Helm chart, siteUrl "
+        "and allowedHosts)."
+    )
+    if as_json:
+        response = ApiError(400, message, "unknown_host").response()
+    else:
+        response = HttpResponse(f"{message}\n", "text/plain; charset=utf-8", 400)
+    response["X-Content-Type-Options"] = "nosniff"
+    return response
 
 
 def limit_bodies(get_response: Handler) -> Handler:
