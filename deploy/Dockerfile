@@ -8,12 +8,13 @@ RUN find /opt/lowtide/lib/*/site-packages/scipy /opt/lowtide/lib/*/site-packages
     -type d -name tests -prune -exec rm -r {} +
 
 FROM python:3.11-slim-trixie
+# OpenShift runs it as an arbitrary user in group 0, so that group may write to /data too.
 RUN apt-get update && apt-get install -y --no-install-recommends libjemalloc2 \
     && rm -r /var/lib/apt/lists/* \
     && useradd --uid 10001 --home-dir /tmp --no-create-home lowtide \
-    && install -d -o lowtide -m 700 /data
+    && install -d -o lowtide -g 0 -m 770 /data
 COPY --from=build /opt/lowtide /opt/lowtide
-ENV PATH=/opt/lowtide/bin:$PATH LD_PRELOAD=libjemalloc.so.2 LOWTIDE_DATA_DIR=/data
+ENV PATH=/opt/lowtide/bin:$PATH LD_PRELOAD=libjemalloc.so.2 LOWTIDE_DATA_DIR=/data HOME=/tmp
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001
 WORKDIR /data

@@ -1,3 +1,4 @@
+import re
 import subprocess
 from pathlib import Path
 
@@ -20,7 +21,18 @@ EVERY_OPTION = {
     "serviceAccountAnnotations": {"azure.workload.identity/client-id": "id"},
     "nodeSelector": {"pool": "tools"},
     "tolerations": [{"operator": "Exists"}],
+    "allowedHosts": ["a.example", "b.example"],
+    "extraEnvFrom": [{"secretRef": {"name": "tokens"}}],
+    "extraVolumes": [{"name": "tokens", "secret": {"secretName": "tokens"}}],
+    "extraVolumeMounts": [{"name": "tokens", "mountPath": "/tokens"}],
+    "podSecurityContext": {"runAsUser": 1000680000, "fsGroup": 1000680000},
+    "securityContext": {"readOnlyRootFilesystem": False},
 }
+CONFIG = {
+    "sources": [{"name": "on", "url": "http://p/{{ x }}", "token": {"env": "TOKEN"}}],
+    "size": 2_000_000_000,
+}
+CONFIGURED = EVERY_OPTION | {"config": CONFIG, "organization": 2026}
 RELAY = {"siteUrl": "https://lowtide.example.com", "relay": {"enabled": True, "name": "prod"}}
 
 
@@ -31,8 +43,8 @@ def helm(*arguments, values):
     return done.stdout
 
 
-def rendered(values, *kinds):
-    manifests = yaml.safe_load_all(helm("template", "lowtide", values=values))
+def rendered(values, *kinds, arguments=("lowtide",)):
+    manifests = yaml.safe_load_all(helm("template", *arguments, values=values))
     return [one for one in manifests if one and (not kinds or one["kind"] in kinds)]
 
 
@@ -43,12 +55,12 @@ def cluster():
         yield cluster
 
 
-@pytest.mark.parametrize("values", [{}, EVERY_OPTION, {"rbac": {"readCluster": False}}, RELAY])
+@pytest.mark.parametrize("values", [{}, CONFIGURED, {"rbac": {"readCluster": False}}, RELAY])
 def test_the_api_server_takes_it_and_its_pods_meet_the_restricted_standard(cluster, values):
     helm("lint", "--strict", values=values)
     for manifest in rendered(values):
         cluster.create(manifest, dryRun="All")
-        if manifest["kind"] == "Deployment":
+        if manifest["kind"] in ("Deployment", "Job"):
             pod = {"apiVersion": "v1", "kind": "Pod", **manifest["spec"]["template"]}
             pod["metadata"] |= {"name": "pod", "namespace": "tools"}
             cluster.create(pod, dryRun="All")
@@ -67,12 +79,59 @@ def test_it_grants_what_the_plain_manifests_do_and_no_more():
     assert chart_rules(readCluster=False) == []
 
 
-def test_settings_reach_every_process_as_they_were_written():
-    for deployment in rendered(EVERY_OPTION, "Deployment"):
-        (container,) = deployment["spec"]["template"]["spec"]["containers"]
+def test_settings_reach_every_process_and_the_job_as_they_were_written():
+    pods = [one["spec"]["template"]["spec"] for one in rendered(CONFIGURED, "Deployment", "Job")]
+    assert len(pods) == 4
+    for pod in pods:
+        (container,) = pod["containers"]
         given = {one["name"]: one.get("value") for one in container["env"]}
         wanted = EVERY_OPTION["env"] | {"LOWTIDE_MAX_WORKLOADS": "1000000", "FLAG": "true"}
         assert given.items() >= wanted.items()
+        assert given["LOWTIDE_SERVICE_NAME"] == "lowtide.tools"
+        assert given["LOWTIDE_ALLOWED_HOSTS"] == "a.example,b.example"
+        assert [one["secretRef"]["name"] for one in container["envFrom"]] == ["lowtide", "tokens"]
+        assert container["volumeMounts"][-1:] == EVERY_OPTION["extraVolumeMounts"]
+        assert pod["securityContext"].items() >= EVERY_OPTION["podSecurityContext"].items()
+        assert container["securityContext"]["readOnlyRootFilesystem"] is False
+
+
+def test_by_default_openshift_is_left_to_choose_the_user_and_groups():
+    text = helm("template", "lowtide", values={"config": CONFIG})
+    assert "runAsNonRoot" in text
+    assert not re.search("runAsUser|runAsGroup|fsGroup|supplementalGroups|seLinuxOptions", text)
+
+
+def test_a_job_applies_the_configuration_and_gives_up_only_on_a_mistake_in_it():
+    assert rendered({}, "ConfigMap", "Job") == []
+    file, job = rendered(CONFIGURED, "ConfigMap", "Job")
+    assert yaml.safe_load(file["data"]["lowtide.yaml"]) == CONFIG
+    assert "annotations" not in job["metadata"]
+    pod = job["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    command = " ".join(container["args"])
+    assert command == "config apply /config/lowtide.yaml --org 2026 --create-org"
+    assert {"name": "config", "mountPath": "/config", "readOnly": True} in container["volumeMounts"]
+    assert {"name": "config", "configMap": {"name": file["metadata"]["name"]}} in pod["volumes"]
+    (rule,) = job["spec"]["podFailurePolicy"]["rules"]
+    assert (rule["action"], rule["onExitCodes"]["values"]) == ("FailJob", [2])
+
+
+def test_a_file_arrives_unchanged_so_that_a_mistakes_line_is_right(tmp_path):
+    text = "  # Ours, {{ é }} <&>\n\nsources:\n\t- 'a': \"b\"\n---\n"
+    (tmp_path / "lowtide.yaml").write_text(text)
+    arguments = ["lowtide", f"--set-file=config={tmp_path}/lowtide.yaml"]
+    file, job = rendered({}, "ConfigMap", "Job", arguments=arguments)
+    assert file["data"] == {"lowtide.yaml": text}
+    assert job["spec"]["template"]["spec"]["containers"][0]["args"][-1] == "/config/lowtide.yaml"
+
+
+def test_a_job_cannot_be_edited_so_each_change_names_another(cluster):
+    changes = [{}, {}, {"config": {"sources": []}}, {"image": {"tag": "2"}}]
+    jobs = [rendered({"config": CONFIG} | one, "Job", arguments=["a" * 53])[0] for one in changes]
+    first, same, *others = (job["metadata"]["name"] for job in jobs)
+    assert re.fullmatch("a{45}-config-1-[0-9a-f]{8}", first)
+    assert (same, len({first, *others})) == (first, 3)
+    cluster.create(jobs[0], dryRun="All")
 
 
 def test_only_web_pods_get_traffic():

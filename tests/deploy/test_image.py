@@ -27,6 +27,7 @@ STEPS = [
     if line and not line.startswith("#")
 ]
 AS_ROOT = os.geteuid() == 0
+OPENSHIFT_USER = {"user": 1000680000, "group": 0, "extra_groups": []}  # In no /etc/passwd.
 
 
 def steps(instruction):
@@ -91,13 +92,15 @@ def test_every_lasting_service_has_a_health_check_and_only_loopback_is_published
     assert [(port["host_ip"], port["target"]) for port in ports] == [("127.0.0.1", 8000)]
 
 
-def test_the_three_processes_become_healthy_under_jemalloc_and_not_as_root(services, root):
+def test_the_three_processes_become_healthy_under_jemalloc_as_an_arbitrary_user(services, root):
     image, port = build(root), str(free_port())
-    (user,) = map(int, steps("USER"))
+    (owner,) = map(int, steps("USER"))
     make_secrets(root / "secrets")
+    group, mode = re.search(r"install -d .*-g (\d+) -m (\d+) /data", steps("RUN")[-1]).groups()
     (root / "data").mkdir()
+    (root / "data").chmod(int(mode, 8))
     if AS_ROOT:
-        shutil.chown(root / "data", user)
+        os.chown(root / "data", owner, int(group))
 
     def inside(name, command):
         variables = {
@@ -109,7 +112,7 @@ def test_the_three_processes_become_healthy_under_jemalloc_and_not_as_root(servi
         return [word.replace("0.0.0.0", "127.0.0.1") for word in words], {
             "env": image | variables | {"HOME": str(root / "data"), "LOWTIDE_PORT": port},
             "cwd": root / "data",
-            "user": user if AS_ROOT else None,
+            **(OPENSHIFT_USER if AS_ROOT else {}),
         }
 
     def healthy(name):

@@ -5,6 +5,14 @@ image:
 
 # The address that people open, and that a relay pushes to. The default suits `kubectl port-forward`.
 siteUrl: http://localhost:8000
+# Further host names, such as lowtide.corp.example. The API needs none for its Service or its pods.
+allowedHosts: []
+
+# The file of docs/configuration.md, which a Job applies on each install and upgrade. Write it here
+# as a mapping, or pass `--set-file config=lowtide.yaml`.
+config:
+# The slug of the organization that it is applied to, which is made if it does not exist.
+organization: ""
 
 # A Secret of yours, whose keys become environment variables. It must hold LOWTIDE_SECRET_KEY,
 # DATABASE_URL and REDIS_URL; or for a relay, LOWTIDE_TOKEN.
@@ -12,6 +20,11 @@ secretName: lowtide
 
 # Other variables of docs/operation.md, such as LOWTIDE_RAW_DAYS: 60.
 env: {}
+
+# For every pod, as Kubernetes spells them. They hold what {env: NAME} and {file: PATH} refer to.
+extraEnvFrom: [] # Such as {secretRef: {name: tokens}}.
+extraVolumes: [] # Such as {name: tokens, secret: {secretName: tokens}}.
+extraVolumeMounts: [] # Such as {name: tokens, mountPath: /tokens, readOnly: true}.
 
 web:
   replicas: 2
@@ -28,6 +41,10 @@ scheduler:
   resources:
     requests: {cpu: 10m, memory: 256Mi}
     limits: {memory: 512Mi}
+configJob:
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
 
 # Installs only a relay, which collects here and pushes to the server at siteUrl.
 relay:
@@ -50,8 +67,34 @@ rbac:
   readCluster: true # Lets a source added with --in-cluster read this cluster.
   readRss: false # Also lets it ask each kubelet for RSS.
 
+# No user or group is fixed, so that OpenShift can assign them. Elsewhere the image's 10001 runs.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext: # Of each container.
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
 serviceAccountAnnotations: {}
 podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
+
+# Results in Prometheus and Grafana: see docs/grafana.md. The first two need prometheus-operator,
+# and `labels` that your Prometheus selects, such as {release: kube-prometheus-stack}.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    tokenSecret: {name: lowtide-metrics, key: token} # Holds an API token with the scope read.
+    interval: 1m
+    filters: {} # Such as {scope: prod}, for one cluster's workloads.
+  rules:
+    enabled: false
+    labels: {}
+  dashboard: # A ConfigMap, for Grafana's sidecar.
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    namespace: "" # The release's.
