@@ -157,7 +157,7 @@ def grafana_items(organization: Organization, annotations: list[Annotation]) -> 
 
 
 def _item(organization: Organization, one: Annotation, workloads: list[list[Any]]) -> GrafanaItem:
-    details, posted = (one.text, []) if one.automatic else split_tags(one.text)
+    details, posted = split_tags(one.text)
     title, link, tags = str(one), one.link, [*posted, one.kind, *[FLEET] * one.fleet_wide]
     if one.automatic and len(workloads) == 1:
         pk, *fields = workloads[0]

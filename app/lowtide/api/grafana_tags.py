@@ -37,7 +37,11 @@ def posted_with(key: str, value: str) -> Q:
     """As in Grafana, a key alone matches whatever its value."""
     rest = f" ?: ?{re.escape(value)}" if value else r"( ?:[^\n]*)?"
     pattern = rf"{_LINE}([^\n]*, )?{re.escape(key)}{rest}(, [^\n]*)?$"
-    return Q(automatic=False) & Q(text__contains=value or key) & Q(text__regex=pattern)
+    return (
+        (Q(automatic=False) | Q(edited=True))
+        & Q(text__contains=value or key)
+        & Q(text__regex=pattern)
+    )
 
 
 def classify(annotation: Annotation, tags: list[str]) -> list[Workload]:
