@@ -16,6 +16,8 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 JOB_KINDS = ("CronJob", "Job")
+# Other kinds restart their containers, which end for good only when told to.
+ENDING_KINDS = (*JOB_KINDS, "Pod")
 SCALABLE_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "Rollout")
 KUBERNETES_KINDS = (*SCALABLE_KINDS, *JOB_KINDS, "DaemonSet", "Pod")
 BUILT_IN = "built-in "  # Before the name of an allocator that no preload can replace.
@@ -258,6 +260,23 @@ class Profile:
         return (self.allocator or "").startswith(BUILT_IN)
 
 
+class Level(StrEnum):
+    """Where annotations or tags are written. A later one wins over an earlier."""
+
+    NAMESPACE = "namespace"
+    WORKLOAD = "workload"
+    JOB = "job"  # A CronJob's newest.
+    POD = "pod"
+    TAGS = "tags"
+
+
+class Declared(NamedTuple):
+    """Lowtide's annotations or tags, as typed. A level that could not be read is left out."""
+
+    levels: dict[Level, dict[str, str]]
+    at: int | None = None  # When they were so. None is now.
+
+
 @dataclass(slots=True)
 class History:
     """One workload over a window: what sources yield, the store keeps and analysis reads.
@@ -272,6 +291,7 @@ class History:
     events: list[Event] = field(default_factory=list)
     releases: list[Release] = field(default_factory=list)
     profile: Profile = Profile()
+    declared: Declared | None = None  # On the way in only.
 
     @property
     def newest_release(self) -> Release | None:

@@ -24,7 +24,7 @@ def test_one_request_gives_each_peak_against_its_limit(api, organization):
 def test_following_next_visits_each_match_once(api, organization, django_assert_max_num_queries):
     for number in range(6):
         write(organization, flat(f"w{number}", hours=1, profile=Profile(team="ab"[number // 5])))
-    with django_assert_max_num_queries(4):
+    with django_assert_max_num_queries(5):
         page = api.get("workloads", team="a", limit=2)
     names = [one["name"] for one in page["items"]]
     while page["next"]:

@@ -12,6 +12,7 @@ from ninja import Query, Router
 from pydantic import Field
 
 from lowtide.accounts.models import Organization
+from lowtide.analysis.advice.policy import Policy
 from lowtide.api.access import ApiRequest, BearerToken
 from lowtide.api.fields import IsoTime, Name, WorkloadName, iso_or_none
 from lowtide.api.lookup import Selection, find_workload
@@ -20,7 +21,9 @@ from lowtide.api.scopes import Scope
 from lowtide.changes.judging import WorkloadJudge
 from lowtide.exports.growth import Growth, WorkloadGrowth, growth_of
 from lowtide.fleet.models import Workload
+from lowtide.ingest.overrides import POLICY_COLUMN
 from lowtide.pipeline.deleting import delete_workloads
+from lowtide.reclaim.preferences import preferences_of
 from lowtide.store.reading import Window
 from lowtide.types import Metric, WorkloadKey
 from lowtide.web.middleware.auditing import describe
@@ -30,7 +33,7 @@ _COLUMNS = (
     *("pk", *WorkloadKey._fields, "team", "environment", "retired", "simulated"),
     *(f"summary__{name}" for name in ("measure", "replicas", "current_bytes", "peak_bytes")),
     *("summary__limit_bytes", "first_seen", "last_seen"),
-    *("summary__document__growth_bytes_per_day", "summary__document__growth"),
+    *("summary__document__growth_bytes_per_day", "summary__document__growth", POLICY_COLUMN),
 )
 
 
@@ -58,6 +61,7 @@ class WorkloadItem:
     last_seen: IsoTime | None
     growth_bytes_per_day: Annotated[int | None, Field(description="Of the newest release.")]
     growth: Annotated[Growth | None, Field(description="Null under an hour of data.")]
+    policy: Annotated[Policy, Field(description="Its annotation's or tag's, or the usual one.")]
     url: Annotated[str, Field(description="Its page.")]
 
 
@@ -112,6 +116,8 @@ def workload_urls(organization: Organization) -> Callable[[int], str]:
 
 def _items(request: ApiRequest, workloads: QuerySet[Workload]) -> list[WorkloadItem]:
     page_of = workload_urls(request.auth.organization)
+    usual = preferences_of(request.auth.organization).policy
+    rows = workloads.values_list(*_COLUMNS)
     return [
         WorkloadItem(  # type: ignore[call-arg]
             *row,
@@ -122,9 +128,8 @@ def _items(request: ApiRequest, workloads: QuerySet[Workload]) -> list[WorkloadI
             iso_or_none(last_seen),
             rate,
             growth,
+            Policy(policy or usual),
             page_of(row[0]),
         )
-        for *row, peak, limit, first_seen, last_seen, rate, growth in workloads.values_list(
-            *_COLUMNS
-        )
+        for *row, peak, limit, first_seen, last_seen, rate, growth, policy in rows
     ]

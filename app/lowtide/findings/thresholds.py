@@ -1,4 +1,4 @@
-"""The thresholds in force: the defaults, under the organization's, under the workload's."""
+"""The thresholds in force: a workload's annotations, its page, its organization, the defaults."""
 
 from django.db import transaction
 from django.db.models import F, Q
@@ -7,6 +7,7 @@ from lowtide.accounts.models import Organization
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.findings.models import ThresholdOverrides
 from lowtide.fleet.models import Workload
+from lowtide.ingest.overrides import overrides_of
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 
@@ -16,7 +17,10 @@ def thresholds_for(
 ) -> Thresholds:
     rows = ThresholdOverrides.of(organization).filter(Q(workload=None) | Q(workload=workload))
     layers = rows.order_by(F("workload").asc(nulls_first=True)).values_list("values", flat=True)
-    return Thresholds(**{name: value for layer in layers for name, value in layer.items()})
+    values = {name: value for layer in layers for name, value in layer.items()}
+    declared = overrides_of(workload).settings if workload else {}
+    values |= {name: one.value for name, one in declared.items() if name in Thresholds.model_fields}
+    return Thresholds(**values)
 
 
 @transaction.atomic

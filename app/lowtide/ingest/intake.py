@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 
 from lowtide.accounts.models import Organization
 from lowtide.fleet.models import Alias, Source, SourceKind, Workload
+from lowtide.ingest.overrides import OverrideWriter, set_labelled_team
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.store import fresh
@@ -68,11 +69,12 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
     now = queue.now()
     fleet_size = Workload.of(source.organization_id).filter(retired=False).count()
     round_seconds = min(max(fleet_size * SECONDS_PER_WORKLOAD, QUICKEST_ROUND), SLOWEST_ROUND)
-    writes = []
+    writes, overrides = [], OverrideWriter(source)
     due: dict[int, int] = {}
     # In one order, or two pushes that name the same workloads would deadlock.
     for history in sorted(histories, key=lambda one: known[one.key].workload_id):
         alias = known[history.key]
+        overridden = overrides.write(alias.workload_id, alias.profile, history)
         if inside := _news_from_inside(history.profile, alias.profile, backfill):
             _add_to_profile(source, alias, inside)
         if backfill:
@@ -87,6 +89,8 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
             covered = (alias.last_seen or 0) - (alias.first_seen or 0)
             period = max(1, min(round_seconds, int(covered * NEW_SHARE)))
             due_at = now + (alias.workload_id * 7919 - now) % period  # A prime scatters the ids.
+        if overridden and not backfill:
+            due_at = now - SLOWEST_ROUND
         writes.append((alias.workload_id, history))
         due[alias.workload_id] = min(due_at, due.get(alias.workload_id, due_at))
     fresh.write(source, writes)
@@ -203,11 +207,12 @@ def _describe(source: Source, alias: _Known, digest: str, profile: Profile) -> N
 
 
 def _add_to_profile(source: Source, alias: _Known, said: dict[str, Any]) -> None:
-    row = Workload.of(source.organization_id).filter(pk=alias.workload_id)
-    labels = {
-        name: said.pop(name)[:MAX_NAME_LENGTH] for name in ("team", "environment") if name in said
-    }
-    row.update(profile=row.values_list("profile", flat=True).get() | said, **labels)
+    rows = Workload.of(source.organization_id).filter(pk=alias.workload_id)
+    workload = rows.select_for_update(no_key=True).get()
+    if "team" in said:
+        set_labelled_team(workload, said.pop("team")[:MAX_NAME_LENGTH])
+    environment = said.pop("environment", workload.environment)[:MAX_NAME_LENGTH]
+    rows.update(profile=workload.profile | said, team=workload.team, environment=environment)
 
 
 def _note_newest(source: Source, histories: Sequence[History]) -> None:

@@ -19,7 +19,7 @@ from lowtide.ingest.automatic import annotate, retitle_restarts
 from lowtide.pipeline.grouping import group_soon
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
 from lowtide.reclaim.predictions import keep_predictions
-from lowtide.reclaim.preferences import preferences_of
+from lowtide.reclaim.preferences import rules_for
 from lowtide.snapshots.evidence import runtime_in_snapshots
 from lowtide.store.compaction import compact
 from lowtide.store.reading import Window
@@ -38,7 +38,7 @@ def refresh(workload: Workload) -> None:
         annotate(workload, history)  # First, since detection reads the boundaries among them.
     judge = WorkloadJudge(workload, history)
     thresholds, detection = judge.thresholds, judge.detection
-    rules, stored = preferences_of(workload.organization_id).rules, stored_row(workload)
+    rules, stored = rules_for(workload), stored_row(workload)
     advice = advise_workload(workload, history, detection, rules, stored.advice if stored else None)
     earlier = Backtest(**stored.backtest) if stored and stored.backtest else None
     tested = (

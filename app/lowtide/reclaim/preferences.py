@@ -9,6 +9,8 @@ from lowtide.accounts.models import Organization
 from lowtide.analysis.advice.money import Prices
 from lowtide.analysis.advice.policy import Policy, Rules
 from lowtide.fleet.models import Workload
+from lowtide.ingest.override_values import POLICY
+from lowtide.ingest.overrides import overrides_of
 from lowtide.ingest.rules import HELP
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
@@ -92,6 +94,13 @@ class Preferences(BaseModel, frozen=True):
 def preferences_of(organization: Organization | int) -> Preferences:
     stored = StoredPreferences.of(organization).values_list("values", flat=True).first()
     return Preferences(**stored or {})
+
+
+def rules_for(workload: Workload) -> Rules:
+    """Its organization's, under the policy that its own annotations or tags name."""
+    rules = preferences_of(workload.organization_id).rules
+    own = overrides_of(workload).settings.get(POLICY)
+    return rules._replace(policy=Policy(str(own.value))) if own else rules
 
 
 @transaction.atomic

@@ -11,7 +11,7 @@ from lowtide.changes.judging import WorkloadJudge
 from lowtide.fleet.models import Workload
 from lowtide.reclaim.advising import advise_workload
 from lowtide.reclaim.models import Tally
-from lowtide.reclaim.preferences import preferences_of
+from lowtide.reclaim.preferences import rules_for
 from lowtide.reclaim.totals import Ledger
 from lowtide.reclaim.trend import tally_of
 from lowtide.store.reading import Window
@@ -36,7 +36,7 @@ def replay(workloads: QuerySet[Workload], at: int) -> Replay:
     for workload in moved_on(workloads, at):
         history = Window(workload, end=at).history()
         detection = WorkloadJudge(workload, history).detection
-        rules = preferences_of(workload.organization_id).rules
+        rules = rules_for(workload)
         replayed.advice[workload.pk] = advise_workload(workload, history, detection, rules)
         replayed.findings[workload.pk] = detection.findings
     return replayed

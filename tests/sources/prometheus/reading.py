@@ -39,6 +39,7 @@ class Fleet:
             whole = self.histories.setdefault(part.key, History(part.key, profile=part.profile))
             if part.profile.runtime or part.profile.allocator or part.profile.may_be_jvm:
                 whole.profile = described(whole.profile, part.profile)
+            whole.declared = part.declared or whole.declared
             for name in ("series", "spans", "events", "releases"):
                 getattr(whole, name).extend(getattr(part, name))
 

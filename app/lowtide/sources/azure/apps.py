@@ -10,7 +10,8 @@ from lowtide.sources.azure.options import AzureOptions, split_list
 from lowtide.sources.azure.replies import APPS, JOBS, AppId
 from lowtide.sources.base import SourceError
 from lowtide.sources.container_spec import describe_release
-from lowtide.types import Platform, Profile, Release, WorkloadKey
+from lowtide.sources.overrides import ours
+from lowtide.types import Declared, Level, Platform, Profile, Release, WorkloadKey
 from lowtide.units import parse_time, quantity_bytes
 
 APPS_API, SUBSCRIPTIONS_API = "2025-01-01", "2022-12-01"
@@ -29,6 +30,7 @@ class App:
     kind: str
     region: str
     profile: Profile
+    declared: Declared
     has_ingress: bool
     has_java_metrics: bool
     latest_revision: str
@@ -127,12 +129,14 @@ def _app(item: Any, options: AzureOptions) -> App:
     java = (configuration.get("runtime") or {}).get("java") or {}
     changed = properties.get("provisioningState") == "Succeeded" and stamps.get("lastModifiedAt")
     id = AppId.parse(item["id"])
+    tags = {name: str(value) for name, value in (item.get("tags") or {}).items() if value}
     job_kind = "CronJob" if configuration.get("triggerType") == "Schedule" else "Job"
     return App(
         id=id,
         kind=job_kind if id.is_job else id.key.kind,
         region=re.sub(r"[^a-z0-9]", "", item["location"].lower()),  # "East US" becomes a host name.
         profile=_profile(item, template, options),
+        declared=Declared({Level.TAGS: ours(tags)}),
         has_ingress=bool(configuration.get("ingress")),
         has_java_metrics=bool(java.get("enableMetrics")),
         latest_revision=(properties.get("latestRevisionName") or "").lower(),

@@ -146,6 +146,7 @@ class _Poll:
         metrics = readings.apps[app.id]
         history = histories.measured_history(self._keys[app.id], metrics, self._start, self._end)
         history.profile = replace(app.profile, blind_spots=self._blind_spots)
+        history.declared = app.declared
         try:
             (self._describe_job if app.id.is_job else self._describe_app)(app, metrics, history)
         except RefusedError as error:  # Samples without their limits would be judged wrongly.

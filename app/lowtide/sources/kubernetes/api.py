@@ -43,6 +43,13 @@ POD_METRICS = Resource("metrics.k8s.io", "v1beta1", "pods")
 REPLICA_SETS = Resource("apps", "v1", "replicasets")
 JOBS = Resource("batch", "v1", "jobs")
 AUTOSCALERS = Resource("autoscaling", "v2", "horizontalpodautoscalers")
+WORKLOADS = {  # By kind. They are listed only for their annotations.
+    "Deployment": Resource("apps", "v1", "deployments"),
+    "StatefulSet": Resource("apps", "v1", "statefulsets"),
+    "DaemonSet": Resource("apps", "v1", "daemonsets"),
+    "CronJob": Resource("batch", "v1", "cronjobs"),
+    "Rollout": Resource("argoproj.io", "v1alpha1", "rollouts"),
+}
 
 
 class NotOfferedError(SourceError):

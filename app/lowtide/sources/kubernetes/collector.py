@@ -19,7 +19,9 @@ from lowtide.sources.kubernetes.histories import (
 from lowtide.sources.kubernetes.kubelet import add_rss
 from lowtide.sources.kubernetes.objects import Autoscaler, ClusterEvent, Object, Pod, PodMetrics
 from lowtide.sources.kubernetes.options import KubernetesOptions
+from lowtide.sources.kubernetes.owners import Owners, find_owner
 from lowtide.sources.kubernetes.terminations import index_probe_kills
+from lowtide.sources.overrides import ours
 from lowtide.types import Metric
 
 BATCH_WORKLOADS = 500
@@ -69,19 +71,46 @@ class _Reader:
         # A role for some namespaces cannot list them, and need not be told so at every poll.
         loss = "" if namespaces else "Namespace labels are not read."
         labelled = self._list(api.NAMESPACES, Object, [""], loss) or []
+        owners = {
+            "ReplicaSet": {one.id: one for one in replica_sets or []},
+            "Job": {one.id: one for one in jobs or []},
+        }
+        # A Deployment's annotations are copied to its ReplicaSet, which shows that there are some.
+        seen = (*pods, *labelled, *(replica_sets or []), *(jobs or []))
+        in_use = any(ours(one.metadata.annotations) for one in seen)
         return Poll(
             at=int(time.time()),
             pods=pods,
             readings=_index_readings(metrics or []),
-            owners={
-                "ReplicaSet": {one.id: one for one in replica_sets or []},
-                "Job": {one.id: one for one in jobs or []},
-            },
+            owners=owners,
             probe_kills=None if events is None else index_probe_kills(events),
             memory_targets=index_memory_targets(scalers) if scalers is not None else None,
             unknown_scaling={where for what, where in self.refused if what is api.AUTOSCALERS},
             namespaces={one.metadata.name: one for one in labelled},
+            workloads=self._workloads(pods, owners, in_use, everywhere=not namespaces),
         )
+
+    def _workloads(
+        self, pods: list[Pod], owners: Owners, in_use: bool, *, everywhere: bool
+    ) -> Owners:
+        """No failure here fails the poll. A refusal matters only where annotations are in use."""
+        wanted = {
+            (find_owner(pod, owners)[0], "" if everywhere else pod.metadata.namespace)
+            for pod in pods
+        }
+        found: dict[str, dict[tuple[str, str], Object]] = {}
+        for kind, namespace in sorted(wanted):
+            if kind not in api.WORKLOADS or any(error.retry_after for error in self.errors):
+                continue
+            try:
+                listed = self.server.list(api.WORKLOADS[kind], Object, namespace)
+                found.setdefault(kind, {}).update({one.id: one for one in listed})
+            except SourceError as error:
+                if error.retry_after:
+                    self.errors.append(error)
+                elif in_use or not isinstance(error, NotOfferedError):
+                    self.warnings.append(f"Annotations on {kind}s are not read. {error}")
+        return found
 
     def _pods(self, namespaces: list[str]) -> tuple[list[Pod], list[str]]:
         """The pods, and the namespaces in which they may be listed."""

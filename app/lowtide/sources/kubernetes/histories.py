@@ -8,6 +8,7 @@ import numpy as np
 
 from lowtide.sources.base import split_list
 from lowtide.sources.container_spec import comparable, describe_release, digest
+from lowtide.sources.kubernetes.annotations import declared
 from lowtide.sources.kubernetes.objects import (
     Autoscaler,
     Container,
@@ -59,6 +60,7 @@ class Poll:
     memory_targets: MemoryTargets | None
     unknown_scaling: set[str]  # Where autoscalers may not be listed; an empty name is everywhere.
     namespaces: dict[str, Object]
+    workloads: Owners  # Deployments and the like.
 
 
 def index_memory_targets(autoscalers: Iterable[Autoscaler]) -> MemoryTargets:
@@ -81,9 +83,12 @@ def build_histories(poll: Poll, scope: str, options: KubernetesOptions) -> Itera
         for container in pod.spec.lasting_containers:
             key = WorkloadKey(scope, pod.metadata.namespace, kind, name, container.name)
             workloads.setdefault(key, []).append((pod, container))
+    objects = {**poll.owners, **poll.workloads}
     for key, replicas in workloads.items():
-        newest = max((pod for pod, _ in replicas), key=lambda pod: pod.created_at)
+        pods = [pod for pod, _ in replicas]
+        newest = max(pods, key=lambda pod: pod.created_at)
         history = History(key, profile=_profile(poll, key, newest, options))
+        history.declared = declared(key, pods, objects, poll.namespaces.get(key.namespace))
         for pod, container in replicas:
             _add_replica(history, poll, pod, container)
         if history.spans or history.events:

@@ -7,9 +7,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.alias_generators import to_camel
 
 from lowtide.sources.container_spec import matters
+from lowtide.sources.overrides import setting_named
 from lowtide.units import parse_quantity, parse_time, quantity_bytes
 
 MAX_AMOUNT = 2**50  # More than any node has. Kubernetes accepts sizes that no 64-bit sum survives.
+REVISIONS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")  # Annotations.
 
 
 def _number(read: Callable[[str], int]) -> BeforeValidator:
@@ -52,7 +54,13 @@ class Metadata(Model):
     creation_timestamp: Time = None
     deletion_timestamp: Time = None
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
     owner_references: list[Reference] = []
+
+    @field_validator("annotations")
+    @classmethod
+    def _drop_other_annotations(cls, said: dict[str, str]) -> dict[str, str]:
+        return {name: said[name] for name in said if name in REVISIONS or setting_named(name)}
 
     @property
     def controller(self) -> Reference | None:

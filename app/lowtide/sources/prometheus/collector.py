@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from lowtide.sources.base import Batch, Collector, SourceError
 from lowtide.sources.prometheus import docker, machines, pods, traffic
+from lowtide.sources.prometheus.annotations import Annotations
 from lowtide.sources.prometheus.api import Api, QueryError, TooMuchError
-from lowtide.sources.prometheus.clusters import Cluster, find_clusters
+from lowtide.sources.prometheus.clusters import find_clusters
 from lowtide.sources.prometheus.connection import connect
 from lowtide.sources.prometheus.dialects import Dialect
 from lowtide.sources.prometheus.options import PrometheusOptions
@@ -132,7 +133,8 @@ class _Reading:
             self._api, self._options.cluster_label, self._start, self._end
         ):
             self._covered[cluster.name] = set(map(machines.pod_of, cluster.counts))
-            yield from self._read_cluster(cluster, self._pods)
+            for shard in plan(self._api, *cluster, self._start, self._end):
+                yield from self._read_pods(shard)
         yield from self._read_all(self._survey(docker.SELECTORS), self._containers)
         yield from self._read_all(self._survey([(machines.HOST_MEMORY, "")]), self._hosts)
         processes = self._survey([(machines.PROCESS_MEMORY, "")], "pod")
@@ -150,14 +152,11 @@ class _Reading:
     def _read_all(self, counts: Iterable[Row], reader: Reader) -> Iterator[list[History]]:
         for name, rows in sorted(group(counts, self._cluster).items()):
             as_written = Dialect().where(equals(self._options.cluster_label, name))
-            yield from self._read_cluster(Cluster(name, (as_written,), rows), reader)
-
-    def _read_cluster(self, cluster: Cluster, reader: Reader) -> Iterator[list[History]]:
-        for shard in plan(self._api, *cluster, self._start, self._end):
-            try:
-                yield from self._read(shard, reader)
-            except QueryError as error:
-                self.failure = error
+            for shard in plan(self._api, name, (as_written,), rows, self._start, self._end):
+                try:
+                    yield from self._read(shard, reader)
+                except QueryError as error:
+                    self.failure = error
 
     def _read(self, shard: Shard, reader: Reader) -> Iterator[list[History]]:
         try:
@@ -174,8 +173,21 @@ class _Reading:
     def _scope(self, shard: Shard) -> str:
         return shard.cluster or self._default_scope
 
-    def _pods(self, shard: Shard) -> Iterable[Replica]:
-        return pods.Pods(shard, self._scope(shard), self._options).replicas()
+    def _read_pods(self, shard: Shard) -> list[list[History]]:
+        """Annotations wait for the whole shard, whose halves may each hold some of a rollout."""
+        annotations, batches = Annotations(shard), []
+
+        def read(part: Shard) -> Iterable[Replica]:
+            return annotations.note(pods.Pods(part, self._scope(part), self._options).replicas())
+
+        try:
+            for batch in self._read(shard, read):
+                batches.append(batch)
+        except QueryError as error:
+            self.failure = error
+        else:
+            annotations.add_to([history for batch in batches for history in batch])
+        return batches
 
     def _containers(self, shard: Shard) -> Iterable[Replica]:
         return docker.read_containers(shard, self._scope(shard), self._options)

@@ -26,7 +26,16 @@ from lowtide.sources.prometheus.replicas import (
 from lowtide.sources.prometheus.rows import Row, group, group_usage
 from lowtide.sources.prometheus.shards import LOOK_AHEAD, LOOK_BACK, Shard, place_of
 from lowtide.sources.sidecars import container_role
-from lowtide.types import JOB_KINDS, NO_LIMIT, BlindSpot, Event, Metric, Profile, WorkloadKey
+from lowtide.types import (
+    ENDING_KINDS,
+    JOB_KINDS,
+    NO_LIMIT,
+    BlindSpot,
+    Event,
+    Metric,
+    Profile,
+    WorkloadKey,
+)
 from lowtide.units import MINUTE, plural
 
 LINGER = LOOK_BACK // 2  # How long cAdvisor may go on reporting a container that has ended.
@@ -38,8 +47,6 @@ _NAMESAKES = (
     "Some pods of one name run in two places at once, and only one of each pair is read. If this "
     "server holds several clusters, set the cluster label to the one that tells them apart."
 )
-# Other kinds restart their containers, which end for good only when told to.
-_ENDING = (*JOB_KINDS, "Pod")
 _WHOLE = "ceil({})"  # As Kubernetes rounds a size such as 1.3Gi.
 
 
@@ -79,7 +86,7 @@ class Pods:
         self._containers = Counter(place[:2] for place in {*self._places, *self._restarts})
         self._described_pods = {place[:2] for place in self._restarts}
         self._autoscalers = Autoscalers(shard.all_pods(), self._owners.scalable(self._containers))
-        has_jobs = any(self._owners.of(pod).kind in _ENDING for pod in self._containers)
+        has_jobs = any(self._owners.of(pod).kind in ENDING_KINDS for pod in self._containers)
         self._failures = Failures(shard if has_jobs else None)
         self._nodes = Nodes(shard, self._usage)
         self._evictions = evictions.Evictions(shard)
@@ -125,6 +132,7 @@ class Pods:
             releases=[(0, owner.release)] if owner.release else self._owners.revisions(place[:2]),
             released_at=min(created, default=None) if owner.release else None,
             nodes=self._nodes.of(place[:2]),
+            created_at=max(created, default=None),
             events=self._with_evictions(
                 place, self._events(place, max(created, default=None), owner.kind)
             ),
@@ -214,11 +222,11 @@ class Pods:
     def _events(self, place: Place, created_at: int | None, kind: str) -> list[Event]:
         pod, counters = place[1], self._oom_counters.get(place, [])
         job = self._owners.job_of(place[:2])
-        failed_at = self._failures.times(*place[:2], job) if kind in _ENDING else []
+        failed_at = self._failures.times(*place[:2], job) if kind in ENDING_KINDS else []
         reported = self._restarts, self._last_reason, self._final_reason
         if not failed_at and not any(place in one for one in reported):
             return kills.counted_kills(counters, pod)
-        may_end = kind in _ENDING or place not in self._restarts
+        may_end = kind in ENDING_KINDS or place not in self._restarts
         status = kills.Status(
             self._restarts.get(place, []),
             self._last_reason.get(place, []),

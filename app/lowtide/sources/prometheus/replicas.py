@@ -49,6 +49,7 @@ class Replica:
     releases: Changes[str] = field(default_factory=list)
     nodes: Changes[str] = field(default_factory=list)
     released_at: int | None = None  # When the pod was made, if its release cannot have changed.
+    created_at: int | None = None  # Of the pod.
     events: list[Event] = field(default_factory=list)
 
 

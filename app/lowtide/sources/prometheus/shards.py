@@ -55,6 +55,9 @@ class Shard:
             query, partial(self.api.steps, start=self.start, end=self.end, step=MINUTE)
         )
 
+    def instant(self, query: str, at: int) -> list[Row]:
+        return self._ask(query, lambda spelt: self.api.over(lambda _: spelt, at, at))
+
     def over(self, query: str, start: int, end: int) -> list[Row]:
         """For a query that has WINDOW after its selector."""
 

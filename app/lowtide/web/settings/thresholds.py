@@ -12,6 +12,7 @@ from lowtide.analysis.thresholds import Thresholds
 from lowtide.findings.models import ThresholdOverrides
 from lowtide.findings.thresholds import override_thresholds, thresholds_for
 from lowtide.fleet.models import Source, Workload
+from lowtide.ingest.overrides import overrides_of
 from lowtide.web.common.access import PageRequest, go, page
 from lowtide.web.common.forms import OptionsForm
 
@@ -31,6 +32,7 @@ def thresholds(request: PageRequest, pk: int | None = None) -> HttpResponse:
             form.fields["preferred_source"] = forms.ModelChoiceField(
                 sources, required=False, empty_label="Automatic", initial=workload.preferred_source
             )
+        _lock_overridden(form, workload)
     if not form.is_valid():
         return render(request, "settings/thresholds.html", {"form": form, "workload": workload})
     if workload:
@@ -39,6 +41,25 @@ def thresholds(request: PageRequest, pk: int | None = None) -> HttpResponse:
     override_thresholds(organization, workload, form.given)
     messages.success(request, "Saved. Findings and verdicts will be up to date in a moment.")
     return go(request, "workload", pk) if pk else go(request, "thresholds")
+
+
+def _lock_overridden(form: OptionsForm[Thresholds], workload: Workload) -> None:
+    """What was set on the page is kept, and returns when the annotation goes."""
+    edited = {}
+    for name, override in overrides_of(workload).settings.items():
+        if field := form.fields.get(name):
+            if form.data.get(name) and field.has_changed(form.initial.get(name), form.data[name]):
+                edited[name] = override.origin
+            field.disabled = True
+            field.widget = _Overridden({"placeholder": f"{override.value:g}"})
+            field.help_text = f"Set by the {override.origin}."
+    for name, origin in edited.items():
+        form.add_error(name, f"Nothing was saved. Change the {origin} instead.")
+
+
+class _Overridden(forms.NumberInput):
+    def format_value(self, value: Any) -> None:
+        return None
 
 
 urlpatterns = [
