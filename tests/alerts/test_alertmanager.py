@@ -32,7 +32,7 @@ def minutes_left(alert):
 
 def test_an_alert_outlives_a_restart_and_ends_with_the_labels_that_it_began_with(fleet, server):
     fleet.pager("alertmanager", address=server.url)
-    fleet.run(killed=True, profile=Profile(team="shop", environment="production"))
+    workload = fleet.run(killed=True, profile=Profile(team="shop", environment="production"))
     (alert,) = server.alerts()
     assert alert["labels"] == {
         "alertname": "LowtideKills",
@@ -40,7 +40,7 @@ def test_an_alert_outlives_a_restart_and_ends_with_the_labels_that_it_began_with
         "kind": "kills",
         "organization": "acme",
         "workload": "api",
-        "workload_kind": "Deployment",
+        "workload_id": str(workload.pk),
         "container": "api",
         "namespace": "shop",
         "cluster": "prod",

@@ -4,8 +4,10 @@ import pytest
 
 from lowtide.alerts.batching import send_test
 from lowtide.alerts.channels import channels_of, delete_channel
+from lowtide.alerts.lifecycle import tend_alerts
 from lowtide.alerts.models import Channel, Message
 from lowtide.findings.models import Finding
+from lowtide.ingest.collectors import delete_source
 from lowtide.pipeline.deleting import delete_workloads
 from lowtide.types import Profile
 from lowtide.units import DAY, HOUR, MINUTE, WEEK
@@ -127,6 +129,19 @@ def test_deleting_a_workload_resolves_its_alerts_on_every_channel(fleet, receive
     assert (fleet.heard, fleet.paged) == ([["firing kills"], ["resolved kills"]], [PAGED, OVER])
     ends = [one.items[0]["text"] for one in Message.unscoped.filter(title__startswith="Resolved.")]
     assert ends == ["The workload was deleted."] * 2
+
+
+def test_a_page_ends_when_its_source_is_deleted_and_not_when_it_is_down(fleet):
+    fleet.pager()
+    (source,) = killed(fleet).live_sources()
+    fleet.wait(DAY)
+    tend_alerts(fleet.organization)
+    fleet.wait(MINUTE)
+    assert fleet.paged == [PAGED]
+    delete_source(source)
+    tend_alerts(fleet.organization)
+    fleet.wait(MINUTE)
+    assert fleet.paged == [PAGED, OVER]
 
 
 def test_after_a_long_outage_ends_and_live_pages_arrive_and_stale_pages_do_not(fleet, receiver):

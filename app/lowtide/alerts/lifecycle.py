@@ -13,7 +13,7 @@ from lowtide.alerts.troubles import Trouble, troubles_of
 from lowtide.alerts.wording import item_for
 from lowtide.analysis.finding import Severity
 from lowtide.changes.rollouts import request_grouping
-from lowtide.fleet.models import Workload
+from lowtide.fleet.models import Alias, SourceKind, Workload
 from lowtide.jobs import queue
 from lowtide.types import MEASURES, History
 from lowtide.units import DAY, HOUR, MINUTE, WEEK, to_time
@@ -67,6 +67,12 @@ def tend_alerts(organization: Organization) -> None:
     """Resolves those of workloads that are no longer refreshed, and forgets what is old."""
     now, alerts = queue.now(), Alert.of(organization)
     alerts.filter(workload__retired=True, resolves_at=None).update(resolves_at=now)
+    # Nothing would end these pages for days, until their workloads retire.
+    watched = (
+        Alias.of(organization).filter(source__deleted=False).exclude(source__kind=SourceKind.FILE)
+    )
+    paging = alerts.filter(resolved=False, pages_until=None, workload__isnull=False)
+    paging.exclude(workload__in=watched.values("workload")).update(pages_until=now, live_until=0)
     # Only where grouping keeps failing, since that is what lets them go.
     overdue = Notice.of(organization).filter(alert__opened_at__lt=now - 2 * HOLD_SECONDS)
     overdue.filter(held=True, folded_into=None, item__isnull=True).update(held=False)

@@ -13,9 +13,9 @@ VALID_SECONDS = 30 * MINUTE  # Outlasts an upgrade of Lowtide. After it, Alertma
 TEST_VALID_SECONDS = 5 * MINUTE  # Outlasts a route's group_wait.
 MAX_SUMMARY = 1024
 _SEVERITIES = {Severity.URGENT: "critical", Severity.WARNING: "warning"}
-_WORKLOAD_LABELS = {
+_WORKLOAD_LABELS = {  # Named as in /api/v1/metrics.
     "workload": "name",
-    "workload_kind": "kind",
+    "workload_id": "id",
     "container": "container",
     "namespace": "namespace",
     "cluster": "scope",

@@ -1,6 +1,7 @@
 """Keeps a pager in step with what is firing now. A chat channel only hears of changes."""
 
 import uuid
+from typing import cast
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -35,7 +36,7 @@ def reconcile(channel: Channel) -> int | None:
     notices = sorted(rows, key=lambda one: (one.alert.severity != Severity.URGENT, one.pk))
     ended, begun, urgent = [], [], set()
     for notice in notices:
-        alert, row = notice.alert, rows.filter(pk=notice.pk)
+        alert = notice.alert
         trouble = (alert.workload_id, alert.kind)
         silence = "It turned urgent." if trouble in urgent else _silence(channel, notice)
         if silence is None and (notice.told or _may_begin(alert)):
@@ -43,15 +44,15 @@ def reconcile(channel: Channel) -> int | None:
                 urgent.add(trouble)
             if notice.again or not notice.told:
                 notice.identity = notice.identity or _new_identity(notice)
-                row.update(told=True, again=False, identity=notice.identity)
+                rows.filter(pk=notice.pk).update(told=True, again=False, identity=notice.identity)
                 begun.append(_paged(notice))
                 rows.filter(folded_into=notice).delete()
         elif notice.told:
-            row.update(told=False, again=False, identity=None)
+            rows.filter(pk=notice.pk).update(told=False, again=False, identity=None)
             item = _paged(notice)
             ended.append(item if alert.resolved else as_resolved(item, silence or ""))
         if alert.resolved or silence == _NOT_ROUTED:
-            row.delete()
+            rows.filter(pk=notice.pk).delete()
     post_items(channel, [*ended, *begun])  # A new alert may have the labels of one that ended.
     return queue.now() + ROUND_SECONDS if notices else None
 
@@ -77,7 +78,7 @@ def _silence(channel: Channel, notice: Notice) -> str | None:
     if notice.held or (alert.finding and alert.finding.muted):
         return "Someone snoozed it, or marked it as expected."
     if alert.pages_until and alert.pages_until <= queue.now():
-        return "" if alert.resolves_at else "It is no longer urgent."
+        return "" if alert.resolves_at else "It is no longer urgent, or its source was deleted."
     return None
 
 
@@ -92,6 +93,4 @@ def _new_identity(notice: Notice) -> dict[str, object]:
 
 
 def _paged(notice: Notice) -> Item:
-    item = item_for(notice)
-    item.update(notice.identity or {})
-    return item
+    return cast(Item, {**item_for(notice), **(notice.identity or {})})
