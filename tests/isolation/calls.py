@@ -15,6 +15,7 @@ class Call(NamedTuple):
     path: str
     role: str
     body: dict | None = None
+    answers: int | None = None  # The status of a POST that only asks, yet needs its own scope.
 
 
 class Upload(bytes):
@@ -54,6 +55,7 @@ _SOURCE = {"name": "New", "url": "https://new.invalid", "token": "new"}
 _VARIANTS = "workloads/{workload}/variants?a-release=v1&b-release=v4"
 _COMPARISON = "changes/{annotation}/{workload}/"
 _INCIDENT = f"workloads/{{workload}}/incidents/{day(1) + HOUR}/"
+_CANARY = {"namespace": "shop", "name": "api"}
 _LINK = {"label": "New", "url": "https://example.com/"}
 _SAMPLES = Upload(b"timestamp,workload,memory_bytes\n1775433600,new,1000000\n")
 _CHANGES = Upload(b"start,workload,kind\n2026-04-07T01:00:00Z,*,note\n")
@@ -198,6 +200,9 @@ API = [
         "samples",
         workloads=[{"name": "a", "replicas": [{"name": "b", "series": [_SERIES]}]}],
     ),
+    Call("POST", "canaries/check", "owner", _CANARY, answers=200),
+    Call("POST", "canaries/flagger/confirm-promotion", "owner", _CANARY, answers=412),
+    Call("POST", "canaries/flagger/rollback", "owner", _CANARY, answers=412),
     write("POST", "relay/check-in", sender=_RELAY, settings={"digest": "0" * 64}),
     write("POST", "relay/batches", sender=_RELAY, backfill=False, histories=[]),
     *(get(_GRAFANA + rest) for rest in ("", "?tags=verdict", "/{annotation}")),

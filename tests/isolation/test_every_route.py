@@ -87,6 +87,8 @@ def borrow_ids(call, client, root, ours, theirs):
 
 def got_through(call, visit):
     """The control: were the call itself faulty, its refusals would prove nothing."""
+    if call.answers:
+        return visit.status == call.answers
     changes = call.method != "GET" and call.role != "viewer"
     may_be_done_already = call.path.endswith(("/share", "/annotate"))
     to_sign_in = "/accounts/" in visit.response.get("Location", "")

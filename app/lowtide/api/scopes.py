@@ -9,6 +9,7 @@ class Scope(StrEnum):
     RESPOND = "respond"
     PUSH = "push"
     WEBHOOKS = "webhooks"
+    CANARY = "canary"
     DELETE = "delete"
 
 
@@ -18,6 +19,7 @@ PURPOSES = {
     Scope.RESPOND: "Acknowledge and snooze findings",
     Scope.PUSH: "Push samples, as the agent and a relay do",
     Scope.WEBHOOKS: "Report alerts from Alertmanager or Azure Monitor",
+    Scope.CANARY: "Check a canary, as Argo Rollouts and Flagger do",
     Scope.DELETE: "Delete imports, workloads and samples",
 }
 MAX_TOKEN_DAYS = 3660

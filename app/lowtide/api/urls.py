@@ -11,6 +11,7 @@ from ninja.operation import Operation
 
 from lowtide.api import (
     annotations,
+    canaries,
     comparisons,
     deleting,
     findings,
@@ -106,7 +107,7 @@ api = _Api(
 )
 api.add_decorator(with_strict_query)
 # A workload's name may hold slashes, so the routes below a workload come before its own.
-RESOURCES = series, reclaim, workloads, findings, annotations, comparisons, samples
+RESOURCES = series, reclaim, workloads, findings, annotations, comparisons, canaries, samples
 for module in (*RESOURCES, fleet, metrics, rollouts, deleting, relay, grafana, webhooks):
     api.add_router("", module.router)
 

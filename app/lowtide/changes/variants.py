@@ -3,22 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
+from string import ascii_lowercase
 from typing import Any
 
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
-from lowtide.analysis.verdicts.variants import Variant, compare_variants
+from lowtide.analysis.verdicts.variants import Variant, compare_variants, compare_young
+from lowtide.analysis.verdicts.young import OLDEST_YOUNG, RECENT, Young
+from lowtide.changes.naming import WorkloadNames
 from lowtide.findings.thresholds import thresholds_for
 from lowtide.fleet.annotations import annotations_on
 from lowtide.fleet.models import CHANGE_KINDS, Workload
+from lowtide.store.merging import merge_series
 from lowtide.store.reading import Window
 from lowtide.store.replicas import newest_releases, started_between
-from lowtide.types import History
-from lowtide.units import DAY, LAST_TIME, InputError
+from lowtide.types import GROWTH_MEASURES, History, Metric, Span
+from lowtide.units import DAY, LAST_TIME, InputError, iso
 
 MAX_VARIANTS = 6  # As many as the chart has colours for.
 MAX_OFFERED_RELEASES = 30
 MAX_NAMED_REPLICAS = 5  # A change that restarted more was not a trial on a few.
 TRIAL_GAP = 2 * DAY  # Changes further apart than this are not one series of trials.
+MAX_START_DAYS = 3  # The baseline's first hours are read for its deploy, and so many later days.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,13 @@ class Choice:
     start: int | None = None
     end: int | None = None
 
+    def fits(self, replica: str) -> bool:
+        patterns = self.replicas.replace(",", " ").split()
+        return not patterns or any(fnmatchcase(replica, one) for one in patterns)
+
+    def among(self, spans: list[Span]) -> list[Span]:
+        return [x for x in spans if self.release in ("", x.release) and self.fits(x.replica)]
+
 
 def compare_choices(choices: Sequence[Choice]) -> list[dict[str, Any]]:
     """Each after the first against the first, as JSON. The baseline's thresholds apply."""
@@ -40,11 +52,64 @@ def compare_choices(choices: Sequence[Choice]) -> list[dict[str, Any]]:
     results = compare_variants(
         [_variant(choice, histories[choice.workload]) for choice in choices],
         thresholds_for(baseline.organization_id, baseline),
+        compare_young_choice(*choices) if len(choices) == 2 else None,
     )
     return [
         asdict(result) | {"simulated": baseline.simulated or choice.workload.simulated}
         for result, choice in zip(results, choices[1:], strict=True)
     ]
+
+
+def compare_young_choice(baseline: Choice, young: Choice) -> Young | None:
+    """The estimate alone, from only the days that it needs: a rollout is waiting for it."""
+    since, until = young.start or 0, young.end or LAST_TIME
+    spans = {one: Window(one, 0, until).spans() for one in {baseline.workload, young.workload}}
+    own = [span for span in young.among(spans[young.workload]) if span.end >= since]
+    if baseline.start or not own:
+        return None
+    start, end = max(min(map(began, own)), since), min(max(span.end for span in own), until)
+    if end - start >= OLDEST_YOUNG:
+        return None
+    starts = {
+        began(span)
+        for span in baseline.among(spans[baseline.workload])
+        if span.start - began(span) < end - start
+    }
+    days = sorted({at // DAY for at in starts if at < end - RECENT})
+    periods = [(end - RECENT, end)]
+    for day in sorted({*days[:1], *days[-MAX_START_DAYS:]}):
+        that_day = [at for at in starts if at // DAY == day]
+        # What ran just before shows that a start was one, where no source reports it.
+        periods.append((min(that_day) - ROLLOUT_PAUSE, min(max(that_day) + end - start, end)))
+    wanted = {young.workload: periods[:1]} | {baseline.workload: periods}
+    histories = {one: _excerpt(one, parts, spans[one]) for one, parts in wanted.items()}
+    return compare_young(
+        _variant(baseline, histories[baseline.workload]),
+        _variant(young, histories[young.workload]),
+        thresholds_for(baseline.workload.organization_id, baseline.workload),
+    )
+
+
+def variants_query(
+    workload: Workload, choices: Sequence[Choice], names: WorkloadNames | None = None
+) -> dict[str, object]:
+    """For the address of the workload's variants page. `names` names any other workload."""
+    query: dict[str, object] = {}
+    for letter, choice in zip(ascii_lowercase, choices, strict=False):
+        fields = {
+            "name": choice.name,
+            "workload": names and choice.workload != workload and names.paths[choice.workload.pk],
+            "release": choice.release,
+            "replicas": choice.replicas,
+            "start": choice.start and iso(choice.start),
+            "end": choice.end and iso(choice.end),
+        }
+        query |= {f"{letter}-{name}": value for name, value in fields.items() if value}
+    return query
+
+
+def began(span: Span) -> int:
+    return span.start if span.started_at is None else span.started_at
 
 
 def recent_releases(workload: Workload) -> list[tuple[str, int]]:
@@ -68,6 +133,13 @@ def trials(workload: Workload) -> list[Choice]:
     return [replace(tried[0], name="Before", start=max(2 * start - end, 0), end=start - 1), *tried]
 
 
+def _excerpt(workload: Workload, periods: list[tuple[int, int]], spans: list[Span]) -> History:
+    metrics = (*GROWTH_MEASURES, Metric.CPU, Metric.REQUESTS)
+    parts = [Window(workload, max(start, 0), end).history(metrics) for start, end in periods]
+    series = merge_series(one for part in [*parts[1:], parts[0]] for one in part.series)
+    return replace(parts[0], series=series, spans=spans)
+
+
 def _restarted(workload: Workload, at: int) -> str:
     names = sorted(started_between(workload, at - ROLLOUT_PAUSE, at + ROLLOUT_PAUSE))
     return ", ".join(names) if len(names) <= MAX_NAMED_REPLICAS else ""
@@ -77,9 +149,9 @@ def _variant(choice: Choice, history: History) -> Variant:
     if choice.release and all(span.release != choice.release for span in history.spans):
         raise InputError(f"{choice.name}: {choice.workload} has no release “{choice.release}”.")
     replicas = None
-    if patterns := choice.replicas.replace(",", " ").split():
-        names = {series.replica for series in history.series}
-        replicas = {name for name in names if any(fnmatchcase(name, one) for one in patterns)}
+    if choice.replicas.replace(",", " ").split():
+        names = {one.replica for one in history.series} | {one.replica for one in history.spans}
+        replicas = set(filter(choice.fits, names))
         if not replicas:
             example = f" One is named {max(names)}." if any(names) else ""
             raise InputError(f"{choice.name}: no replica matches “{choice.replicas}”.{example}")

@@ -1,11 +1,12 @@
 """Variants side by side: a canary, chosen replicas, other workloads, or windows of time."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
+from lowtide.analysis.model.lives import Life, split_lives
 from lowtide.analysis.model.measures import usable_measures, without_impossible
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
 from lowtide.analysis.model.side import Side, Window, check_window
@@ -16,8 +17,9 @@ from lowtide.analysis.thresholds import DEFAULTS, Thresholds
 from lowtide.analysis.verdicts.assemble import assemble, estimate_windows, without_memory
 from lowtide.analysis.verdicts.result import Comparison
 from lowtide.analysis.verdicts.warnings import percent_change
+from lowtide.analysis.verdicts.young import OLDEST_YOUNG, Replicas, Young, estimate_young
 from lowtide.types import GROWTH_MEASURES, History, Metric
-from lowtide.units import DAY, InputError
+from lowtide.units import DAY, LAST_TIME, InputError
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,15 +32,24 @@ class Variant:
     replicas: Collection[str] | None = None
     window: Window | None = None
 
+    def has(self, life: Life) -> bool:
+        is_named = self.replicas is None or life.replica in self.replicas
+        return is_named and self.release in (None, life.release_key)
+
 
 def compare_variants(
-    variants: Sequence[Variant], thresholds: Thresholds = DEFAULTS
+    variants: Sequence[Variant], thresholds: Thresholds = DEFAULTS, young: Young | None = None
 ) -> list[Comparison]:
-    """Each variant after the first, against the first."""
+    """Each variant after the first, against the first.
+
+    `young` is what `compare_young` made of the two, if the caller has asked it already.
+    """
     if len(variants) < 2:
         raise InputError("A comparison needs at least two variants.")
+    if not young and len(variants) == 2:
+        young = compare_young(variants[0], variants[1], thresholds)
     histories = {id(one.history): without_impossible(one.history) for one in variants}
-    measure = _shared_measure(list(histories.values()))
+    measure = young.measure if young else _shared_measure(list(histories.values()))
     models = {key: fit_model(history, measure, thresholds) for key, history in histories.items()}
     wholes = [
         _lives_of(model, one) if (model := models[id(one.history)]) else None for one in variants
@@ -59,7 +70,7 @@ def compare_variants(
             names,
             baseline,
             side,
-            estimate_windows(baseline, side, (wholes[0], whole)),
+            young.effect if young else estimate_windows(baseline, side, (wholes[0], whole)),
             insides=(inside_of(baseline.model), inside_of(side.model)),
             ageing=variant.window is None,
             at=None,
@@ -68,6 +79,38 @@ def compare_variants(
         )
         results.append(result)
     return results
+
+
+def compare_young(
+    baseline: Variant, variant: Variant, thresholds: Thresholds = DEFAULTS
+) -> Young | None:
+    """None unless the variant started within the last hours, and the baseline ran on beside it."""
+    if baseline.window and baseline.window[0]:
+        return None
+    start, end = variant.window or (0, LAST_TIME)
+    end = min(end, baseline.window[1]) if baseline.window else end
+    histories = {
+        id(one.history): without_impossible(one.history).between(0, end)
+        for one in (baseline, variant)
+    }
+    measure = _shared_measure(list(histories.values()))
+    lives = {key: split_lives(history, measure) for key, history in histories.items()}
+
+    def replicas(one: Variant, without: Collection[Life] = ()) -> Replicas:
+        everyone = lives[id(one.history)]
+        own = [life for life in everyone if one.has(life) and life not in without]
+        return Replicas(histories[id(one.history)], everyone, own)
+
+    new = replicas(variant)
+    old, seen = replicas(baseline, set(new.lives)), [x for x in new.lives if x.end >= start]
+    fresh = [life for life in seen if life.started_at is not None and life.start >= start]
+    if not old.lives or not fresh or 2 * len(fresh) < len(seen):
+        return None
+    first, last = fresh[0].start, max(life.end for life in fresh)
+    ran_on = 2 * max(life.end for life in old.lives) > first + last
+    if not ran_on or old.lives[0].start >= first or last - first >= OLDEST_YOUNG:
+        return None
+    return estimate_young(old, replace(new, lives=fresh), measure, thresholds)
 
 
 def _shared_measure(histories: list[History]) -> Metric:
@@ -79,12 +122,7 @@ def _shared_measure(histories: list[History]) -> Metric:
 
 
 def _lives_of(model: Model, variant: Variant) -> Side:
-    kept = [
-        (variant.replicas is None or life.replica in variant.replicas)
-        and variant.release in (None, life.release_key)
-        for life in model.lives
-    ]
-    return Side.whole(model).of_lives(np.array(kept))
+    return Side.whole(model).of_lives(np.array([variant.has(life) for life in model.lives]))
 
 
 def _in_window(whole: Side, window: Window) -> Side:

@@ -58,6 +58,9 @@ API = {
     "PATCH annotations/<id>": PAGES["annotation"],
     "PUT annotations/<id>": PAGES["annotation"],
     "DELETE annotations/<id>": PAGES["annotation-delete"],
+    "POST canaries/check": "",  # These three only ask.
+    "POST canaries/flagger/confirm-promotion": "",
+    "POST canaries/flagger/rollback": "",
     "POST comparisons": "",  # A question, though its answer may be kept.
     "POST findings/<id>/respond": PAGES["finding-respond"],
     "POST findings/<id>/thread": "Commented on a finding",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
+from lowtide.changes.canaries import canary_pair as canary_pair
 from lowtide.fleet.models import Workload
 from lowtide.store.reading import Window
 from lowtide.store.releases import read_releases
@@ -22,13 +23,6 @@ class Canary(NamedTuple):
     stable: str
     replicas: int
     of: int
-
-
-class Pair(NamedTuple):
-    """A canary that is a workload of its own."""
-
-    stable: Workload
-    canary: Workload
 
 
 def canary_at(workload: Workload, moment: int, running: Collection[str]) -> Canary | None:
@@ -55,33 +49,6 @@ def canary_at(workload: Workload, moment: int, running: Collection[str]) -> Cana
     if np.any(_running(own.values(), times) > _running(others.values(), times)):
         return None  # It had taken over, so these were left behind by a rollback.
     return Canary(new, stable, counts[new], len(running))
-
-
-def canary_pair(workload: Workload) -> Pair | None:
-    """Flagger runs `api` as the canary of `api-primary`. By hand, it is often `api-canary`."""
-    if workload.kind not in ("Deployment", "DaemonSet", "ContainerApp"):
-        return None
-    base, _, suffix = workload.name.rpartition("-")
-    base = base if suffix in ("primary", "stable", "canary") else workload.name
-    pairs = [(f"{base}-primary", base), (base, f"{base}-canary")]
-    pairs += [(f"{base}-{stable}", f"{base}-canary") for stable in ("stable", "primary")]
-    nearby = Workload.of(workload.organization_id).filter(
-        scope=workload.scope,
-        namespace=workload.namespace,
-        kind=workload.kind,
-        name__in={name for pair in pairs for name in pair},
-    )
-    # A container is often named after its workload.
-    container = workload.container.removeprefix(workload.name)
-    found = {
-        one.name: one
-        for one in nearby
-        if one.container in (workload.container, one.name + container) and not one.retired
-    } | {workload.name: workload}
-    for stable, canary in pairs:
-        if workload.name in (stable, canary) and {stable, canary} <= found.keys():
-            return Pair(found[stable], found[canary])
-    return None
 
 
 def _runs(spans: list[Span], release: str, since: int) -> dict[str, tuple[int, int]]:

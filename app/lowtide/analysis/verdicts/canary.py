@@ -1,0 +1,160 @@
+"""Whether one container of a canary may go on: pass, fail or inconclusive, and why.
+
+A controller asks every minute, so that chance gets many tries. Unlike `lowtide gate`, which is
+asked once, a failure therefore needs the whole interval to lie past the tolerance.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from scipy.special import pdtrc
+
+from lowtide.analysis.detectors.kills import crash_loops
+from lowtide.analysis.effect import Method, percent
+from lowtide.analysis.interval import CONFIDENCE_TO_CALL
+from lowtide.analysis.scales import NEARLY_ALL, NOISE, WARM_UP
+from lowtide.analysis.thresholds import Thresholds
+from lowtide.analysis.verdicts.sentences import BASIS, figure_with_interval
+from lowtide.analysis.verdicts.young import OLDEST_YOUNG, Young
+from lowtide.types import KILL_KINDS, OUT_OF_MEMORY, Event, EventKind
+from lowtide.units import MINUTE, format_duration, format_percent, plural
+
+START_UP = 10 * MINUTE  # Until then, a slow node or a cold image cache can part two equal pods.
+LEAST_LOAD_SHARE = 1 / 2  # With less work, what leaks on each request may not show.
+
+
+class Result(StrEnum):
+    """From best to worst."""
+
+    PASS = "pass"
+    INCONCLUSIVE = "inconclusive"
+    FAIL = "fail"
+
+
+class Reason(StrEnum):
+    WITHIN_TOLERANCE = "within_tolerance"
+    LARGER = "larger"
+    GROWS = "grows"
+    OUT_OF_MEMORY = "out_of_memory"
+    CRASH_LOOP = "crash_loop"
+    KILLED = "killed"
+    UNKNOWN_WORKLOAD = "unknown_workload"
+    AMBIGUOUS_WORKLOAD = "ambiguous_workload"
+    NO_CANARY = "no_canary"
+    NO_STABLE = "no_stable"
+    STALE = "stale"
+    TOO_YOUNG = "too_young"
+    TOO_OLD = "too_old"
+    NO_SHARED_AGE = "no_shared_age"
+    LOAD = "load"
+    UNCERTAIN = "uncertain"
+
+
+class Judgement(NamedTuple):
+    result: Result
+    reason: Reason
+    sentence: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    tolerance_percent: float = 10  # Releases that changed nothing differ by several percent.
+    min_minutes: int = 20
+    assume_equal_load: bool = False
+
+
+class Exits(NamedTuple):
+    events: list[Event]
+    pod_seconds: int  # In which they came.
+
+
+def inconclusive(reason: Reason, sentence: str) -> Judgement:
+    return Judgement(Result.INCONCLUSIVE, reason, sentence)
+
+
+def judge_exits(canary: Exits, stable: Sequence[Exits], thresholds: Thresholds) -> Judgement | None:
+    """None if they say nothing. `stable` has one for each period that the canary is held to."""
+
+    def ooms(events: list[Event]) -> list[Event]:
+        return [one for one in events if one.kind in OUT_OF_MEMORY]
+
+    def loops(events: list[Event]) -> list[Event]:
+        ends = [one._replace(kind=EventKind.RESTART) for one in events]
+        return crash_loops(ends, thresholds.crash_loop_restarts)
+
+    found = None
+    faults: tuple[tuple[Callable[[list[Event]], list[Event]], Reason, str], ...] = (
+        (ooms, Reason.OUT_OF_MEMORY, "ran out of memory: {}"),
+        (loops, Reason.CRASH_LOOP, "is in CrashLoopBackOff, with {}"),
+    )
+    for pick, reason, words in faults:
+        if not (count := len(pick(canary.events))):
+            continue
+        rate = max((len(pick(one.events)) / one.pod_seconds for one in stable), default=0)
+        noun = "restart" if reason is Reason.CRASH_LOOP else "kill"
+        sentence = f"The canary {words.format(plural(count, noun))}."
+        if pdtrc(count - 1, rate * canary.pod_seconds) < 1 - CONFIDENCE_TO_CALL:
+            return Judgement(Result.FAIL, reason, sentence)
+        found = found or inconclusive(reason, f"{sentence} The stable pods do so too.")
+    kills = [one for one in canary.events if one.kind in KILL_KINDS or one.may_be_oom_kill]
+    if kills and not found:
+        sentence = f"{kills[-1].replica}: {kills[-1].kind.label}. Memory may have been the cause."
+        return inconclusive(Reason.KILLED, sentence)
+    return found
+
+
+def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Thresholds) -> Judgement:
+    """`age` is the oldest that a canary pod was seen at."""
+    needed = rule.min_minutes * MINUTE
+    too_young = inconclusive(
+        Reason.TOO_YOUNG,
+        f"The canary has been seen for {format_duration(age)} of {format_duration(needed)}.",
+    )
+    if age < min(needed, START_UP) or (age < needed and not young):
+        return too_young
+    if not young:
+        if age >= OLDEST_YOUNG:
+            sentence = f"The canary is over {format_duration(OLDEST_YOUNG)} old. Compare by hand."
+            return inconclusive(Reason.TOO_OLD, sentence)
+        sentence = "Too few samples, or none from the canary's start with stable pods beside it."
+        return inconclusive(Reason.NO_SHARED_AGE, sentence)
+
+    found = young.effect
+    # A tenth of a small sidecar is nothing to roll back for.
+    allowed = max(rule.tolerance_percent, 100 * thresholds.min_change / found.before_bytes)
+    figure = figure_with_interval(*map(percent, (found.change, found.low, found.high)))
+    said = f"Memory is {figure} {BASIS[found.method]}"
+    tolerance = f"the tolerance of {format_percent(allowed, signed=False)}"
+    widening, checked = found.latest - found.change, found.ages[1]
+    is_equal_age = found.method is Method.EQUAL_AGE
+    is_past_start_up = checked >= min(needed, START_UP) if is_equal_age else age >= needed
+    # What the gap gained with age is the same pods' doing, so luck between pods is not in it.
+    gained = found.latest - max(found.earliest, 0) - NOISE - found.load_doubt[0]
+    if is_past_start_up and percent(found.low + min(widening, 0)) > allowed:
+        return Judgement(Result.FAIL, Reason.LARGER, f"{said}, past {tolerance}.")
+    if is_past_start_up and widening > 0 and percent(max(found.low + widening, gained)) > allowed:
+        sentence = f"{said} and has grown to {format_percent(percent(found.latest))}"
+        return Judgement(Result.FAIL, Reason.GROWS, f"{sentence}, past {tolerance}.")
+    if age < needed:
+        return too_young
+    if not is_equal_age or checked < NEARLY_ALL * age or 2 * found.ages[0] > checked:
+        sentence = f"The stable pods' first {format_duration(age)} are not stored, and a young pod "
+        return inconclusive(Reason.NO_SHARED_AGE, sentence + "is often smaller. Restart one.")
+    if young.load_share is None and not rule.assume_equal_load:
+        sentence = f"{said}, but with no CPU or request rates the canary may be idle. "
+        return inconclusive(Reason.LOAD, sentence + "Collect them, or set assume_equal_load.")
+    if young.load_share is not None and young.load_share < LEAST_LOAD_SHARE:
+        sentence = f"{said}, but a canary pod has {young.load_share:.0%} of a stable pod's load."
+        return inconclusive(Reason.LOAD, sentence + " Give it more traffic.")
+    # `latest` is centred 3/8 of the ages after `change`. A new leak is within any tolerance.
+    in_an_hour = widening * (1 + WARM_UP / (checked * 3 / 8))
+    if widening > 0 and percent(found.high + in_an_hour) > allowed >= percent(found.change):
+        return inconclusive(Reason.GROWS, f"{said}, and the gap widens with age.")
+    if percent(found.high) <= allowed:
+        return Judgement(Result.PASS, Reason.WITHIN_TOLERANCE, f"{said}, within {tolerance}.")
+    if percent(found.high - found.load_doubt[1]) <= allowed:
+        return inconclusive(Reason.LOAD, f"{said}, but less load could hide a rise.")
+    sentence = f"{said}: a rise past {tolerance} is neither shown nor ruled out."
+    return inconclusive(Reason.UNCERTAIN, sentence)
