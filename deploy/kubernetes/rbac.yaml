@@ -30,6 +30,16 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list]
+  # Only for their lowtide.io/ annotations.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list]
   # Advice must not push a workload over its autoscaler's memory target.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]

@@ -11,6 +11,7 @@ from lowtide.fleet.models import Source
 from lowtide.ingest import rules, watermark
 from lowtide.ingest.collectors import collector_for
 from lowtide.ingest.intake import name_fault, receive
+from lowtide.ingest.overrides import mistakes_in
 from lowtide.ingest.scans import Scan, ScanResult, run_scan
 from lowtide.jobs import queue
 from lowtide.jobs.dispatch import BACKFILL_QUEUE
@@ -60,8 +61,9 @@ def store(
 ) -> list[str]:
     """One odd workload does not hold back the rest. Returns a warning for each."""
     checked = [(one, fault_of(one)) for one in histories]
-    receive(source, [one for one, fault in checked if not fault], backfill=backfill)
-    return [f"Left out: {fault}" for _, fault in checked if fault]
+    sound = [one for one, fault in checked if not fault]
+    receive(source, sound, backfill=backfill)
+    return [f"Left out: {fault}" for _, fault in checked if fault] + mistakes_in(sound)
 
 
 def _watch_relay(source: Source) -> None:

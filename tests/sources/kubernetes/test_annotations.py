@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from lowtide.fleet.models import Workload
+from lowtide.fleet.models import Source, Workload
 from lowtide.types import Level
 from lowtide.units import HOUR
 from tests.sources.kubernetes.polling import attempt, poll
@@ -21,11 +21,11 @@ def annotate(cluster, path, **said):
     cluster.patch(path, {"metadata": {"annotations": names | {"password": "hunter2"}}})
 
 
-def token_for(cluster, namespace, name, *resources):
-    """Of an account that may list these in one namespace."""
+def token_for(cluster, namespace, name):
+    """Of an account that may list, in one namespace, all but the workloads' own objects."""
     groups = ["", "metrics.k8s.io", "apps", "batch", "autoscaling"]
     usual = ["pods", "events", "replicasets", "jobs", "horizontalpodautoscalers"]
-    rule = {"apiGroups": groups, "resources": [*usual, *resources], "verbs": ["list"]}
+    rule = {"apiGroups": groups, "resources": usual, "verbs": ["list"]}
     cluster.add("v1", "ServiceAccount", namespace, name)
     cluster.add(RBAC, "Role", namespace, name, rules=[rule])
     subjects, role = [{"kind": "ServiceAccount", "name": name}], {"kind": "Role", "name": name}
@@ -61,7 +61,7 @@ def test_a_deployments_annotation_is_set_kept_and_removed_through_a_relay(
     monkeypatch.setattr("lowtide.cli.relay.Server", link.server)
     (tmp_path / "ca").write_text(cluster.ca_certificate)
     cluster.set_usage(namespace, "old-1", app=2**28)
-    allowed = token_for(cluster, namespace, "new", "deployments")
+    allowed = {"token": cluster.token, "namespaces": namespace}
     older = token_for(cluster, namespace, "older")
 
     def relay(token, namespaces):
@@ -78,8 +78,9 @@ def test_a_deployments_annotation_is_set_kept_and_removed_through_a_relay(
     expected = {"team": "payments", "policy": "cautious"}
     assert relay(**allowed) == ("payments", expected, False)
     assert relay(**older) == ("payments", expected, True)
-    annotate(cluster, deployment, team=None)
+    annotate(cluster, deployment, team=None, taem="payments")
     assert relay(**allowed) == ("web", {"policy": "cautious"}, False)
+    assert Source.of(organization).get().warnings[0].endswith("Did you mean lowtide.io/team?")
 
 
 def test_old_pods_have_no_say_during_a_rollout(cluster, namespace, deployment):
@@ -119,8 +120,9 @@ def test_a_cron_job_has_its_own_its_newest_jobs_and_that_jobs_pods(cluster, name
         started = int(time.time()) - run * HOUR
         cluster.add_pod(namespace, f"run-{run}", owner=f"Job/run-{run}", started=started)
     annotate(cluster, f"/api/v1/namespaces/{namespace}/pods/run-2", team="old")
-    [history] = poll(cluster, namespace, **token_for(cluster, namespace, "new", "cronjobs"))
+    [history] = poll(cluster, namespace, namespaces=namespace)
     assert history.declared.levels == {
+        Level.NAMESPACE: {},
         Level.WORKLOAD: {"lowtide.io/team": "data"},
         Level.JOB: {"lowtide.io/policy": "cautious"},
         Level.POD: {},
