@@ -212,5 +212,5 @@ API = [
     write("PUT", _GRAFANA + "/{annotation}", text="New"),
     write("DELETE", _GRAFANA + "/{annotation}"),
     write("POST", "webhooks/alertmanager", alerts=[_ALERT]),
-    write("POST", "webhooks/azure-monitor", data={"essentials": _FIRED}),
+    write("POST", "webhooks/azure-monitor", data={"essentials": _FIRED, "alertContext": _ALERT}),
 ]
