@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SecretStr, ValidationError
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,15 @@ def options_of(model: type[BaseModel]) -> Iterator[Option]:
             default=None if secret else schema.get("default"),
             marks=field.metadata,
         )
+
+
+def revealed(options: BaseModel) -> dict[str, Any]:
+    """Those that were given and are not the default, with secrets in the clear."""
+    given = options.model_dump(exclude_unset=True, exclude_defaults=True)
+    return {
+        name: value.get_secret_value() if isinstance(value, SecretStr) else value
+        for name, value in given.items()
+    }
 
 
 def faults(error: ValidationError) -> Iterator[tuple[str | None, str]]:

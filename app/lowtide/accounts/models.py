@@ -5,6 +5,8 @@ from typing import Any, ClassVar, Self
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 
+from lowtide.units import InputError
+
 
 class User(AbstractBaseUser):
     email = models.EmailField(unique=True)
@@ -57,6 +59,11 @@ class Configurable(Owned):
 
     class Meta:
         abstract = True
+
+    def refuse_if_managed(self) -> None:
+        """The next `lowtide config apply` would undo the change without a word."""
+        if self.managed:
+            raise InputError(f"The configuration file manages {self}. Change it there.")
 
 
 class Role(models.TextChoices):

@@ -18,6 +18,7 @@ COMMANDS = {
     "annotate": "Mark a deploy or an incident on a server.",
     "demo": "Start everything, with the demo fleet loaded.",
     "serve": "Start the web server, worker and scheduler.",
+    "config": "Apply or export the set-up as a YAML file.",
     "source": "Add, list and delete sources.",
     "collect": "Collect from the sources, detect, then return.",
     "import": "Store exported files, detect, then return.",

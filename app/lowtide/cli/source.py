@@ -149,6 +149,7 @@ def _add_kind(kind: str) -> None:
         identity: dict[str, Any] = {"kind": kind, "name": name, "deleted": False}
         source = Source.of(organization).filter(**identity).first()
         source = source or Source(organization=organization, **identity)
+        source.refuse_if_managed()
         if source.relayed:
             raise InputError(f"A relay feeds {source}. Choose another name, or delete it first.")
         source.operator, source.options = True, options

@@ -49,6 +49,20 @@ def organization_named(slug: str | None) -> "Organization":
     return found[0]
 
 
+def ensure_organization(slug: str) -> bool:
+    """Whether it had to be made."""
+    from django.core.exceptions import ValidationError
+
+    from lowtide.accounts.models import Organization
+
+    try:
+        Organization._meta.get_field("slug").clean(slug, None)
+    except ValidationError as error:
+        raise InputError(" ".join(error.messages)) from None
+    new = {"slug": slug, "name": slug}
+    return Organization.objects.get_or_create(slug__iexact=slug, defaults=new)[1]
+
+
 def with_progress(items: Iterable[Item], total: int | None, description: str) -> Iterable[Item]:
     console = Console(stderr=True, markup=False)
     if console.is_terminal:

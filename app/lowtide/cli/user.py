@@ -4,7 +4,7 @@ import json
 
 import click
 
-from lowtide.cli.stored import org_option, organization_named, start
+from lowtide.cli.stored import ensure_organization, org_option, organization_named, start
 from lowtide.units import InputError
 
 
@@ -34,18 +34,15 @@ def add(email: str, org: str | None, role: str | None) -> None:
     from lowtide.accounts import audit
     from lowtide.accounts.links import password_link
     from lowtide.accounts.members import set_role
-    from lowtide.accounts.models import Membership, Organization, User
+    from lowtide.accounts.models import Membership, User
     from lowtide.accounts.people import account_for, hand_to_holder
 
     try:
         email = User._meta.get_field("email").clean(email.strip(), None)
-        if org:
-            Organization._meta.get_field("slug").clean(org, None)
     except ValidationError as error:
         raise InputError(" ".join(error.messages)) from None
     with transaction.atomic():
-        if org and not Organization.objects.filter(slug__iexact=org).exists():
-            Organization.objects.create(slug=org, name=org)
+        if org and ensure_organization(org):
             click.echo(f"Made the organization {org}.", err=True)
         organization, user = organization_named(org), account_for(email)
         roles = dict(Membership.of(organization).values_list("user", "role"))

@@ -88,7 +88,7 @@ def _subject(connection: SourceOptions | str | None) -> object:
 def _set_samples_aside(source: Source) -> None:
     """They stay as a deleted source's, so the new ones win, and a mistake can be deleted alone."""
     Source.of(source.organization_id).filter(pk=source.pk).update(
-        name=(source.name + EARLIER)[:100], deleted=True, encrypted_options=""
+        name=(source.name + EARLIER)[:100], deleted=True, managed=False, encrypted_options=""
     )
     source.pk = source.newest_sample = None
 
@@ -105,5 +105,6 @@ def _connection(source: Source) -> SourceOptions | str | None:
 
 def delete_source(source: Source) -> None:
     """Forget its credentials and stop collecting. Its workloads and their history stay."""
+    source.refuse_if_managed()
     source.deleted, source.encrypted_options = True, ""
-    source.save(update_fields=["deleted", "encrypted_options"])
+    source.save(update_fields=["deleted", "encrypted_options", "managed"])

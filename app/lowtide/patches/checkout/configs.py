@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from lowtide.patches.checkout.files import MAX_FILE_BYTES, Checkout
-from lowtide.patches.checkout.nodes import Node
+from lowtide.yaml_nodes import Node
 
 _KINDS = {"ConfigMap": "ConfigMap", "Secret": "Secret", "SealedSecret": "Secret"}
 _GENERATORS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lowtide.patches.checkout.files import Checkout
-from lowtide.patches.checkout.nodes import Node
+from lowtide.yaml_nodes import Node
 
 
 class Deployer(NamedTuple):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import yaml
 
-from lowtide.patches.checkout.nodes import File, Node, parse
 from lowtide.units import MIB, InputError
+from lowtide.yaml_nodes import File, Node, parse
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 MAX_FILES, MAX_FILE_BYTES = 100_000, 16 * MIB

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lowtide.analysis.runtime.settings import HeapSetting, read_setting
 from lowtide.patches.checkout.manifests import Value
 from lowtide.patches.checkout.matching import UncertainError
-from lowtide.patches.checkout.nodes import Edit, Node
+from lowtide.yaml_nodes import Edit, Node
 
 _VARIABLE = r"GOMEMLIMIT|(?:DOTNET|COMPlus)_GCHeapHardLimit\w*"
 _FLAG = re.compile(

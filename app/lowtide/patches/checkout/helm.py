@@ -6,9 +6,9 @@ from pathlib import Path
 
 from lowtide.patches.checkout.files import Checkout
 from lowtide.patches.checkout.manifests import ENV_FROM, IMAGE, Value
-from lowtide.patches.checkout.nodes import Node
 from lowtide.patches.target import SECTIONS
 from lowtide.sources.container_spec import COMMAND_LINE
+from lowtide.yaml_nodes import Node
 
 # Beside a marked block, any other mapping may be a subchart's.
 _HOLDS_FLAGS = re.compile(r"(?i)env|args|command|opts|options|flags|jvm|java$|heap")

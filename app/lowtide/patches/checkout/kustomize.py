@@ -14,8 +14,8 @@ import yaml
 from lowtide.patches.checkout.deployers import Deployer, find_deployers
 from lowtide.patches.checkout.files import Checkout
 from lowtide.patches.checkout.manifests import Manifest, read_manifest
-from lowtide.patches.checkout.nodes import Node
 from lowtide.units import InputError
+from lowtide.yaml_nodes import Node
 
 MAX_STEPS = 1_000_000  # Kustomizations that each include the next twice would double without end.
 MAX_LAYERS = 50

@@ -6,9 +6,9 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from lowtide.patches.checkout.nodes import Node
 from lowtide.patches.target import KINDS, SECTIONS
 from lowtide.sources.container_spec import COMMAND_LINE
+from lowtide.yaml_nodes import Node
 
 LISTS = ("containers", "initContainers")
 ENV_FROM, IMAGE = "envFrom", "image"

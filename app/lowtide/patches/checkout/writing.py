@@ -16,9 +16,9 @@ from lowtide.patches.checkout.helm import other_layers, values_beside
 from lowtide.patches.checkout.kustomize import Builds
 from lowtide.patches.checkout.manifests import Manifest
 from lowtide.patches.checkout.matching import Matcher, UncertainError, route_name
-from lowtide.patches.checkout.nodes import Edit, File, Node, edited
 from lowtide.patches.target import SECTIONS, Target
 from lowtide.units import KIB, InputError, format_size, quantity_bytes
+from lowtide.yaml_nodes import Edit, File, Node, edited
 
 PAGE_SLACK = 64 * KIB  # A cgroup rounds its limit down to a page.
 

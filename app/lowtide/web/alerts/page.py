@@ -45,6 +45,7 @@ def alerts_page(request: PageRequest) -> HttpResponse:
 @never_cache
 def edit(request: PageRequest, pk: int | None = None) -> HttpResponse:
     channel = _unsaved(request) if pk is None else _channel(request, pk)
+    channel.refuse_if_managed()
     form = ChannelForm(request.POST or None, instance=channel)
     if not form.is_valid():
         return render(request, "alerts/channel.html", {"form": form, "channel": channel})
@@ -69,6 +70,7 @@ def test(request: PageRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: PageRequest, pk: int) -> HttpResponse:
     channel = _channel(request, pk)
+    channel.refuse_if_managed()
     delete_channel(channel)
     messages.success(request, f"Deleted {channel}.")
     return go(request, "alerts")

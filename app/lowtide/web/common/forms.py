@@ -21,11 +21,15 @@ class OptionsForm(forms.Form, Generic[Model]):
     options: Model
     given: dict[str, Any]
 
-    def __init__(self, model: type[Model] | None, *args: Any, **kwargs: Any) -> None:
+    def __init__(
+        self, model: type[Model] | None, *args: Any, operator: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         self.model = model
         described = options_of(model) if model else []
-        self.described = [option for option in described if OperatorOnly not in option.marks]
+        self.described = [
+            option for option in described if operator or OperatorOnly not in option.marks
+        ]
         self.folded = {option.name for option in self.described if Advanced in option.marks}
         self.fields.update({option.name: _field(option) for option in self.described})
 
@@ -42,6 +46,12 @@ class OptionsForm(forms.Form, Generic[Model]):
 
     def complete(self) -> None:
         """A chance to add to `given` before it is checked."""
+
+    def lock(self, names: Iterable[str]) -> None:
+        """Those that the configuration file manages keep their stored values."""
+        for name in names:
+            self.fields[name].disabled = True
+            self.fields[name].widget.attrs["data-managed"] = True
 
     def usual_fields(self) -> Iterable[forms.BoundField]:
         return [field for field in self if field.name not in self.folded]
@@ -65,7 +75,7 @@ class TimeField(forms.DateTimeField):
         return to_time(moment) if moment else None
 
 
-class _SecretArea(forms.Textarea):
+class SecretArea(forms.Textarea):
     def format_value(self, value: Any) -> str:
         return ""
 
@@ -83,10 +93,12 @@ def _field(option: Option) -> forms.Field:
     if option.type == "string":
         widget: forms.Widget = forms.PasswordInput() if option.secret else forms.TextInput()
         if Multiline in option.marks:
-            widget = (_SecretArea if option.secret else forms.Textarea)({"rows": 3})
+            widget = (SecretArea if option.secret else forms.Textarea)({"rows": 3})
         widget.attrs |= {"autocomplete": "off", "spellcheck": "false"}
         field = forms.CharField(widget=widget, max_length=MAX_OPTION_LENGTH, **common)
     else:
+        common["min_value"] = next((x.ge for x in option.marks if hasattr(x, "ge")), None)
+        common["max_value"] = next((x.le for x in option.marks if hasattr(x, "le")), None)
         field = (forms.IntegerField if option.type == "integer" else forms.FloatField)(**common)
     if option.default:
         field.widget.attrs["placeholder"] = option.default

@@ -38,6 +38,7 @@ def links(request: PageRequest, pk: int | None = None) -> HttpResponse:
     link = (
         get_object_or_404(stored, pk=pk) if pk else LinkTemplate(organization=request.organization)
     )
+    link.refuse_if_managed()
     form = LinkForm(request.POST if request.method == "POST" else None, link)
     if form.is_valid():
         try:
@@ -62,6 +63,7 @@ def links(request: PageRequest, pk: int | None = None) -> HttpResponse:
 @require_POST
 def delete(request: PageRequest, pk: int) -> HttpResponse:
     link = get_object_or_404(LinkTemplate.of(request.organization), pk=pk)
+    link.refuse_if_managed()
     link.delete()
     messages.success(request, f"Deleted {link.label}.")
     return go(request, "links")

@@ -127,6 +127,7 @@ def export_patches(request: PageRequest) -> HttpResponse:
 def preferences(request: PageRequest) -> HttpResponse:
     stored = StoredPreferences.of(request.organization).first()
     form = OptionsForm(Preferences, request.POST or None, initial=stored.values if stored else {})
+    form.lock((stored and stored.managed) or [])
     if not form.is_valid() or "preview" in request.POST:
         typed = (form["exclusions"].value() or "") if "exclusions" not in form.errors else ""
         context = {"form": form, "matches": matches(request.organization, typed)}

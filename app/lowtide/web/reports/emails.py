@@ -46,6 +46,11 @@ class SubscriptionForm(forms.ModelForm[Subscription]):
         self.fields["zone"] = forms.ChoiceField(label="Time zone", choices=_zones())
         self.fields.update(filter_fields(self.instance))
 
+    def clean(self) -> None:
+        others = Subscription.of(self.instance.organization_id)
+        if not self.instance.pk and others.count() >= MAX_SUBSCRIPTIONS:
+            self.add_error("name", f"An organization can have {MAX_SUBSCRIPTIONS} subscriptions.")
+
 
 @page()
 def emails(request: PageRequest) -> HttpResponse:
@@ -66,9 +71,8 @@ def emails(request: PageRequest) -> HttpResponse:
 
 @page()
 def edit(request: PageRequest, pk: int | None = None) -> HttpResponse:
-    if pk is None and Subscription.of(request.organization).count() >= MAX_SUBSCRIPTIONS:
-        raise InputError(f"An organization can have {MAX_SUBSCRIPTIONS} subscriptions.")
     subscription = _unsaved(request) if pk is None else _subscription(request, pk)
+    subscription.refuse_if_managed()
     listed = Recipient.of(request.organization).filter(subscription=pk, listed=True).order_by("pk")
     initial = {"addresses": list(listed.values_list("address", flat=True))}
     form = SubscriptionForm(request.POST or None, instance=subscription, initial=initial)
@@ -82,7 +86,9 @@ def edit(request: PageRequest, pk: int | None = None) -> HttpResponse:
 @page()
 @require_POST
 def delete(request: PageRequest, pk: int) -> HttpResponse:
-    _subscription(request, pk).delete()
+    subscription = _subscription(request, pk)
+    subscription.refuse_if_managed()
+    subscription.delete()
     messages.success(request, "Deleted. Its emails stay in the archive.")
     return go(request, "emails")
 

@@ -30,7 +30,8 @@ def delete(request: PageRequest, pk: int) -> HttpResponse:
     sources = Source.of(request.organization).exclude(kind=SourceKind.FILE)
     source = get_object_or_404(sources, pk=pk)
     if request.method != "POST":
-        what = f"the samples of {source}" if source.deleted else f"{source}, or its samples"
+        only_samples = source.deleted or source.managed
+        what = f"the samples of {source}" if only_samples else f"{source}, or its samples"
         return _ask(request, what, deleting.loss_of(source), source=source)
     choice = request.POST.get("delete")
     if choice == "samples":

@@ -43,13 +43,15 @@ class RulesForm(forms.Form):
 class SourceForm(OptionsForm[SourceOptions]):
     name = forms.CharField(max_length=100, help_text="Such as prod. It cannot be changed later.")
 
-    def __init__(self, source: Source, data: Any = None) -> None:
+    def __init__(self, source: Source, data: Any = None, *, operator: bool = False) -> None:
+        """With `operator`, it takes every option, and keeps none of those stored."""
         collector = collector_class(source.kind)
-        self.source, self.stored = source, {}
+        self.source, self.stored, self.operator = source, {}, operator
         with suppress(InvalidToken):
-            self.stored = source.options
+            self.stored = {} if operator else source.options
         # An operator's source may use the server's identity, so the browser cannot redirect it.
-        super().__init__(None if source.operator else collector.options_class, data)
+        model = None if source.operator and not operator else collector.options_class
+        super().__init__(model, data, operator=operator)
         self.secrets = {option.name for option in self.described if option.secret}
         self.initial = {key: value for key, value in self.stored.items() if key not in self.secrets}
         self.initial |= {"name": source.name, "include": source.include, "exclude": source.exclude}
@@ -59,7 +61,7 @@ class SourceForm(OptionsForm[SourceOptions]):
             self.fields["forget"] = forms.BooleanField(
                 label="Forget the stored credentials", required=False
             )
-        if collector.history_seconds and not source.pk:
+        if collector.history_seconds and (operator or not source.pk):
             self.fields["history_days"] = forms.IntegerField(
                 label="History to fill in (days)",
                 initial=collector.history_seconds // DAY,
@@ -73,13 +75,15 @@ class SourceForm(OptionsForm[SourceOptions]):
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
         namesakes = Source.of(self.source.organization_id).filter(name=name, deleted=False)
+        if self.operator:  # As on the command line, two kinds may be named after one cluster.
+            namesakes = namesakes.filter(kind=self.source.kind)
         if not self.source.pk and namesakes.exists():  # A push may take its name later.
             raise forms.ValidationError("Another source has this name.")
         return name
 
     def complete(self) -> None:
         for name, value in self.given.items():
-            if name.endswith("url") and re.match(r"[^/]*//[^/]*@", value):
+            if name.endswith("url") and not self.operator and re.match(r"[^/]*//[^/]*@", value):
                 self.add_error(name, "This is shown again, so give the password in its own field.")
         if self.cleaned_data.get("forget"):
             return
@@ -102,6 +106,6 @@ class SourceForm(OptionsForm[SourceOptions]):
     def filled_source(self) -> Source:
         for name in ("name", "include", "exclude"):
             setattr(self.source, name, self.cleaned_data[name])
-        if not self.source.operator:
+        if self.model:
             self.source.options = self.given
         return self.source

@@ -50,6 +50,7 @@ def add(request: PageRequest, kind: str) -> HttpResponse:
 def edit(request: PageRequest, pk: int) -> HttpResponse:
     polled = _sources(request).filter(kind__in=POLLED_KINDS)
     source = _source(polled, request, pk)
+    source.refuse_if_managed()
     return (_edit_rules if source.relayed else _configure)(request, source)
 
 
