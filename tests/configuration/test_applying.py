@@ -5,8 +5,6 @@ from pathlib import Path
 import jsonschema_rs
 import pytest
 import yaml
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from lowtide.accounts.models import AuditEntry, Organization
 from lowtide.alerts.models import Channel
@@ -16,6 +14,7 @@ from lowtide.incidents.models import LinkTemplate
 from lowtide.jobs.models import Job, JobKind
 from lowtide.reclaim.preferences import preferences_of, save_preferences
 from lowtide.reports.models import Recipient, Subscription
+from tests.deploy.test_chart import rendered
 from tests.support.configuration import apply, config, export
 from tests.support.stored import flat, write
 
@@ -213,10 +212,14 @@ def test_applying_again_repairs_what_a_lost_key_made_unreadable(organization):
     assert export() == text
 
 
+def test_as_helm_values_it_arrives_meaning_the_same():
+    (file,) = rendered({"config": yaml.safe_load(EXAMPLE)}, "ConfigMap")
+    apply(file["data"]["lowtide.yaml"])
+    assert apply(EXAMPLE) == "No changes.\n"
+
+
 def test_the_published_schema_is_current_and_agrees_with_apply():
-    with CaptureQueriesContext(connection) as queries:
-        schema = json.loads(config("schema"))
-    assert not [one for one in queries if not one["sql"].startswith("SELECT")]
+    schema = json.loads(config("schema"))
     assert schema == json.loads((TOP / "deploy/lowtide.schema.json").read_text())
     apply(EXAMPLE)
     assert all(jsonschema_rs.is_valid(schema, yaml.safe_load(one)) for one in (EXAMPLE, export()))

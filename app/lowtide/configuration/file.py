@@ -68,7 +68,7 @@ def schema() -> dict[str, Any]:
 
 
 def _list_schema(section: Section[Any]) -> dict[str, Any]:
-    entries = {}
+    entries: dict[str, dict[str, Any]] = {}
     for kind in section.kinds or [""]:
         fields, defaults = section.fields(kind), section.defaults(kind)
         needed = [name for name, one in fields.items() if one.required and name not in defaults]

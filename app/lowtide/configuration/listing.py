@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 from typing import Any, Generic
 
 from cryptography.fernet import InvalidToken
@@ -23,8 +24,7 @@ class Listing(Generic[Row]):
     def __init__(self, section: Section[Row]) -> None:
         self.section = section
         self.rows = list(section.rows().order_by("-managed", "pk"))
-        self.fields = {kind: section.fields(kind) for kind in section.kinds or [""]}
-        self.defaults = {kind: section.defaults(kind) for kind in self.fields}
+        self.fields, self.defaults = cache(section.fields), cache(section.defaults)
 
     def export(self) -> list[Values]:
         entries, variables = [], set[str]()
@@ -81,10 +81,10 @@ class Listing(Generic[Row]):
                 choices = suggestion(typed.text if typed else "", section.kinds)
                 document.refuse(typed or node, f"A {section.noun} needs a known kind. {choices}")
                 return None
-        fields, what = self.fields[kind], f"This {kind} {section.noun}".replace("  ", " ")
+        fields, what = self.fields(kind), f"This {kind} {section.noun}".replace("  ", " ")
         nodes = document.mapping(node, [*fields, *(["kind"] if kind else [])], what)
         entry = read_entry(document, node, nodes, fields)
-        entry.data = self.defaults[kind] | dict.fromkeys(section.identity, "") | entry.data
+        entry.data = self.defaults(kind) | dict.fromkeys(section.identity, "") | entry.data
         entry.data["kind"] = kind
         return entry
 
@@ -92,7 +92,8 @@ class Listing(Generic[Row]):
         self, document: Document, entries: list[Entry]
     ) -> tuple[list[tuple[Entry, Row | None]], list[Row]]:
         """Each entry with its row, and the rows that none names. Pages allow namesakes."""
-        waiting, seen, pairs = defaultdict(list), set(), []
+        waiting, seen = defaultdict(list), set()
+        pairs: list[tuple[Entry, Row | None]] = []
         for row in self.rows:
             waiting[self._identity(row)].append(row)
         for entry in entries:
@@ -169,7 +170,7 @@ class Listing(Generic[Row]):
             values = self.section.values(row)
         except (InvalidToken, ValidationError):
             return None
-        fields, defaults = self.fields[_kind(row)], self.defaults[_kind(row)]
+        fields, defaults = self.fields(_kind(row)), self.defaults(_kind(row))
         return {
             name: written(fields[name], value)
             for name, value in values.items()
@@ -181,7 +182,7 @@ class Listing(Generic[Row]):
         return (self._values(row) or {}) | {"name": "", "kind": _kind(row)}
 
     def _secrets(self, row: Row, *values: Values) -> set[str]:
-        fields = self.fields[_kind(row)]
+        fields = self.fields(_kind(row))
         return {name for own in values for name in own if is_secret(fields[name], own[name])}
 
     def _variable(self, row: Row, name: str) -> str:

@@ -63,7 +63,7 @@ def apply_preferences(
     stored, was_managed = rows.values_list("values", "managed").first() or ({}, None)
     entry = read_entry(document, document.top, nodes, _PREFERENCES)
     others = {name: value for name, value in stored.items() if name not in managed}
-    data = {"policy": Preferences().policy} | others | entry.data
+    data = {"policy": _PREFERENCES["policy"].initial} | others | entry.data
     if not entry.is_valid(document, form := OptionsForm(Preferences, data)):
         return []
     old, new, steps = _listed(before), _listed(form.options), []

@@ -26,6 +26,8 @@ def thresholds(request: PageRequest, pk: int | None = None) -> HttpResponse:
     form = OptionsForm(Thresholds, data, initial=stored.values if stored else {})
     for name, inherited in thresholds_for(organization) if workload else Thresholds():
         form.fields[name].widget.attrs["placeholder"] = f"{inherited:g}"
+    managed = stored and stored.managed
+    form.lock(Thresholds.model_fields if managed else [])
     if workload:
         sources = Source.of(organization).filter(aliases__workload=workload).distinct()
         if len(sources) > 1:
@@ -34,7 +36,8 @@ def thresholds(request: PageRequest, pk: int | None = None) -> HttpResponse:
             )
         _lock_overridden(form, workload)
     if not form.is_valid():
-        return render(request, "settings/thresholds.html", {"form": form, "workload": workload})
+        context = {"form": form, "workload": workload, "managed": managed}
+        return render(request, "settings/thresholds.html", context)
     if workload:
         workload.preferred_source = form.cleaned_data.get("preferred_source")
         workload.save(update_fields=["preferred_source"])
