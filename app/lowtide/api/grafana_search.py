@@ -8,14 +8,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import and_, or_
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from django.conf import settings
 from django.db.models import F, Q, QuerySet, Window
 from django.db.models.functions import Coalesce, RowNumber
-from django.http import QueryDict
 from django.urls import reverse
-from pydantic import BaseModel, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from lowtide.accounts.models import Organization
 from lowtide.analysis.verdicts.result import Verdict
@@ -70,13 +69,6 @@ class Search(BaseModel):
     @classmethod
     def _empty_is_absent(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in given.items() if value != ""}
-
-    @model_validator(mode="after")
-    def _leave_nothing_to_refuse(self, info: ValidationInfo) -> Self:
-        """Unlike our own routes, Grafana's takes repeated tags and parameters unknown to it."""
-        assert info.context
-        info.context["request"].GET = QueryDict()
-        return self
 
 
 @dataclass(slots=True)

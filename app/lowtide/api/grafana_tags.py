@@ -63,7 +63,8 @@ def classify(annotation: Annotation, tags: list[str]) -> list[Workload]:
     if not workloads and named and kind is not AnnotationKind.INCIDENT:
         kind = AnnotationKind.NOTE
     annotation.kind = kind or (AnnotationKind.DEPLOY if workloads else AnnotationKind.NOTE)
-    # Any other tag may be the name of something that is not watched.
+    # An incident explains steps away, and any other tag may name something that is not watched.
     only_kinds = said <= _FLEET_KINDS and labels.keys() <= set(KIND_LABELS)
-    annotation.fleet_wide = not workloads and (only_kinds or FLEET in said)
+    is_for_all = kind is not AnnotationKind.INCIDENT or only_kinds or FLEET in said
+    annotation.fleet_wide = not workloads and is_for_all
     return workloads

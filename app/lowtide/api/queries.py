@@ -15,7 +15,8 @@ View = Callable[..., HttpResponse]
 def with_strict_query(view: View) -> View:
     @wraps(view)
     def respond(request: HttpRequest, **arguments: Any) -> HttpResponse:
-        if request.method == "GET":  # Webhooks and Grafana's clients add parameters of their own.
+        # Webhooks and Grafana's clients add parameters of their own.
+        if request.method == "GET" and not request.path_info.startswith("/api/v1/grafana/"):
             _check(request, arguments)
         return view(request, **arguments)
 

@@ -50,7 +50,13 @@ _PLAINER = {  # By the type of pydantic's fault.
     "extra_forbidden": "There is no such field",
     "model_type": "It must be a JSON object",
 }
-_CODES = [*CODES.values(), "unknown_workload", "ambiguous_workload", "range_too_large"]
+_CODES = [
+    *CODES.values(),
+    "unknown_workload",
+    "ambiguous_workload",
+    "range_too_large",
+    "unknown_host",
+]
 _ERROR = {
     "type": "object",
     "required": ["error"],
