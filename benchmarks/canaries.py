@@ -123,7 +123,7 @@ def row(name: str, canaries: list[tuple[History, int]], rule: Rule) -> str:
 @click.command()
 @click.argument("data", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--seeds", default=60, help="Simulated canaries for each case.")
-@click.option("--first-seed", default=1000)
+@click.option("--first-seed", default=2000)
 def main(data: Path | None, seeds: int, first_seed: int) -> None:
     head = f"{' | '.join(f'{one} minutes' for one in SHOWN)} | Rollout |\n| --- |{' --: |' * 4}"
     print(f"| {seeds} simulated | {head}")

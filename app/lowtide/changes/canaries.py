@@ -190,7 +190,7 @@ def _release(workload: Workload, key: str, now: int) -> Run | None:
 
 def _latest_run(release: Run, since: int) -> Run | None:
     """Flagger scales its canary to zero between runs, and an aborted rollout can be retried."""
-    times = defaultdict(list)
+    times: defaultdict[str, list[int]] = defaultdict(list)
     for span in release.spans:
         times[span.replica] += [began(span), span.end]
     for event in release.events:

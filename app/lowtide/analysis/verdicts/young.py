@@ -5,6 +5,7 @@ its bins are as long as a canary's life, and it shares traffic out evenly, which
 """
 
 from dataclasses import dataclass, replace
+from math import log
 
 import numpy as np
 
@@ -63,23 +64,33 @@ def estimate_young(
     named = [replace(life, replica=str(number)) for number, life in enumerate(recent)]
     usual = fit_lives(History(baseline.history.key, series), measure, thresholds, named)
 
-    found = _estimate(youth, young.lives, usual)
-    if not found or found.method is not Method.EQUAL_AGE:
-        youth, found = beside, _estimate(beside, young.lives, usual)
-    if not found or not usual.load:
-        return found and Young(found, measure, end, None)
-    mean = float(np.concatenate(loads).mean())
-    then, now = (_settled_load(baseline, lives, metric) / mean for lives in (youth, beside))
-    own = _settled_load(young, young.lives, metric) / mean
-    then = now if np.isnan(then) else then
-    found = _at_equal_load(found, usual.load, (then, now, own), metric is Metric.REQUESTS)
-    return Young(found, measure, end, own / min(then, now) if min(then, now) else 1)
+    def against(old: list[Life]) -> Young | None:
+        if not usual.load:
+            found = _estimate(old, young.lives, usual)
+            return Young(found, measure, end, None) if found else None
+        mean = float(np.concatenate(loads).mean())
+        then, now = (_settled_load(baseline, lives, metric) / mean for lives in (old, beside))
+        then = now if np.isnan(then) else then
+        own = _settled_load(young, young.lives, metric) / mean
+        moved, both_moved = (log((1 + one) / (1 + then)) for one in (own, now))
+        # A release can move CPU and memory together, so CPU corrects only for what the baseline
+        # has done too.
+        shared = moved if metric is Metric.REQUESTS else sorted((0, both_moved, moved))[1]
+        if not (found := _estimate(old, young.lives, usual, usual.load.slope * shared)):
+            return None
+        share = own / min(then, now) if min(then, now) else 1
+        return Young(_with_load_doubt(found, usual.load, moved, shared), measure, end, share)
+
+    at_equal_age = against(youth) if youth else None
+    if at_equal_age and at_equal_age.effect.method is Method.EQUAL_AGE:
+        return at_equal_age
+    return against(beside)
 
 
-def _estimate(old: list[Life], new: list[Life], usual: Model) -> Effect | None:
+def _estimate(old: list[Life], new: list[Life], usual: Model, by_load: float = 0) -> Effect | None:
     """On a model of these lives alone. Where load is known, it stands for the hour of the day."""
     lives = sorted([*old, *new], key=lambda life: life.start)
-    interval = max(sampling_interval(old), sampling_interval(new), 1) if old else 1
+    interval = max(sampling_interval(old), sampling_interval(new), 1)
     bins, pattern = bin_lives(lives, interval), usual.seasonality
     if usual.load:
         pattern = replace(
@@ -88,7 +99,8 @@ def _estimate(old: list[Life], new: list[Life], usual: Model) -> Effect | None:
             covariance=0 * pattern.covariance,
             weekend=0 * pattern.weekend,
         )
-    level = np.log(bins.mean) - pattern.at(bins.time)
+    is_new = np.array([life in new for life in lives])
+    level = np.log(bins.mean) - pattern.at(bins.time) - by_load * is_new[bins.life]
     whole = Side.whole(
         replace(
             usual,
@@ -103,33 +115,17 @@ def _estimate(old: list[Life], new: list[Life], usual: Model) -> Effect | None:
             aging=0 * level,
         )
     )
-    is_new = np.array([life in new for life in lives])
     return estimate(whole.of_lives(~is_new), whole.of_lives(is_new))
 
 
-def _at_equal_load(
-    found: Effect, load: Load, loads: tuple[float, float, float], is_traffic: bool
-) -> Effect:
-    """`loads` are the baseline's when young and now, and then the young replicas'.
-
-    A release can move CPU and memory together. So CPU corrects only for the move that the baseline
-    has made too, and the rest widens the interval.
-    """
-    then, now, own = np.log1p(loads).tolist()
-    moved = own - then
-    shared = moved if is_traffic else sorted((0, now - then, moved))[1]
+def _with_load_doubt(found: Effect, load: Load, moved: float, shared: float) -> Effect:
+    """Widen the interval by all that load could explain, beyond what `shared` has taken out."""
     flattest = max(load.slope - 2 * load.slope_error, 0)
     # All of a warm-up may come with work done, as when a cache fills.
     steepest = min(load.slope + 2 * load.slope_error + STEEPEST_SLOPE * found.grown, STEEPEST_SLOPE)
     taken_out, ends = load.slope * shared, (flattest * shared, steepest * moved)
-    return replace(
-        found,
-        change=found.change - taken_out,
-        latest=found.latest - taken_out,
-        earliest=found.earliest - taken_out,
-        load_doubt=(max(max(ends) - taken_out, 0), max(taken_out - min(ends), 0)),
-        load_explains=taken_out,
-    )
+    doubt = max(max(ends) - taken_out, 0), max(taken_out - min(ends), 0)
+    return replace(found, load_doubt=doubt, load_explains=taken_out)
 
 
 def _load_metric(baseline: Replicas, young: Replicas, beside: list[Life]) -> Metric | None:
