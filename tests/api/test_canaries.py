@@ -10,6 +10,8 @@ from lowtide.units import DAY, HOUR, MIB, MINUTE
 from tests.support.accounts import audit_log
 from tests.support.advised import Clock
 from tests.support.canaries import CANARY, STABLE, START, Argo, Flagger, pods
+from tests.support.prometheus import Metrics, backfilled
+from tests.support.recordings import collect_whole
 from tests.support.stored import refreshed, series, write
 
 NOW = START + 30 * MINUTE
@@ -218,6 +220,20 @@ def test_pods_are_found_by_name_where_the_source_has_no_hash(store, token):
     for history in (stable(), canary(mib=560)):
         store(replace(history, spans=[x._replace(release="api:latest") for x in history.spans]))
     assert answer(token) == ("fail", "larger")
+
+
+def test_a_rollout_is_checked_as_a_real_prometheus_reports_it(store, token):
+    metrics = Metrics()
+    for release, born, mib in ((STABLE, START - 2 * HOUR, 400), (CANARY, START, 600)):
+        pod = {"namespace": "shop", "pod": f"api-{release}-x2k9p"}
+        times = range(born + 20, NOW, 30)
+        seen = metrics.container(pod | {"container": "app"}, times, mib * MIB, started=born)
+        metrics.add("container_cpu_usage_seconds_total", seen, times, lambda at: at % DAY / 5)
+        metrics.owner(pod, times, ("ReplicaSet", f"api-{release}"), ("Rollout", "api"))
+    with backfilled(metrics) as url:
+        store(*collect_whole(url, START - 3 * HOUR, NOW).values())
+    (said,) = Argo(token).ask().json()["containers"]
+    assert (said["result"], said["change_percent"], said["load_percent"]) == ("fail", 50, 100)
 
 
 def test_a_retry_is_not_failed_for_the_aborted_run(store, token):
