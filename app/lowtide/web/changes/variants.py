@@ -11,10 +11,17 @@ from django.urls import path, reverse
 
 from lowtide.changes.models import Share
 from lowtide.changes.naming import WorkloadNames
-from lowtide.changes.variants import MAX_VARIANTS, Choice, compare_choices, recent_releases, trials
+from lowtide.changes.variants import (
+    MAX_VARIANTS,
+    Choice,
+    compare_choices,
+    recent_releases,
+    trials,
+    variants_query,
+)
 from lowtide.exports.comparison import load_exported, sides_of
 from lowtide.fleet.models import Workload
-from lowtide.units import InputError, iso
+from lowtide.units import InputError
 from lowtide.web.changes.report import Report, calendar, count_incidents
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.common.forms import TimeField
@@ -85,17 +92,7 @@ def variants_url(
     names: WorkloadNames | None = None,
 ) -> str:
     """`names` is needed where some choice is of another workload."""
-    query: dict[str, object] = {}
-    for letter, choice in zip(LETTERS, choices, strict=False):
-        fields = {
-            "name": choice.name,
-            "workload": names and choice.workload != workload and names.paths[choice.workload.pk],
-            "release": choice.release,
-            "replicas": choice.replicas,
-            "start": choice.start and iso(choice.start),
-            "end": choice.end and iso(choice.end),
-        }
-        query |= {f"{letter}-{name}": value for name, value in fields.items() if value}
+    query = variants_query(workload, choices, names)
     path = reverse("variants", args=[request.organization.slug, workload.pk])
     return f"{path}?{urlencode(query, safe=':/')}"
 

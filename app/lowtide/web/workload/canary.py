@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
-from lowtide.changes.canaries import canary_pair as canary_pair
 from lowtide.fleet.models import Workload
 from lowtide.store.reading import Window
 from lowtide.store.releases import read_releases

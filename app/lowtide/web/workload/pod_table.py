@@ -8,12 +8,14 @@ from django.core.paginator import Paginator
 from django.template.loader import render_to_string
 from django.urls import reverse
 
+from lowtide.changes.canaries import canary_choices, canary_pair
 from lowtide.changes.naming import WorkloadNames
+from lowtide.changes.variants import Choice, variants_query
 from lowtide.fleet.models import STALE_SECONDS, Workload
 from lowtide.store.reading import Window, newest_time
 from lowtide.types import JOB_KINDS, KUBERNETES_KINDS, Metric
 from lowtide.web.common.access import PageRequest
-from lowtide.web.workload.canary import canary_at, canary_pair
+from lowtide.web.workload.canary import canary_at
 from lowtide.web.workload.pods import Pod, running_at
 
 PAGE_SIZE = 50
@@ -88,11 +90,10 @@ def pod_table(
         "pair": pair,
     }
     if canary:
-        sides = {"a-release": canary.stable, "b-release": canary.release}
-        context["canary_url"] = _variants_url(request, workload, sides)
+        releases = canary.stable, canary.release
+        context["canary_url"] = _variants_url(request, workload, workload, moment, releases)
     if pair:
-        path = WorkloadNames(request.organization).paths[pair.canary.pk]
-        context["pair_url"] = _variants_url(request, pair.stable, {"b-workload": path})
+        context["pair_url"] = _variants_url(request, *pair, moment)
     return render_to_string("workload/pods.html", context, request)
 
 
@@ -144,6 +145,15 @@ def _siblings(request: PageRequest, workload: Workload) -> list[tuple[str, str]]
     ]
 
 
-def _variants_url(request: PageRequest, stable: Workload, sides: dict[str, str]) -> str:
-    query = request.filters | {"a-name": "stable", "b-name": "canary"} | sides
+def _variants_url(
+    request: PageRequest,
+    stable: Workload,
+    canary: Workload,
+    moment: int,
+    releases: tuple[str, str] = ("", ""),
+) -> str:
+    wholes = Choice("stable", stable, releases[0]), Choice("canary", canary, releases[1])
+    choices = canary_choices(stable, canary, moment, releases) or wholes
+    names = WorkloadNames(request.organization) if stable != canary else None
+    query = request.filters | variants_query(stable, choices, names)
     return reverse("variants", args=[request.organization.slug, stable.pk], query=query)
