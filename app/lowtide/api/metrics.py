@@ -4,7 +4,7 @@ import gzip
 from collections.abc import Iterator
 
 from django.conf import settings
-from django.db.models import Count, Exists, F, OuterRef, QuerySet, Window
+from django.db.models import Count, F, Max, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpResponse
 from ninja import Query, Router
@@ -14,7 +14,7 @@ from lowtide.api.access import ApiRequest
 from lowtide.api.exposition import CONTENT_TYPE, Gauges, labels
 from lowtide.api.lookup import Selection
 from lowtide.api.workloads import workload_urls
-from lowtide.changes.models import live_comparisons
+from lowtide.changes.models import Comparison, live_comparisons
 from lowtide.findings.models import Finding, needs_attention
 from lowtide.fleet.models import POLLED_KINDS, Alias, Source, SourceKind, Workload
 from lowtide.jobs import queue
@@ -24,6 +24,7 @@ from lowtide.reclaim.totals import COUNTED, Ledger
 router = Router(tags=["Metrics"])
 _AS_TEXT = {"responses": {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}}
 _LIVE_KINDS = (*POLLED_KINDS, SourceKind.PUSH)
+_BEYOND_ANY_ID = 2**31  # Packs a time and an id into one number, which sorts by both.
 
 # As kubernetes-mixin spells them. It leaves other kinds, such as CronJob and Rollout, as they are.
 WORKLOAD_TYPES = {
@@ -114,18 +115,16 @@ def _identities(organization: Organization, workloads: QuerySet[Workload]) -> di
 
 def _summaries(organization: Organization, workloads: QuerySet[Workload]) -> Iterator[Sample]:
     page_of = workload_urls(organization)
-    watching = Alias.of(organization).filter(
-        workload=OuterRef("pk"), source__kind__in=_LIVE_KINDS, source__deleted=False
-    )
-    for pk, simulated, is_watched, sampled_at, request, limit, rate, left in workloads.values_list(
+    aliases = Alias.of(organization).filter(source__kind__in=_LIVE_KINDS, source__deleted=False)
+    watched = set(aliases.values_list("workload", flat=True))
+    for pk, simulated, sampled_at, request, limit, rate, left in workloads.values_list(
         "pk",
         "simulated",
-        Exists(watching),
         *(f"summary__{name}" for name in ("sampled_at", "request_bytes", "limit_bytes")),
         "summary__document__growth_bytes_per_day",
         "summary__document__growth__seconds_to_limit",
     ):
-        origin = "simulated" if simulated else "live" if is_watched else "history"
+        origin = "simulated" if simulated else "live" if pk in watched else "history"
         yield "workload_info", pk, labels(origin=origin, url=page_of(pk)), 1
         yield "workload_newest_sample_timestamp_seconds", pk, "", sampled_at
         yield "workload_request_bytes", pk, "", request or None
@@ -160,13 +159,23 @@ def _advice(organization: Organization, workloads: QuerySet[Workload]) -> Iterat
 
 
 def _verdicts(organization: Organization, workloads: QuerySet[Workload]) -> Iterator[Sample]:
-    judged = live_comparisons(organization).filter(workload__in=workloads, at__lte=queue.now())
-    place = Window(RowNumber(), partition_by=F("workload"), order_by=("-at", "-pk"))
-    latest = judged.annotate(place=place).filter(place=1)
-    for pk, verdict, at, percent in latest.values_list(
-        "workload", "verdict", "at", "change_percent"
-    ):
+    for pk, verdict, at, percent in _latest_comparisons(organization, workloads):
         ratio = None if percent is None else round(percent / 100, 6)
         yield "workload_verdict", pk, labels(verdict=verdict), 1
         yield "workload_verdict_timestamp_seconds", pk, "", at
         yield "workload_verdict_change_ratio", pk, "", ratio
+
+
+def _latest_comparisons(
+    organization: Organization, workloads: QuerySet[Workload]
+) -> list[tuple[int, str, int, float | None]]:
+    """Telling whether a verdict still stands is slow, so each workload's newest is tried first."""
+    past = Q(workload__in=workloads, at__lte=queue.now())
+    by_workload = Comparison.of(organization).filter(past).values_list("workload")
+    newest = by_workload.annotate(newest=Max(F("at") * _BEYOND_ANY_ID + F("pk")) % _BEYOND_ANY_ID)
+    live, columns = live_comparisons(organization), ("workload", "verdict", "at", "change_percent")
+    rows = list(live.filter(pk__in=newest.values("newest")).values_list(*columns))
+    left = {pk for (pk,) in by_workload.distinct()} - {row[0] for row in rows}
+    place = Window(RowNumber(), partition_by=F("workload"), order_by=("-at", "-pk"))
+    older = live.filter(past, workload__in=left).annotate(place=place).filter(place=1)
+    return [*rows, *older.values_list(*columns)]
