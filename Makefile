@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 # What rests on locks or on SQL of its own runs on both databases. The rest meets PostgreSQL in the
 # walk of every route, and in the tests of whole installations.
-ON_BOTH := $(addprefix tests/,backups isolation jobs store totals accounts api/test_samples.py \
+ON_BOTH := $(addprefix tests/,backups isolation jobs store totals accounts api/test_metrics.py api/test_samples.py \
 	alerts/test_sending.py ingest/test_collecting.py ingest/test_intake.py pipeline/test_retention.py \
 	reports/test_delivering.py web/fleet/test_table.py web/health)
 WALK := tests/isolation/test_every_route.py
@@ -35,7 +35,7 @@ bench: programs .venv/installed-dev .venv/peers/installed
 	$(BENCH).verdicts
 	$(if $(DATA),$(BENCH).real $(DATA) && $(BENCH).runtimes $(DATA)/runtimes,@echo "No DATA: skipping the real traces.")
 	$(if $(FLEET),$(BENCH).advice $(FLEET) && $(BENCH).storage $(FLEET),@echo "No FLEET: skipping the backtest.")
-	for name in files diagnosis report poll_azure poll_kubernetes poll_prometheus storage scale; \
+	for name in files diagnosis metrics report poll_azure poll_kubernetes poll_prometheus storage scale; \
 		do $(BENCH).$$name || exit; done
 
 programs:

@@ -148,7 +148,7 @@ def backfilled(metrics, server="prometheus", flags=(), folder=None):
             command = "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=5000h"
             paths = folder / "metrics", folder / "data"
             subprocess.run([program("promtool"), *command, *paths], check=True, capture_output=True)
-        with _serving(server, folder, [], flags) as url:
+        with serving(server, folder, [], flags) as url:
             if server != "prometheus":
                 body = (line.encode() for line in metrics.lines(1000))
                 httpx.post(f"{url}/api/v1/import/prometheus", content=body, **_DIRECT)
@@ -166,7 +166,7 @@ def scraping(jobs, server="prometheus", flags=()):
         {"job_name": job, "honor_labels": True, "static_configs": [{"targets": list(targets)}]}
         for job, targets in jobs.items()
     ]
-    with tempfile.TemporaryDirectory() as name, _serving(server, Path(name), configs, flags) as url:
+    with tempfile.TemporaryDirectory() as name, serving(server, Path(name), configs, flags) as url:
         yield url
 
 
@@ -196,7 +196,7 @@ _DIRECT = {"trust_env": False, "verify": False, "timeout": 120}
 
 
 @contextmanager
-def _serving(server, folder, scrape_configs, flags):
+def serving(server, folder, scrape_configs, flags):
     port, config = free_port(), folder / "config.yml"
     config.write_text(
         json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": scrape_configs})

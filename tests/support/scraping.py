@@ -6,7 +6,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.prometheus import _serving
+from tests.support.prometheus import serving
 
 
 def scrape_job(token, *targets, name="lowtide"):
@@ -23,7 +23,7 @@ def scraped(jobs):
     """The URL of a Prometheus with these jobs. It takes about five seconds to begin."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        _serving("prometheus", Path(folder), jobs, ()) as url,
+        serving("prometheus", Path(folder), jobs, ()) as url,
     ):
         yield url
 
