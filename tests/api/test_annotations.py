@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from threading import Barrier
 
 import pytest
@@ -104,3 +105,13 @@ def test_a_key_used_again_for_another_workload_is_refused(api, ids):
 )
 def test_a_fault_is_put_in_the_callers_words(api, body, says):
     assert api.send("annotations", body, 422) == f"invalid: {says}"
+
+
+def test_a_deploy_of_a_meshed_app_marks_each_of_its_containers(api, organization):
+    history = flat("cart", hours=1)
+    ids = [
+        write(organization, replace(history, key=history.key._replace(container=name))).pk
+        for name in ("app", "istio-proxy")
+    ]
+    made = api.send("annotations", {"kind": "deploy", "workloads": ["cart"]}, 201)
+    assert sorted(made["workloads"]) == ids

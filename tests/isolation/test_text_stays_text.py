@@ -97,7 +97,7 @@ def test_awkward_names_and_notes_stay_text(
                 check_csv(visit.content.decode(), seen)
             case "message/rfc822":
                 check_mail(visit.content, seen)
-            case "application/json":  # The chart's tables are put into the page as they come.
+            case "application/json" if "/api/" not in visit.url:  # The chart's tables are HTML.
                 check_page(visit.response.json().get("tables", ""), seen)
     (invitation,) = mailoutbox
     check_mail(invitation.message().as_bytes(), seen)

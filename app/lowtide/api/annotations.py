@@ -241,7 +241,7 @@ def _apply(body: AnnotationEdit, annotation: Annotation) -> list[Workload] | Non
         raise InputError("Give workloads or fleet_wide, not both.")
     if named or body.fleet_wide:
         annotation.fleet_wide = not named
-        return find_workloads(annotation.organization, named)
+        return find_workloads(annotation.organization, named, whole_apps=True)
     # A script whose search found nothing must not mark the whole fleet.
     if body.workloads == [] or (body.fleet_wide is False and annotation.fleet_wide):
         raise InputError("Name at least one workload, or set fleet_wide.")

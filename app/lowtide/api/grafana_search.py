@@ -56,7 +56,7 @@ class Search(BaseModel):
 
     start: Number = Field(0, alias="from", description="Epoch milliseconds.")
     end: Number = Field(0, alias="to", description="Epoch milliseconds.")
-    tags: list[Annotated[str, up_to(500)]] = Field(
+    tags: list[Annotated[str, up_to(4000)]] = Field(
         [], max_length=MAX_SOUGHT_TAGS, description="Such as `kill`, `verdict` or `team:shop`."
     )
     match_any: bool = Field(False, alias="matchAny", description="One of the tags is enough.")
@@ -124,6 +124,9 @@ def search(organization: Organization, query: Search) -> list[GrafanaItem]:
 def _tagged(organization: Organization, tag: str) -> tuple[Q, Q]:
     """The annotations, and the verdicts, that have the tag."""
     key, _, value = map(str.strip, tag.partition(":"))
+    if key in _SOUGHT_FIELDS and value.startswith("{") and value.endswith("}"):
+        # So Grafana writes a variable that has several values.
+        return _on_workloads(organization, _SOUGHT_FIELDS[key], value[1:-1].split(","))
     posted, word = posted_with(key, value), value if key in KIND_LABELS else "" if value else key
     if key == "verdict" or word == "verdict":
         return posted, Q(verdict=value) if key == "verdict" and value else Q(pk__isnull=False)
@@ -132,10 +135,15 @@ def _tagged(organization: Organization, tag: str) -> tuple[Q, Q]:
         return posted | own, _NOTHING
     if value and key not in _SOUGHT_FIELDS:
         return posted, _NOTHING
-    wanted = {_SOUGHT_FIELDS[key]: value} if value else {"name": key}
-    workloads = Workload.of(organization).filter(**wanted)
+    field_name = _SOUGHT_FIELDS[key] if value else "name"
+    covering, judged = _on_workloads(organization, field_name, [value or key])
+    return posted | covering, judged
+
+
+def _on_workloads(organization: Organization, field_name: str, values: list[str]) -> tuple[Q, Q]:
+    workloads = Workload.of(organization).filter(**{f"{field_name}__in": values})
     covering = Coverage.of(organization).filter(workload__in=workloads)
-    return posted | Q(pk__in=covering.values("annotation")), Q(workload__in=workloads)
+    return Q(pk__in=covering.values("annotation")), Q(workload__in=workloads)
 
 
 def grafana_items(organization: Organization, annotations: list[Annotation]) -> list[GrafanaItem]:

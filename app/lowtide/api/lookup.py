@@ -20,30 +20,35 @@ class AmbiguousError(ApiError):
         super().__init__(422, message, "ambiguous_workload")
 
 
-def find_workloads(organization: Organization, references: Iterable[int | str]) -> list[Workload]:
-    """In the order given. Digits are an id if there is such an id, and otherwise a name."""
+def find_workloads(
+    organization: Organization, references: Iterable[int | str], *, whole_apps: bool = False
+) -> list[Workload]:
+    """In the order given. Digits are an id if there is such an id, and otherwise a name.
+
+    With `whole_apps`, an app that has no container of its own name stands for all that it has.
+    """
     texts = [str(reference) for reference in references]
     numbers = {text: int(text) for text in texts if text.isdecimal() and len(text) < 19}
     found = Workload.of(organization).in_bulk(numbers.values())
-    ids = {text: pk for text, pk in numbers.items() if pk in found}
+    ids = {text: [pk] for text, pk in numbers.items() if pk in found}
     if named := [text for text in texts if text not in ids]:
         names = WorkloadNames(organization)
-        ids |= {text: _only_one(names, text) for text in named}
-        found = Workload.of(organization).in_bulk(ids.values())
-    return [found[ids[text]] for text in texts]
+        ids |= {text: _meant(names, text, whole_apps) for text in named}
+        found = Workload.of(organization).in_bulk([pk for own in ids.values() for pk in own])
+    return [found[pk] for text in texts for pk in ids[text]]
 
 
 def find_workload(organization: Organization, reference: int | str) -> Workload:
     return find_workloads(organization, [reference])[0]
 
 
-def _only_one(names: WorkloadNames, text: str) -> int:
+def _meant(names: WorkloadNames, text: str, whole_apps: bool) -> list[int]:
     found = names.candidates(text)
     if not found:
         raise ApiError(404, f"There is no workload {text[:100]!r}.", "unknown_workload")
-    if len(found) > 1:
+    if len(found) > 1 and not (whole_apps and names.are_one_app(found)):
         raise AmbiguousError(text, found, names)
-    return min(found)
+    return sorted(found)
 
 
 class Selection(BaseModel):

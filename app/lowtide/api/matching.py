@@ -89,12 +89,14 @@ class Matcher:
         if len(found) < 2:
             return found
         kept = self._names.without_sidecars({one.pk for one in found})
-        if len({one.key[:-1] for one in found}) > 1:
+        if not self._names.are_one_app({one.pk for one in found}):
             raise AmbiguousError(name, kept, self._names, "Add its namespace or cluster, or name")
         return [one for one in found if one.pk in kept]
 
     def _not_elsewhere(self, found: list[Workload], labels: Mapping[str, str]) -> list[Workload]:
-        """A namespace must agree. Tools spell other places their own way: only known ones must."""
+        """A kind and a namespace must agree. Tools spell other places freely: known ones must."""
+        if kinds := {kind for kind in OWNER_LABELS[1:] if labels.get(kind)}:
+            found = [x for x in found if x.kind.lower() not in set(OWNER_LABELS) - kinds]
         if namespace := labels.get("namespace"):
             found = [one for one in found if one.namespace in ("", namespace)]
         for label, field in PLACE_FIELDS.items():

@@ -60,6 +60,9 @@ class WorkloadNames:
         apps = {self._keys[pk][:-1] for pk in own}
         return own | {pk for pk in ids if self._keys[pk][:-1] not in apps}
 
+    def are_one_app(self, ids: set[int]) -> bool:
+        return len({self._keys[pk][:-1] for pk in ids}) == 1
+
     def find(self, text: str) -> int:
         """The id of the one workload of that name, or else of that id."""
         found = self.candidates(text) or {pk for pk in self._keys if str(pk) == text}
