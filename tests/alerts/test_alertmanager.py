@@ -109,3 +109,13 @@ def test_it_signs_in_and_names_its_tenant(fleet, receiver, fields, header):
     fleet.wait(0)
     ((headers, _),) = receiver.requests
     assert (headers["Authorization"], headers["X-Scope-OrgID"]) == (header, "shop")
+
+
+def test_deleting_one_of_two_channels_to_it_ends_nothing_that_the_other_fires(fleet, server):
+    first, second = (fleet.pager("alertmanager", address=server.url) for _ in range(2))
+    fleet.report(killed=True)
+    fleet.wait(0)
+    for channel, left in ((first, 1), (second, 0)):
+        delete_channel(channel)
+        fleet.wait(0)
+        assert len(server.alerts()) == left

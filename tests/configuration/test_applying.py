@@ -14,6 +14,8 @@ from lowtide.incidents.models import LinkTemplate
 from lowtide.jobs.models import Job, JobKind
 from lowtide.reclaim.preferences import preferences_of, save_preferences
 from lowtide.reports.models import Recipient, Subscription
+from lowtide.reports.subscribing import preview
+from lowtide.types import Profile
 from tests.deploy.test_chart import rendered
 from tests.support.configuration import apply, config, export
 from tests.support.stored import flat, write
@@ -193,6 +195,32 @@ def test_an_export_of_what_was_typed_in_applies_without_its_secrets(organization
     assert "token: (changed)" in apply(text)
     monkeypatch.delenv("LOWTIDE_SOURCE_PROD_TOKEN")
     assert "LOWTIDE_SOURCE_PROD_TOKEN is not set" in apply(text, code=2)
+
+
+def test_a_channel_from_a_page_is_renamed_with_its_secret(organization):
+    channel = Channel(organization=organization, kind="slack", name="old")
+    channel.url = "https://hooks.example.com/hidden-typed"
+    channel.save()
+    apply(text := export())
+    renamed = text.replace("name: old", "name: new")
+
+    assert "name: old → new" in apply(renamed)
+
+    assert (apply(renamed), export()) == ("No changes.\n", renamed)
+    assert Channel.of(organization).get(pk=channel.pk).url == channel.url
+
+
+def test_a_team_matches_in_any_letter_case_and_a_stranger_is_pointed_out(organization, viewer):
+    workload = write(organization, flat(profile=Profile(team="shop")))
+    chat = "{name: %s, kind: slack, address: {env: SLACK_URL}, team: %s}"
+    weekly = "subscriptions: [{name: a, team: SHOP}]"
+
+    plan = apply(f"channels: [{chat % ('a', 'Shop')}, {chat % ('b', 'shopp')}]\n{weekly}")
+
+    assert plan.count("No workload has this team yet. Did you mean shop?") == 1
+    assert [x.covers(workload) for x in Channel.of(organization).order_by("name")] == [True, False]
+    assert viewer.get("/o/acme/settings/alerts/").text.count("Matches no workload") == 1
+    assert preview(Subscription.of(organization).get()).team == "shop"
 
 
 def test_a_members_unseen_secret_never_gains_the_servers_rights(organization):

@@ -37,6 +37,9 @@ WEEKLY = "subscriptions:\n  - name: All\n"
         (SOURCE + "    cluster: a\x07", 5, "control character"),
         ("exclusions:\n  - */istio-proxy", 2, "Put quotes around"),
         ("policy: tight\n---\nlinks: []", 3, "second document"),
+        (WEEKLY + "    team: [shop, payments]", 3, "takes one value"),
+        (WEEKLY + "    zone: CEST", 3, "such as Europe/Berlin"),
+        (SOURCE.replace("9090", "9090/?api_key=hidden"), 4, "query is not sent"),
         (WEEKLY + "    weekday: 0", 3, "Choose from monday"),
         (WEEKLY + "    zone: Europe/Berln", 3, "Did you mean Europe/Berlin?"),
         (WEEKLY + "    recipients: [a@example.com, nobody]", 3, "“nobody” is not an email"),
@@ -97,6 +100,8 @@ def test_a_referenced_file_is_found_beside_the_configuration(organization, tmp_p
     (tmp_path / "secrets/lowtide.yaml").write_text(SOURCE + "    token: {file: pagerduty}")
     config("apply", "secrets/lowtide.yaml", "--org", "acme")
     assert Source.of(organization).get().options["token"] == "hidden" + "0" * 26
+    apply(SOURCE + "    token_path: secrets/pagerduty")
+    assert Source.of(organization).get().options["token_path"] == f"{tmp_path}/secrets/pagerduty"
 
 
 def test_the_file_may_come_on_standard_input(organization):

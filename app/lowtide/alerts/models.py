@@ -95,7 +95,8 @@ class Channel(Configurable):
         self.secret = f"whsec_{b64encode(secrets.token_bytes(32)).decode()}"
 
     def covers(self, workload: Workload) -> bool:
-        return self.team in ("", workload.team) and self.environment in ("", workload.environment)
+        pairs = (self.team, workload.team), (self.environment, workload.environment)
+        return all(own.casefold() in ("", its.casefold()) for own, its in pairs)
 
     def takes(self, alert: "Alert") -> bool:
         if alert.workload and not self.covers(alert.workload):

@@ -1,8 +1,11 @@
 """Keeps a pager in step with what is firing now. A chat channel only hears of changes."""
 
 import uuid
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import cast
 
+from cryptography.fernet import InvalidToken
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -60,6 +63,23 @@ def reconcile(channel: Channel) -> int | None:
 def firing(channel: Channel) -> list[Item]:
     """What it has been told and not the end of, in today's words."""
     return [_paged(notice) for notice in _notices(channel).filter(told=True)]
+
+
+def without_shared_ends(channel: Channel, items: Sequence[Item]) -> Sequence[Item]:
+    """An Alertmanager knows an alert by its labels, so an end would also end another channel's."""
+    if all(item["status"] == "firing" for item in items):
+        return items
+    others = Channel.of(channel.organization_id).filter(kind=channel.kind, tenant=channel.tenant)
+    sharing = []
+    for other in others.exclude(pk=channel.pk):
+        with suppress(InvalidToken):
+            sharing += [other] * (not set(other.urls).isdisjoint(channel.urls))
+    held = {frozenset(item["labels"].items()) for other in sharing for item in firing(other)}
+    return [
+        one
+        for one in items
+        if one["status"] == "firing" or frozenset(one["labels"].items()) not in held
+    ]
 
 
 def _notices(channel: Channel) -> QuerySet[Notice]:

@@ -15,6 +15,7 @@ from lowtide.accounts.mail import MailError, RefusedError, hand_over, sender_dom
 from lowtide.alerts import payloads
 from lowtide.alerts.models import Channel, ChannelKind, Message
 from lowtide.alerts.pager_payloads import alertmanager_alert, pagerduty_event, test_item
+from lowtide.alerts.paging import without_shared_ends
 from lowtide.alerts.wording import Item
 from lowtide.jobs import queue
 from lowtide.sources.base import Access, SourceError
@@ -67,7 +68,8 @@ def transmit_items(channel: Channel, items: Sequence[Item]) -> str:
     """To a pager. It returns what `transmit` does."""
     with _decrypting():
         if channel.kind == ChannelKind.ALERTMANAGER:
-            return _post_to_members(channel, items)
+            items = without_shared_ends(channel, items)
+            return _post_to_members(channel, items) if items else ""
         for item in items:
             body = json.dumps(pagerduty_event(item, channel.secret)).encode()
             _post(channel, channel.url, body, {})

@@ -13,7 +13,7 @@ from lowtide.yaml_nodes import File, Node, parse
 
 MAX_FILE_BYTES = 4 * MIB
 MAX_VALUES = 500_000  # With aliases spelt out. Every list at its limit holds a fifth of that.
-MAX_SHOWN = 20
+MAX_SHOWN, MAX_CHOICES = 20, 50
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
@@ -101,7 +101,8 @@ def suggestion(typed: str, choices: Collection[str]) -> str:
     by_spelling = {plain(choice): choice for choice in choices}
     if close := difflib.get_close_matches(plain(typed[:100]), by_spelling, 1, 0.7):
         return f"Did you mean {by_spelling[close[0]]}?"
-    return f"Choose from {', '.join(list(choices)[:50])}{', …' * (len(choices) > 50)}."
+    listed = [*choices][:MAX_CHOICES] + ["…"] * (len(choices) > MAX_CHOICES)
+    return f"Choose from {', '.join(listed)}."
 
 
 def _unknown(key: object, names: Collection[str], what: str) -> str:

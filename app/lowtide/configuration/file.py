@@ -92,7 +92,7 @@ def _list_schema(section: Section[Any]) -> dict[str, Any]:
 
 
 def _object(fields: Fields) -> dict[str, Any]:
-    properties = {name: schema_of(one) for name, one in fields.items()}
+    properties = {name: schema_of(name, one) for name, one in fields.items()}
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 

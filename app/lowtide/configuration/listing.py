@@ -14,10 +14,13 @@ from lowtide.configuration.document import Document, plain, suggestion
 from lowtide.configuration.plan import Action, Step, differences
 from lowtide.configuration.sections import Row, Section, Values
 from lowtide.configuration.values import Entry, is_secret, read_entry, written
+from lowtide.fleet.models import Workload
 from lowtide.units import InputError
+from lowtide.web.common.access import FILTERS
 from lowtide.yaml_nodes import Node
 
 MAX_ENTRIES = 1000
+TYPED = "typed"  # Marks a stored reference whose secret came from a page or a command.
 
 
 class Listing(Generic[Row]):
@@ -34,7 +37,10 @@ class Listing(Generic[Row]):
                     f"The settings of the {self._title(row)} cannot be read, most likely because"
                     " the secret key changed. Put the old key in LOWTIDE_OLD_SECRET_KEYS."
                 )
-            references = _references(row)
+            references = {
+                name: {way: place for way, place in one.items() if way != TYPED}
+                for name, one in _references(row).items()
+            }
             for name in sorted(self._secrets(row, values) - references.keys()):
                 variable = self._variable(row, name)
                 while variable in variables:  # Two names may differ only in their punctuation.
@@ -110,15 +116,16 @@ class Listing(Generic[Row]):
 
     def _add(self, document: Document, entry: Entry, gone: list[Row]) -> Step | None:
         """One that differs from a removed row only in its name is that row, renamed."""
-        with transaction.atomic():
-            row = self.section.blank(entry.data["kind"])
-            step = self._put(document, entry, row)
-            if not (step and gone and self.section.can_be_renamed):
-                return step
-            nameless = self._nameless(row)
-            if not (old := next((one for one in gone if self._nameless(one) == nameless), None)):
-                return step
-            transaction.set_rollback(True)
+        alike = [one for one in gone if _kind(one) == entry.data["kind"]]
+        if not (old := next((one for one in alike if self._typed_secrets(entry, one)), None)):
+            with transaction.atomic():
+                row = self.section.blank(entry.data["kind"])
+                if not (step := self._put(document, entry, row)) or not alike:
+                    return step
+                new = self._nameless(row)
+                if not (old := next((one for one in alike if self._nameless(one) == new), None)):
+                    return step
+                transaction.set_rollback(True)
         gone.remove(old)
         return self._put(document, entry, old)
 
@@ -143,6 +150,7 @@ class Listing(Generic[Row]):
         self._mark(row, managed=True, references=entry.references or None)
         hidden = {*entry.references, *was_marked[1], *self._secrets(row, after, before or {})}
         details = differences(None if is_new else before or {}, after, hidden)
+        details += self._strangers(after)
         if is_new:
             return Step(Action.ADD, self._title(row), details[1:])
         if is_same and not was_marked[0]:
@@ -153,11 +161,29 @@ class Listing(Generic[Row]):
     def _keep_stored_secrets(self, entry: Entry, row: Row, before: Values) -> list[str]:
         """An export names a variable for a typed secret, which stays until that is set."""
         notes = []
-        for name in sorted(entry.unset.keys() & before.keys() - _references(row).keys()):
-            if entry.unset[name].startswith(self._variable(row, name)):
-                entry.data[name] = before[name]
-                del entry.references[name]
-                notes.append(f"{name}: the stored one stays until {entry.unset.pop(name)} is set")
+        for name in sorted(self._typed_secrets(entry, row) & before.keys()):
+            entry.data[name], variable = before[name], entry.unset.pop(name)
+            entry.references[name] = {"env": variable, TYPED: "yes"}
+            notes.append(f"{name}: the stored one stays until {variable} is set")
+        return notes
+
+    def _typed_secrets(self, entry: Entry, row: Row) -> set[str]:
+        """Those for which the entry has the variable that an export made up."""
+        known = _references(row)
+        return {
+            name
+            for name, variable in entry.unset.items()
+            if known.get(name) == {"env": variable, TYPED: "yes"}
+            or (name not in known and variable.startswith(self._variable(row, name)))
+        }
+
+    def _strangers(self, values: Values) -> list[str]:
+        """A team may be yet to come, so it is no mistake."""
+        workloads, notes = Workload.of(self.section.organization), []
+        for name in sorted(values.keys() & set(FILTERS)):
+            used = sorted(filter(None, workloads.values_list(name, flat=True).distinct()))
+            if used and values[name].casefold() not in map(str.casefold, used):
+                notes.append(f"No workload has this {name} yet. {suggestion(values[name], used)}")
         return notes
 
     def _mark(self, row: Row, *, managed: bool, references: Any = None) -> None:
@@ -179,7 +205,7 @@ class Listing(Generic[Row]):
         }
 
     def _nameless(self, row: Row) -> Values:
-        return (self._values(row) or {}) | {"name": "", "kind": _kind(row)}
+        return (self._values(row) or {}) | {"name": ""}
 
     def _secrets(self, row: Row, *values: Values) -> set[str]:
         fields = self.fields(_kind(row))

@@ -118,6 +118,8 @@ class Channels(Section[Channel]):
         # A page keeps or makes a secret that is left out. The file has to give each.
         for field in form.fields.values():
             field.required |= is_secret(field) and row.kind != ChannelKind.ALERTMANAGER
+        if secret := form.fields.get("signing_secret"):
+            secret.help_text = "Make one with: echo whsec_$(openssl rand -base64 32)"
         return form
 
     def values(self, row: Channel) -> Values:

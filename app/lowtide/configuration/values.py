@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from django import forms
 
-from lowtide.configuration.document import Document, plain, suggestion
+from lowtide.configuration.document import MAX_CHOICES, Document, plain, suggestion
 from lowtide.decoding import read_text
 from lowtide.units import InputError
 from lowtide.web.common.forms import MAX_OPTION_LENGTH, SecretArea
@@ -39,12 +39,15 @@ class Entry:
 
     def is_valid(self, document: Document, form: forms.BaseForm) -> bool:
         for name, variable in self.unset.items():
-            self.refuse(document, name, f"The environment variable {variable} is not set.")
+            self.refuse(
+                document, name, f"The environment variable {variable} is not set, or is empty."
+            )
         known = set(self.faulty)
         for name, errors in form.errors.items():
             if name in form.fields and name not in known:
-                missing = errors.as_data()[0].code == "required"
-                self.refuse(document, name, "This is missing." if missing else str(errors[0]))
+                missing = f"This is missing. {form.fields[name].help_text}".strip()
+                is_missing = errors.as_data()[0].code == "required"
+                self.refuse(document, name, missing if is_missing else str(errors[0]))
             elif not known:  # Or it would only follow from one that was left out.
                 self.faulty.add(name)
                 document.refuse(self.node, str(errors[0]))
@@ -92,18 +95,22 @@ def written(described: forms.Field, value: Any) -> Any:
     return value
 
 
-def schema_of(described: forms.Field) -> dict[str, Any]:
+def schema_of(name: str, described: forms.Field) -> dict[str, Any]:
     reference = {"$ref": "#/definitions/reference"}
-    own: dict[str, Any] = {"type": ["string", "number", "array"], "items": {"type": "string"}}
+    own: dict[str, Any] = {"type": ["string", "number"]}
     if isinstance(described, forms.BooleanField):
         own = {"type": "boolean"}
     elif isinstance(described, forms.ChoiceField):
         own = {"enum": [written(described, value) for value in words(described).values()]}
-        own = own if len(own["enum"]) < 50 else {"type": "string"}  # Zones change with tzdata.
+        own = (
+            own if len(own["enum"]) <= MAX_CHOICES else {"type": "string"}
+        )  # Zones change with tzdata.
     elif isinstance(described, forms.IntegerField):
         own = {"type": "number" if isinstance(described, forms.FloatField) else "integer"}
         bounds = {"minimum": described.min_value, "maximum": described.max_value}
-        own |= {name: bound for name, bound in bounds.items() if bound is not None}
+        own |= {key: bound for key, bound in bounds.items() if bound is not None}
+    elif _takes_a_list(name, described):
+        own = {"type": ["string", "array"], "items": {"type": ["string", "number"]}}
     text = ". ".join(str(part) for part in (described.label, described.help_text) if part)
     choices = [reference] if is_secret(described) else [own, reference]
     return {"description": text.strip(), "anyOf": choices} if text else {"anyOf": choices}
@@ -118,6 +125,8 @@ def _text(document: Document, entry: Entry, name: str, described: forms.Field) -
         entry.references[name] = pairs
         return _resolve(pairs, document.path.parent)
     parts = document.items(node, name) if isinstance(node.raw, yaml.SequenceNode) else [node]
+    if len(parts) > 1 and not _takes_a_list(name, described):
+        raise InputError("This takes one value. Make an entry for each.")
     if not all(isinstance(part.raw, yaml.ScalarNode) for part in parts):
         raise InputError("Each entry of this list is plain text. Put quotes around one with “: ”.")
     document.spend(sum(len(part.text) for part in parts) // 100)
@@ -127,7 +136,14 @@ def _text(document: Document, entry: Entry, name: str, described: forms.Field) -
         raise InputError(f"Write {{env: {variable[1] or variable[2]}}} to read a variable.")
     if is_secret(described, text):
         raise InputError("This holds a secret. Write {env: NAME} or {file: PATH} in its place.")
-    return text
+    return (
+        str((document.path.parent / text).absolute()) if name.endswith("_path") and text else text
+    )
+
+
+def _takes_a_list(name: str, described: forms.Field) -> bool:
+    """Such as `namespaces` and `exclude`, and the `address` of an Alertmanager's members."""
+    return name.endswith("s") or isinstance(described.widget, forms.Textarea)
 
 
 def _resolve(reference: Reference, folder: Path) -> str:
@@ -163,6 +179,8 @@ def _typed(text: str, described: forms.Field, *, is_shown: bool) -> Any:
         for word, value in choices.items():
             if spelt == plain(word) or (word.endswith("day") and spelt == word[:3]):
                 return value
+        if len(choices) > MAX_CHOICES and "/" not in text:  # CEST is close to EST only in spelling.
+            raise InputError("Name a time zone by its place, such as Europe/Berlin, or write UTC.")
         raise InputError(f"There is no such choice. {suggestion(text * is_shown, choices)}")
     if isinstance(described, forms.IntegerField) and "%" in str(described.label):
         return text.rstrip("% ")

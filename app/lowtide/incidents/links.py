@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, urlsplit
 
+from django.db.models import Q
+
 from lowtide.fleet.models import Workload
 from lowtide.incidents.models import LinkTemplate
 from lowtide.types import Release
@@ -72,7 +74,8 @@ def fill(url: str, values: Mapping[str, str | None]) -> str | None:
 
 def links_for(workload: Workload, values: Mapping[str, str | None]) -> list[tuple[str, str]]:
     """Each label and address. A team's link takes the place of everyone's of the same label."""
-    templates = LinkTemplate.of(workload.organization_id).filter(team__in=("", workload.team))
+    templates = LinkTemplate.of(workload.organization_id)
+    templates = templates.filter(Q(team="") | Q(team__iexact=workload.team))
     chosen = {one.label.casefold(): one for one in templates.order_by("team", "pk")}
     return [(one.label, url) for one in chosen.values() if (url := fill(one.url, values))]
 

@@ -83,11 +83,21 @@ def send_now(subscription: Subscription) -> Report:
 
 def _build(subscription: Subscription, start: int, end: int) -> Report:
     organization = subscription.organization
-    week = Week(organization, start, end, subscription.zone, subscription.filters)
+    week = Week(organization, start, end, subscription.zone, _as_spelt(subscription))
     ledger = Ledger(organization, week.workloads)
     report = build_report(week, ledger, tally_near(organization, start))
     report.subscription, report.name = subscription, subscription.name
     return report
+
+
+def _as_spelt(subscription: Subscription) -> dict[str, str]:
+    """As its workloads spell them, since a configuration file may use another letter case."""
+    filters = subscription.filters
+    for name, value in filters.items():
+        alike = Workload.of(subscription.organization_id).filter(**{f"{name}__iexact": value})
+        spellings = set(alike.values_list(name, flat=True).distinct())
+        filters[name] = value if value in spellings else min(spellings, default=value)
+    return filters
 
 
 def _publish(report: Report) -> None:

@@ -14,6 +14,7 @@ from lowtide.accounts.models import Role
 from lowtide.alerts.batching import send_test
 from lowtide.alerts.channels import channels_of, delete_channel
 from lowtide.alerts.models import Channel, ChannelKind, Message, Outcome
+from lowtide.fleet.models import Workload
 from lowtide.units import InputError
 from lowtide.web.alerts.form import ChannelForm
 from lowtide.web.common.access import PageRequest, go, page
@@ -31,8 +32,11 @@ def alerts_page(request: PageRequest) -> HttpResponse:
     )
     channels = channels_of(request.organization).annotate(error=error)
     shown = Paginator(log.select_related("channel"), PAGE_SIZE).get_page(request.GET.get("page"))
+    labels = Workload.of(request.organization).values("team", "environment").distinct()
+    in_use = [Workload(**own) for own in labels]
     context = {
         "channels": channels.order_by("name", "pk"),
+        "unmatched": [one for one in channels if in_use and not any(map(one.covers, in_use))],
         "kinds": ChannelKind.choices,
         "page": shown,
         "sending": any(one.outcome == Outcome.WAITING and not one.error for one in shown),

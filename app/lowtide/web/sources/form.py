@@ -85,6 +85,8 @@ class SourceForm(OptionsForm[SourceOptions]):
         for name, value in self.given.items():
             if name.endswith("url") and not self.operator and re.match(r"[^/]*//[^/]*@", value):
                 self.add_error(name, "This is shown again, so give the password in its own field.")
+            if name.endswith("url") and re.search(r"(?i)[?&][\w-]*(key|token|secret)=", value):
+                self.add_error(name, "Its query is not sent. Give the key as a token or a header.")
         if self.cleaned_data.get("forget"):
             return
         kept = (self.secrets & self.stored.keys()) - self.given.keys()
