@@ -29,6 +29,10 @@ CASES: dict[str, tuple[Fault, float]] = {  # With the canary's share of a stable
     "+40%": (lambda age: 1.4, 1),
     "Leak of 50% an hour": (lambda age: 1 + 0.5 * age / HOUR, 1),
     "Leak of 10% an hour": (lambda age: 1 + 0.1 * age / HOUR, 1),
+    "Climb of 5% a minute, from minute 17": (
+        lambda age: 1 + 0.05 * np.maximum(age / MINUTE - 17, 0),
+        1,
+    ),
     "No change, on 60% of the load": (lambda age: 1, 0.6),
     "+20%, on 60% of the load": (lambda age: 1.2, 0.6),
 }

@@ -1,6 +1,7 @@
 import logging
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from lowtide.api.models import create_token
@@ -49,6 +50,27 @@ def ended(history, kind, *minutes, detail=""):
     return replace(
         history, events=[Event(START + one * MINUTE, kind, pod, detail) for one in minutes]
     )
+
+
+def shaped(history, factor, metric=Metric.WORKING_SET, only=None):
+    """`factor` takes the minutes since the canary's start. `only` is the number of one pod."""
+    changed = [
+        replace(one, values=(one.values * factor((one.times - START) / MINUTE)).astype(np.int64))
+        if one.metric is metric and (only is None or one.replica == history.spans[only].replica)
+        else one
+        for one in history.series
+    ]
+    return replace(history, series=changed)
+
+
+def limited(history, mib):
+    return replace(history, spans=[one._replace(limit_bytes=mib * MIB) for one in history.spans])
+
+
+def with_rss(history, share):
+    sets = [one for one in history.series if one.metric is Metric.WORKING_SET]
+    rss = [series(one.replica, one.times, one.values * share, Metric.RSS) for one in sets]
+    return replace(history, series=history.series + rss)
 
 
 def answer(token, **arguments):
@@ -112,6 +134,88 @@ CASES = {
         lambda: [stable(), canary(leak=0.16)],
         "inconclusive",
         "grows",
+    ),
+    "a climb in the last minutes": (
+        lambda: [stable(), shaped(canary(), lambda at: 1 + 0.06 * np.maximum(at - 27, 0))],
+        "inconclusive",
+        "grows",
+    ),
+    "a late rise that has held": (
+        lambda: [stable(), shaped(canary(born=START - 8 * HOUR), lambda at: 1 + 0.3 * (at > 18))],
+        "fail",
+        "grows",
+    ),
+    "a late rise on both sides": (
+        lambda: [
+            shaped(one, lambda at: 1 + 0.3 * (at > 18))
+            for one in (stable(), canary(born=START - 8 * HOUR))
+        ],
+        "inconclusive",
+        "grows",
+    ),
+    "a job that raises every pod": (
+        lambda: [shaped(one, lambda at: 1 + 0.4 * (at > 0)) for one in (stable(), canary())],
+        "inconclusive",
+        "uncertain",
+    ),
+    "slow sawteeth that are out of step": (
+        lambda: [
+            shaped(stable(born=START - 2 * HOUR), lambda at: 1 + 0.4 * ((at + 18) / 40 % 1)),
+            shaped(canary(), lambda at: 1 + 0.4 * ((at + 8) / 40 % 1)),
+        ],
+        "inconclusive",
+        "grows",
+    ),
+    "a late rise that came with traffic": (
+        lambda: [
+            stable(),
+            shaped(
+                shaped(canary(born=START - 8 * HOUR), lambda at: 1 + 0.3 * (at > 18)),
+                lambda at: 1 + (at > 18),
+                Metric.CPU,
+            ),
+        ],
+        "inconclusive",
+        "grows",
+    ),
+    "one larger pod on each side": (
+        lambda: [
+            shaped(pods(*side, NOW, 20), lambda at: 1.15, only=0)
+            for side in ((STABLE, START - HOUR), (CANARY, START))
+        ],
+        "pass",
+        "within_tolerance",
+    ),
+    "a lowered limit": (lambda: [stable(), limited(canary(), 410)], "inconclusive", "at_cap"),
+    "a lowered limit, where RSS is compared": (
+        lambda: [with_rss(one, 0.8) for one in (stable(), limited(canary(), 410))],
+        "inconclusive",
+        "at_cap",
+    ),
+    "a lowered limit that page cache fills": (
+        lambda: [with_rss(one, 0.5) for one in (stable(), limited(canary(), 410))],
+        "pass",
+        "within_tolerance",
+    ),
+    "at the cap on both sides": (
+        lambda: [limited(one, 420) for one in (stable(born=START - HOUR), canary())],
+        "pass",
+        "within_tolerance",
+    ),
+    "idle on both sides": (
+        lambda: [stable(cpu=0.001), canary(cpu=0.0004)],
+        "pass",
+        "within_tolerance",
+    ),
+    "a CPU of zero on both sides": (
+        lambda: [shaped(one, lambda at: 0, Metric.CPU) for one in (stable(), canary())],
+        "pass",
+        "within_tolerance",
+    ),
+    "idle, but for pods that are starting": (
+        lambda: [stable(), canary(cpu=0.001), canary(born=NOW - 2 * MINUTE, count=2)],
+        "inconclusive",
+        "load",
     ),
     "little traffic": (lambda: [stable(), canary(cpu=0.05)], "inconclusive", "load"),
     "less traffic": (lambda: [stable(), canary(cpu=0.12)], "inconclusive", "load"),
@@ -188,6 +292,46 @@ def test_each_answer_has_its_reason(store, token, case):
     histories, result, reason = CASES[case]
     store(*histories())
     assert answer(token) == (result, reason)
+
+
+def test_one_leaking_pod_of_ten_is_named(store, token):
+    leaking = shaped(canary(count=10), lambda at: 1 + at / 100, only=3)
+    store(stable(), leaking)
+    said = Argo(token).ask().json()
+    assert (said["result"], said["reason"]) == ("inconclusive", "outlier")
+    assert f"{leaking.spans[3].replica} is at +" in said["sentence"]
+
+
+def test_memory_that_follows_rising_load_is_not_taken_for_a_leak(store, token):
+    def load(at):  # It fell while the stable pods were young, and rises now.
+        return 1 + 0.5 * np.sin((at - 15) / 435 * 3 * np.pi)
+
+    for one in (stable(born=START - 435 * MINUTE), canary()):
+        store(shaped(shaped(one, load, Metric.CPU), lambda at: 0.8 + 0.2 * load(at)))
+    assert answer(token) == ("pass", "within_tolerance")
+
+
+def test_at_equal_load_doubt_is_not_blamed_on_load(store, token):
+    store(stable(), canary(mib=410, cpu=0.19))
+    (said,) = Argo(token).ask().json()["containers"]
+    high = said["interval_percent"][1]
+    said = Argo(token, tolerance_percent=str(high - 0.2)).ask().json()
+    assert said["reason"] == "uncertain"
+    assert f"to +{high:g})" in said["sentence"]
+    assert f"tolerance of {high - 0.2:g}%" in said["sentence"]
+
+
+def test_skipping_every_container_says_so(store, token):
+    store(stable(), canary())
+    said = Argo(token, skip_containers="api").ask().json()
+    assert said["result"] == "inconclusive"
+    assert said["sentence"].startswith("skip_containers names every container")
+
+
+def test_the_link_of_a_kill_opens_that_kill(store, token, viewer):
+    killed = ended(canary(), EventKind.OOM_KILL, 29)
+    store(stable(), killed)
+    assert viewer.get(Argo(token).ask().json()["url"]).context["event"] == killed.events[0]
 
 
 def test_the_parameters_change_the_answer(store, token):
@@ -270,6 +414,13 @@ def test_the_link_shows_the_same_figure_also_later(store, token, viewer, name):
 def test_flagger_promotes_rolls_back_or_waits(store, token, new, outcome):
     store(primary(), canary(**new))
     assert Flagger(token).tick() == outcome
+
+
+def test_flagger_does_not_promote_on_the_sidecar_alone(store, token):
+    store(primary(), primary(container="proxy"), canary(container="proxy"))
+    flagger = Flagger(token)
+    assert (flagger.tick(), flagger.last["reason"]) == ("waiting", "no_canary")
+    assert Flagger(token, skip_containers="api").tick() == "promoted"
 
 
 def test_flagger_takes_load_from_each_deployments_requests(store, token):

@@ -21,6 +21,7 @@ from lowtide.api.scopes import Scope
 from lowtide.changes.canaries import ContainerCheck, Target, check_canary
 from lowtide.changes.naming import WorkloadNames
 from lowtide.changes.variants import variants_query
+from lowtide.incidents.incident import incident_path
 from lowtide.jobs import queue
 from lowtide.types import Metric
 from lowtide.units import MINUTE, WEEK
@@ -86,7 +87,7 @@ class CanaryContainer:
     result: Result
     reason: Reason
     sentence: str
-    url: Annotated[str, Field(description="The comparison, as of this answer.")]
+    url: Annotated[str, Field(description="The comparison as of this answer, or the kill.")]
     measure: Metric | None = None
     stable_bytes: int | None = None
     canary_bytes: int | None = None
@@ -173,7 +174,9 @@ def _container(
 ) -> CanaryContainer:
     slug = request.auth.organization.slug
     path = reverse("workload", args=[slug, check.workload.pk])
-    if check.choices:
+    if check.exit:
+        path = incident_path(check.workload, check.exit)
+    elif check.choices:
         stable = check.choices[0].workload
         query = urlencode(variants_query(stable, check.choices, names), safe=":/")
         path = f"{reverse('variants', args=[slug, stable.pk])}?{query}"

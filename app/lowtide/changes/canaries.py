@@ -54,6 +54,7 @@ class ContainerCheck(NamedTuple):
     judgement: Judgement
     young: Young | None = None
     choices: tuple[Choice, Choice] | None = None  # Those that give the same figure on the page.
+    exit: Event | None = None  # Where that decided, and not the figure.
 
 
 class Run(NamedTuple):
@@ -96,8 +97,16 @@ def check_canary(
         return inconclusive(Reason.AMBIGUOUS_WORKLOAD, sentence), []
     if target.canary_hash and target.canary_hash == target.stable_hash:
         return inconclusive(Reason.NO_CANARY, "The canary is the stable release."), []
+    checked = [one for one in found if one.container not in target.skipped]
+    if not checked:
+        sentence = f"skip_containers names every container of {title}, so nothing is checked."
+        return inconclusive(Reason.NO_CANARY, sentence), []
 
-    runs = {one: _runs(one, target, now) for one in found if one.container not in target.skipped}
+    stables = {one: one if target.canary_hash else _stable_of(one) for one in found}
+    runs = {one: _runs(stables[one], one, target, now) for one in checked}
+    for one in _only_stable(stables) if not target.canary_hash else ():
+        if one.container not in target.skipped:
+            runs[one] = _release(one, "", now), None
     running = [canary for _, canary in runs.values() if canary and canary.end >= now - FRESH]
     if not running:
         return _not_running(title, target, [run for _, run in runs.values() if run], now), []
@@ -148,12 +157,28 @@ def canary_choices(
     return _choices(old, new) if old and new and min(old.end, new.end) >= now - FRESH else None
 
 
-def _runs(workload: Workload, target: Target, now: int) -> tuple[Run | None, Run | None]:
+def _stable_of(canary: Workload) -> Workload | None:
+    pair = canary_pair(canary)
+    return pair.stable if pair and pair.canary == canary else None
+
+
+def _only_stable(stables: dict[Workload, Workload | None]) -> list[Workload]:
+    """The containers of the stable workload that no container of the canary is paired with."""
+    paired = [one for one in stables.values() if one]
+    return [
+        one
+        for stable in {(one.kind, one.name): one for one in paired}.values()
+        for one in Workload.of(stable.organization_id).filter(
+            scope=stable.scope, namespace=stable.namespace, kind=stable.kind, name=stable.name
+        )
+        if one not in paired and not one.retired
+    ]
+
+
+def _runs(
+    stable: Workload | None, workload: Workload, target: Target, now: int
+) -> tuple[Run | None, Run | None]:
     """The stable release, and the canary's latest run."""
-    stable: Workload | None = workload
-    if not target.canary_hash:
-        pair = canary_pair(workload)
-        stable = pair.stable if pair and pair.canary == workload else None
     canary = _release(workload, target.canary_hash, now)
     return (
         _release(stable, target.stable_hash, now) if stable else None,
@@ -225,10 +250,11 @@ def _check(
     baseline = stable.choice.workload if stable else workload
     thresholds = thresholds_for(baseline.organization_id, baseline)
     usual = [stable.exits(since) for since in (canary.start, now - RECENT)] if stable else []
-    by_exits = judge_exits(canary.exits(0), usual, thresholds)
+    by_exits, last_exit = judge_exits(canary.exits(0), usual, thresholds) or (None, None)
     if not stable or stable.sampled < now - FRESH:
         sentence = f"The stable release has no recent samples of this container. {hint}"
-        return ContainerCheck(workload, by_exits or inconclusive(Reason.NO_STABLE, sentence))
+        judgement = by_exits or inconclusive(Reason.NO_STABLE, sentence)
+        return ContainerCheck(workload, judgement, exit=last_exit)
 
     choices, young = _choices(stable, canary), None
     age = max((span.end - began(span) for span in canary.spans), default=0)
@@ -243,7 +269,7 @@ def _check(
         by_memory = inconclusive(Reason.STALE, "The canary's memory samples have stopped.")
     judgements = filter(None, (by_exits, by_memory))
     worst = max(judgements, key=lambda one: list(Result).index(one.result))
-    return ContainerCheck(workload, worst, young, choices)
+    return ContainerCheck(workload, worst, young, choices, last_exit if worst is by_exits else None)
 
 
 def _not_running(title: str, target: Target, runs: list[Run], now: int) -> Judgement:

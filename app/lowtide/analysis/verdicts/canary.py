@@ -14,12 +14,20 @@ from scipy.special import pdtrc
 from lowtide.analysis.detectors.kills import crash_loops
 from lowtide.analysis.effect import Method, percent
 from lowtide.analysis.interval import CONFIDENCE_TO_CALL
-from lowtide.analysis.scales import NEARLY_ALL, NOISE, WARM_UP
+from lowtide.analysis.scales import NEARLY_ALL, NOISE, WANDER, WARM_UP
 from lowtide.analysis.thresholds import Thresholds
-from lowtide.analysis.verdicts.sentences import BASIS, figure_with_interval
+from lowtide.analysis.verdicts.newest import HOLD
+from lowtide.analysis.verdicts.sentences import BASIS
 from lowtide.analysis.verdicts.young import OLDEST_YOUNG, Young
 from lowtide.types import KILL_KINDS, OUT_OF_MEMORY, Event, EventKind
-from lowtide.units import MINUTE, format_duration, format_percent, plural
+from lowtide.units import (
+    MINUTE,
+    format_bytes,
+    format_duration,
+    format_interval,
+    format_percent,
+    plural,
+)
 
 START_UP = 10 * MINUTE  # Until then, a slow node or a cold image cache can part two equal pods.
 LEAST_LOAD_SHARE = 1 / 2  # With less work, what leaks on each request may not show.
@@ -40,6 +48,8 @@ class Reason(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
     CRASH_LOOP = "crash_loop"
     KILLED = "killed"
+    AT_CAP = "at_cap"
+    OUTLIER = "outlier"
     UNKNOWN_WORKLOAD = "unknown_workload"
     AMBIGUOUS_WORKLOAD = "ambiguous_workload"
     NO_CANARY = "no_canary"
@@ -74,8 +84,10 @@ def inconclusive(reason: Reason, sentence: str) -> Judgement:
     return Judgement(Result.INCONCLUSIVE, reason, sentence)
 
 
-def judge_exits(canary: Exits, stable: Sequence[Exits], thresholds: Thresholds) -> Judgement | None:
-    """None if they say nothing. `stable` has one for each period that the canary is held to."""
+def judge_exits(
+    canary: Exits, stable: Sequence[Exits], thresholds: Thresholds
+) -> tuple[Judgement, Event] | None:
+    """With the last exit that counted. `stable` has one for each period that it is held to."""
 
     def ooms(events: list[Event]) -> list[Event]:
         return [one for one in events if one.kind in OUT_OF_MEMORY]
@@ -90,18 +102,19 @@ def judge_exits(canary: Exits, stable: Sequence[Exits], thresholds: Thresholds) 
         (loops, Reason.CRASH_LOOP, "is in CrashLoopBackOff, with {}"),
     )
     for pick, reason, words in faults:
-        if not (count := len(pick(canary.events))):
+        if not (count := len(own := pick(canary.events))):
             continue
+        last = max(own)
         rate = max((len(pick(one.events)) / one.pod_seconds for one in stable), default=0)
         noun = "restart" if reason is Reason.CRASH_LOOP else "kill"
         sentence = f"The canary {words.format(plural(count, noun))}."
         if pdtrc(count - 1, rate * canary.pod_seconds) < 1 - CONFIDENCE_TO_CALL:
-            return Judgement(Result.FAIL, reason, sentence)
-        found = found or inconclusive(reason, f"{sentence} The stable pods do so too.")
+            return Judgement(Result.FAIL, reason, sentence), last
+        found = found or (inconclusive(reason, f"{sentence} The stable pods do so too."), last)
     kills = [one for one in canary.events if one.kind in KILL_KINDS or one.may_be_oom_kill]
     if kills and not found:
         sentence = f"{kills[-1].replica}: {kills[-1].kind.label}. Memory may have been the cause."
-        return inconclusive(Reason.KILLED, sentence)
+        return inconclusive(Reason.KILLED, sentence), kills[-1]
     return found
 
 
@@ -124,37 +137,99 @@ def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Threshol
     found = young.effect
     # A tenth of a small sidecar is nothing to roll back for.
     allowed = max(rule.tolerance_percent, 100 * thresholds.min_change / found.before_bytes)
-    figure = figure_with_interval(*map(percent, (found.change, found.low, found.high)))
-    said = f"Memory is {figure} {BASIS[found.method]}"
-    tolerance = f"the tolerance of {format_percent(allowed, signed=False)}"
+    allowed = round(allowed, 1)
+    interval = _interval(percent(found.low), percent(found.high), allowed)
+    said = f"Memory is {format_percent(percent(found.change))} ({interval}) {BASIS[found.method]}"
+    tolerance = f"the tolerance of {allowed:g}%"
     widening, checked = found.latest - found.change, found.ages[1]
     is_equal_age = found.method is Method.EQUAL_AGE
     is_past_start_up = checked >= min(needed, START_UP) if is_equal_age else age >= needed
     # What the gap gained with age is the same pods' doing, so luck between pods is not in it.
-    gained = found.latest - max(found.earliest, 0) - NOISE - found.load_doubt[0]
-    if is_past_start_up and percent(found.low + min(widening, 0)) > allowed:
+    luck = max(found.earliest, 0) + NOISE + found.load_doubt[0]
+    if is_past_start_up and percent(found.low + min(widening, 0) - young.baseline_rise) >= allowed:
         return Judgement(Result.FAIL, Reason.LARGER, f"{said}, past {tolerance}.")
-    if is_past_start_up and widening > 0 and percent(max(found.low + widening, gained)) > allowed:
+    grown_to = max(found.low + widening, found.latest - luck) - young.baseline_rise
+    has_grown = widening > 0 and found.latest > young.tooth
+    if is_past_start_up and has_grown and percent(grown_to) > allowed:
         sentence = f"{said} and has grown to {format_percent(percent(found.latest))}"
         return Judgement(Result.FAIL, Reason.GROWS, f"{sentence}, past {tolerance}.")
+    held = sorted(one.held for one in young.standings)
+    most_held = held[(len(held) - 1) // 2] if held and age >= START_UP + HOLD else 0
+    if percent(most_held - luck - young.burst) > allowed:
+        sentence = f"{said}, and {format_percent(percent(most_held))} or more for the last "
+        sentence += f"{format_duration(HOLD)}, past {tolerance}."
+        return Judgement(Result.FAIL, Reason.GROWS, sentence)
     if age < needed:
         return too_young
     if not is_equal_age or checked < NEARLY_ALL * age or 2 * found.ages[0] > checked:
         sentence = f"The stable pods' first {format_duration(age)} are not stored, and a young pod "
         return inconclusive(Reason.NO_SHARED_AGE, sentence + "is often smaller. Restart one.")
+    if by_pod := _judge_pods(young, allowed, said, thresholds):
+        return by_pod
     if young.load_share is None and not rule.assume_equal_load:
         sentence = f"{said}, but with no CPU or request rates the canary may be idle. "
         return inconclusive(Reason.LOAD, sentence + "Collect them, or set assume_equal_load.")
     if young.load_share is not None and young.load_share < LEAST_LOAD_SHARE:
         sentence = f"{said}, but a canary pod has {young.load_share:.0%} of a stable pod's load."
         return inconclusive(Reason.LOAD, sentence + " Give it more traffic.")
-    # `latest` is centred 3/8 of the ages after `change`. A new leak is within any tolerance.
-    in_an_hour = widening * (1 + WARM_UP / (checked * 3 / 8))
-    if widening > 0 and percent(found.high + in_an_hour) > allowed >= percent(found.change):
+
+    def is_on_its_way(by_load: float) -> bool:
+        # `latest` is centred 3/8 of the ages after `change`. A new leak is within any tolerance.
+        in_an_hour = (widening - by_load) * (1 + WARM_UP / (checked * 3 / 8))
+        is_past = percent(found.high + in_an_hour) > allowed >= percent(found.change)
+        return widening - by_load > WANDER and is_past
+
+    known, at_most = young.widened_by_load
+    if is_on_its_way(max(known, at_most)):
         return inconclusive(Reason.GROWS, f"{said}, and the gap widens with age.")
+    if is_on_its_way(known):
+        return inconclusive(Reason.LOAD, f"{said}. The gap widens, but load has risen too.")
     if percent(found.high) <= allowed:
         return Judgement(Result.PASS, Reason.WITHIN_TOLERANCE, f"{said}, within {tolerance}.")
-    if percent(found.high - found.load_doubt[1]) <= allowed:
-        return inconclusive(Reason.LOAD, f"{said}, but less load could hide a rise.")
+    if young.is_less_busy and percent(found.high - found.load_doubt[1]) <= allowed:
+        sentence = f"{said}, but less load than the stable pods had at that age could hide a rise."
+        return inconclusive(Reason.LOAD, sentence)
+    if percent(found.low) >= allowed:
+        doubt = "the gap narrows with age" if widening < 0 else "that may be start-up"
+        doubt = "the stable pods have risen too" if young.baseline_rise else doubt
+        return inconclusive(Reason.UNCERTAIN, f"{said}, past {tolerance}, but {doubt}.")
     sentence = f"{said}: a rise past {tolerance} is neither shown nor ruled out."
     return inconclusive(Reason.UNCERTAIN, sentence)
+
+
+def _judge_pods(
+    young: Young, allowed: float, said: str, thresholds: Thresholds
+) -> Judgement | None:
+    """What forbids a pass although the mean may allow it."""
+    stable, canary = (
+        {pod: peak for pod, peak in side.items() if thresholds.is_at_cap(*peak)}
+        for side in young.peaks
+    )
+    # One stable pod among many at the cap is no excuse for a whole canary.
+    if len(canary) * len(young.peaks[0]) > 2 * len(stable) * len(young.peaks[1]):
+        pod, (size, limit) = max(canary.items(), key=lambda item: item[1][0] / item[1][1])
+        sentence = f"{pod} peaked at {size / limit:.0%} of its {format_bytes(limit)} limit, and "
+        sentence += "most of the stable pods" if stable else "the stable pods"
+        return inconclusive(Reason.AT_CAP, f"{sentence} are not at the cap.")
+    past = [one for one in young.standings if percent(one.gap) > allowed and one.is_above_most]
+    if 2 * len(past) > len(young.standings):
+        if percent(young.effect.change) > allowed:
+            return None  # The mean says so itself.
+        sentence = f"{said}, but {_past(past[len(past) // 2].gap, allowed)} in the newest samples."
+        return inconclusive(Reason.GROWS, sentence)
+    if apart := next((one for one in past if one.is_above_all), None):
+        sentence = f"{said}, but {apart.replica} is at {_past(apart.gap, allowed)}, above every "
+        return inconclusive(Reason.OUTLIER, sentence + "stable pod of that age.")
+    return None
+
+
+def _interval(low: float, high: float, allowed: float) -> str:
+    """With a decimal where an end would be rounded onto the tolerance, or across it."""
+    if all(abs(end - allowed) >= 1 for end in (low, high)):
+        return format_interval(low, high)
+    return f"{low:+g} to {high:+g}".replace("-", "−")
+
+
+def _past(gap: float, allowed: float) -> str:
+    size = percent(gap)
+    return f"+{size:g}%" if size - allowed < 1 else format_percent(size)

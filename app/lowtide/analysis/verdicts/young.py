@@ -4,24 +4,26 @@ The estimate is `effect.estimate`. A whole workload's model would give it too li
 its bins are as long as a canary's life, and it shares traffic out evenly, which a mesh does not.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import log
 
 import numpy as np
 
-from lowtide.analysis.effect import Effect, Method, estimate
+from lowtide.analysis.effect import LOAD_CHANGE, Effect, Method, estimate
 from lowtide.analysis.model.bins import bin_lives
 from lowtide.analysis.model.lives import Life, sampling_interval
-from lowtide.analysis.model.load import STEEPEST_SLOPE, Load
+from lowtide.analysis.model.load import STEEPEST_SLOPE
 from lowtide.analysis.model.side import Side, within
 from lowtide.analysis.model.workload import Model, fit_lives
 from lowtide.analysis.robust import median
 from lowtide.analysis.scales import LONG_CLIMB, MOST_OF_A_DAY, WARM_UP
 from lowtide.analysis.thresholds import Thresholds
+from lowtide.analysis.verdicts.newest import HOLD, Standing, peaks, rise, standings, swing
 from lowtide.types import Floats, History, Metric, Series
 
 OLDEST_YOUNG = MOST_OF_A_DAY  # From here on, the whole model knows the daily pattern better.
 RECENT = LONG_CLIMB  # So much of the baseline teaches how its memory follows load.
+IDLE_CPU = 5000  # Five millicores. Probes and scrapes alone can take so much.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +32,16 @@ class Young:
     measure: Metric
     end: int  # Of the young replicas' samples.
     # Load per replica as a share of the baseline's: then or now, whichever was less busy.
-    load_share: float | None
+    load_share: float | None = None
+    is_less_busy: bool = False  # Than the baseline was at that age.
+    # How much of the gap's widening came with load: as the baseline shows, and at most.
+    widened_by_load: tuple[float, float] = (0, 0)
+    standings: Sequence[Standing] = ()  # At equal age only.
+    baseline_rise: float = 0  # Since they started.
+    tooth: float = 0  # The height of the baseline's sawtooth, or of its noise.
+    burst: float = 0  # What load, or whatever moves the baseline too, could add to the standings.
+    # The bytes and limit of each replica at its peak: the baseline's, and the young ones'.
+    peaks: tuple[dict[str, tuple[int, int]], dict[str, tuple[int, int]]] = ({}, {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +59,9 @@ def estimate_young(
     age = max(life.end - life.start for life in young.lives)
     dated = (life for life in baseline.lives if life.started_at is not None)
     youth = [part for life in dated for part in _between(life, life.start, life.start + age)]
-    beside, recent = (
+    beside, lately, recent = (
         [part for life in baseline.lives for part in _between(life, since, end)]
-        for since in (start, end - RECENT)
+        for since in (start, start - WARM_UP, end - RECENT)
     )
     if not beside:
         return None
@@ -65,26 +76,64 @@ def estimate_young(
     usual = fit_lives(History(baseline.history.key, series), measure, thresholds, named)
 
     def against(old: list[Life]) -> Young | None:
-        if not usual.load:
-            found = _estimate(old, young.lives, usual)
-            return Young(found, measure, end, None) if found else None
-        mean = float(np.concatenate(loads).mean())
-        then, now = (_settled_load(baseline, lives, metric) / mean for lives in (old, beside))
-        then = now if np.isnan(then) else then
-        own = _settled_load(young, young.lives, metric) / mean
-        moved, both_moved = (log((1 + one) / (1 + then)) for one in (own, now))
-        # A release can move CPU and memory together, so CPU corrects only for what the baseline
-        # has done too.
-        shared = moved if metric is Metric.REQUESTS else sorted((0, both_moved, moved))[1]
-        if not (found := _estimate(old, young.lives, usual, usual.load.slope * shared)):
-            return None
-        share = own / min(then, now) if min(then, now) else 1
-        return Young(_with_load_doubt(found, usual.load, moved, shared), measure, end, share)
+        def busy(pick: Callable[[Floats], float]) -> tuple[float, float, float]:
+            sides = (baseline, old), (baseline, beside), (young, young.lives)
+            then, now, own = (_typical_load(*side, metric, pick) for side in sides)
+            return now if np.isnan(then) else then, now, own
 
-    at_equal_age = against(youth) if youth else None
-    if at_equal_age and at_equal_age.effect.method is Method.EQUAL_AGE:
-        return at_equal_age
-    return against(beside)
+        then, now, own = busy(_settled)
+        is_idle = metric is Metric.CPU and max(then, now, own) < IDLE_CPU
+        if is_idle or not usual.load:
+            found = _estimate(old, young.lives, usual)
+            share = 1 if is_idle or now == 0 else None
+            return Young(found, measure, end, share) if found else None
+        mean, load = float(np.concatenate(loads).mean()), usual.load
+
+        def moves(then: float, now: float, own: float) -> Floats:
+            """Since the baseline was young: the young replicas' load, and the baseline's own."""
+            return np.asarray(np.log((mean + np.array([own, now])) / (mean + then)))
+
+        def shared(moves: Floats) -> float:
+            """A release can move CPU and memory together, so CPU corrects only for what the
+            baseline has done too."""
+            return float(moves[0] if metric is Metric.REQUESTS else sorted((0, *moves))[1])
+
+        moved = moves(then, now, own)
+        taken_out = load.slope * shared(moved)
+        if not (found := _estimate(old, young.lives, usual, taken_out)):
+            return None
+        flattest = max(load.slope - 2 * load.slope_error, 0)
+        steepest = min(load.slope + 2 * load.slope_error, STEEPEST_SLOPE)
+        # All of a warm-up may come with work done, as when a cache fills.
+        with_warm_up = min(steepest + STEEPEST_SLOPE * found.grown, STEEPEST_SLOPE)
+        ends = flattest * shared(moved), with_warm_up * moved[0]
+        doubt = max(max(ends) - taken_out, 0), max(taken_out - min(ends), 0)
+        rose = moves(*busy(_late)) - moves(*busy(median))
+        last = moves(then, now, busy(_newest)[2])[0]
+        return Young(
+            replace(found, load_doubt=doubt, load_explains=taken_out),
+            measure,
+            end,
+            load_share=own / min(then, now) if min(then, now) else 1,
+            is_less_busy=own < (1 - LOAD_CHANGE) * then,
+            widened_by_load=(load.slope * max(shared(rose), 0), steepest * max(rose[0], 0)),
+            burst=with_warm_up * max(last - moved[0], 0),
+        )
+
+    def logs(life: Life) -> Floats:
+        return np.log(life.values) - (0 if usual.load else usual.seasonality.at(life.times))
+
+    found = against(youth) if youth else None
+    if not found or found.effect.method is not Method.EQUAL_AGE:
+        return against(beside)
+    return replace(
+        found,
+        standings=standings(youth, young.lives, logs, found.effect.load_explains),
+        baseline_rise=rise(lately, start),
+        burst=found.burst + swing(beside, 100),
+        tooth=2 * swing(lately, 90),
+        peaks=(peaks(baseline.history, [*youth, *beside]), peaks(young.history, young.lives)),
+    )
 
 
 def _estimate(old: list[Life], new: list[Life], usual: Model, by_load: float = 0) -> Effect | None:
@@ -118,30 +167,39 @@ def _estimate(old: list[Life], new: list[Life], usual: Model, by_load: float = 0
     return estimate(whole.of_lives(~is_new), whole.of_lives(is_new))
 
 
-def _with_load_doubt(found: Effect, load: Load, moved: float, shared: float) -> Effect:
-    """Widen the interval by all that load could explain, beyond what `shared` has taken out."""
-    flattest = max(load.slope - 2 * load.slope_error, 0)
-    # All of a warm-up may come with work done, as when a cache fills.
-    steepest = min(load.slope + 2 * load.slope_error + STEEPEST_SLOPE * found.grown, STEEPEST_SLOPE)
-    taken_out, ends = load.slope * shared, (flattest * shared, steepest * moved)
-    doubt = max(max(ends) - taken_out, 0), max(taken_out - min(ends), 0)
-    return replace(found, load_doubt=doubt, load_explains=taken_out)
-
-
 def _load_metric(baseline: Replicas, young: Replicas, beside: list[Life]) -> Metric | None:
     """Requests are counted by workload, so within one they do not say who served them."""
     is_apart = baseline.history is not young.history
     for metric in (Metric.REQUESTS, Metric.CPU) if is_apart else (Metric.CPU,):
-        loads = _settled_load(baseline, beside, metric), _settled_load(young, young.lives, metric)
-        if not np.isnan(loads).any():
+        sides = (baseline, beside), (young, young.lives)
+        loads = [_typical_load(*side, metric, _settled) for side in sides]
+        # A worker that serves no requests may still be busy.
+        if not np.isnan(loads).any() and (any(loads) or metric is Metric.CPU):
             return metric
     return None
 
 
-def _settled_load(side: Replicas, lives: list[Life], metric: Metric | None) -> float:
-    """The mean over the later half of each life, which start-up's CPU is mostly not in."""
-    loads = [load for life in lives if len(load := _load(side, life, metric))]
-    return median(np.array([load[len(load) // 2 :].mean() for load in loads]))
+def _typical_load(
+    side: Replicas, lives: list[Life], metric: Metric | None, pick: Callable[[Floats], float]
+) -> float:
+    """Leaves out replicas that have only just started, whose CPU is not yet their traffic's."""
+    least = min(HOLD, max(life.ages[-1] for life in lives) / 2)
+    loads = (_load(side, life, metric) for life in lives if life.ages[-1] >= least)
+    return median(np.array([pick(load) for load in loads if len(load)]))
+
+
+def _settled(values: Floats) -> float:
+    """The mean over the later half, which start-up is mostly not in."""
+    return float(values[len(values) // 2 :].mean())
+
+
+def _late(values: Floats) -> float:
+    """Over the part that `Effect.latest` is of."""
+    return float(values[len(values) * 3 // 4 :].mean())
+
+
+def _newest(values: Floats) -> float:
+    return float(values[-3:].mean())
 
 
 def _load(side: Replicas, life: Life, metric: Metric | None) -> Floats:

@@ -1,0 +1,90 @@
+"""Where each young replica stands now. An estimate is a mean over ages and replicas, in which a
+climb of the last minutes, or one sick replica, is lost."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from lowtide.analysis.detectors.at_cap import CACHE_BELOW
+from lowtide.analysis.model.lives import Life, sampling_interval
+from lowtide.analysis.model.measures import best_measure, cache_free_levels
+from lowtide.analysis.model.side import within
+from lowtide.analysis.robust import median
+from lowtide.analysis.scales import LITTLE, NOISE
+from lowtide.types import CAP_MEASURES, Floats, History
+from lowtide.units import MINUTE
+
+NEWEST = 2 * MINUTE  # More than one scrape, so that one low reading hides nothing.
+HOLD = 10 * MINUTE  # What is over sooner may be a burst, or a collection that came late.
+
+
+class Standing(NamedTuple):
+    """Gaps are in log memory, to the middle baseline replica at the same age."""
+
+    replica: str
+    gap: float  # Of the newest samples.
+    held: float  # The least over HOLD, to the top of that replica's swings.
+    is_above_most: bool  # Higher than the middle baseline replica swings at about that age.
+    is_above_all: bool
+
+
+def standings(
+    old: list[Life], new: list[Life], logs: Callable[[Life], Floats], by_load: float
+) -> list[Standing]:
+    """Of the replicas that still run, the highest first. `logs` gives a life's log memory."""
+    curves = [(life.ages, logs(life)) for life in old]
+    oldest, end = max(life.ages[-1] for life in old), max(life.end for life in new)
+    running = end - NEWEST - sampling_interval(new)
+    found = []
+    for life in {life.replica: life for life in new if life.end >= running}.values():
+        part = within(life.times, life.end - HOLD, life.end)
+        ages, own = life.ages[part], logs(life)[part] - by_load
+        age = min(ages[-1], oldest)
+        peers = [curve for curve in curves if curve[0][-1] >= age - HOLD]
+        usual = np.median([np.interp(ages, *curve) for curve in peers], axis=0)
+        # Two sawteeth are seldom in step, and a warm-up may come sooner on another node.
+        reach = max(HOLD, LITTLE * age)
+        near = [values[abs(at - age) <= reach] for at, values in peers]
+        tops = np.array([np.percentile(one, 90) for one in near if len(one)])
+        is_newest = ages >= ages[-1] - NEWEST
+        gap, level = float((own - usual)[is_newest].max()), own[is_newest].max() - NOISE
+        held = float(own.min() - median(tops)) if len(own) > 2 else 0
+        found.append(Standing(life.replica, gap, held, level > median(tops), level > tops.max()))
+    return sorted(found, key=lambda one: -one.gap)
+
+
+def swing(lives: list[Life], percentile: int) -> float:
+    """How far the middle one rose above its usual level, in log memory."""
+    return median(np.log([np.percentile(x.values, percentile) / median(x.values) for x in lives]))
+
+
+def rise(lives: list[Life], start: int) -> float:
+    """How far the middle one has been above its usual level since `start`, or in the last quarter
+    of that time, in log memory. A job on the hour raises every replica, whatever its age."""
+    rises = [
+        max(since.mean(), since[len(since) * 3 // 4 :].mean()) / median(life.values)
+        for life in lives
+        if len(since := life.values[life.times >= start])
+    ]
+    found = median(np.log(rises))
+    return found if found > NOISE else 0
+
+
+def peaks(history: History, lives: list[Life]) -> dict[str, tuple[int, int]]:
+    """The bytes and the limit of each replica when it was nearest to that, page cache aside."""
+    if not (measure := best_measure(history, CAP_MEASURES)):
+        return {}
+    highs, without_cache = history.peaks(measure), cache_free_levels(history, measure)
+    found: dict[str, tuple[int, int]] = {}
+    for life in (life for life in lives if life.replica in highs):
+        series = highs[life.replica]
+        sizes = np.interp(life.times, series.times, series.values)
+        if rss := without_cache.get(life.replica):
+            own = np.interp(life.times, rss.times, rss.values)
+            sizes = np.where(own < CACHE_BELOW * sizes, own, sizes)
+        shares = sizes / np.where(life.limits > 0, life.limits, np.inf)
+        size, limit = found.setdefault(life.replica, (0, 0))
+        if shares[at := shares.argmax()] > size / (limit or 1):
+            found[life.replica] = int(sizes[at]), int(life.limits[at])
+    return found
