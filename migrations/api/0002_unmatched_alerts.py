@@ -1,10 +1,6 @@
-import re
 from typing import Any
 
 from django.db import migrations
-
-# The tags of a Grafana incident that a person meant for the fleet.
-_FLEET_TAG = re.compile(r"(?i)((kind|type|event) ?[:=] ?)?(incident|outage|fleet)")
 
 
 def take_off_the_fleet(apps: Any, schema_editor: object) -> None:
@@ -14,11 +10,6 @@ def take_off_the_fleet(apps: Any, schema_editor: object) -> None:
     marked = annotations.filter(kind="incident", fleet_wide=True, automatic=False, comparisons=None)
     for sender in ("alertmanager:", "azure-monitor:"):
         marked.filter(key__startswith=sender).update(fleet_wide=False)
-    for pk, text in list(marked.filter(key="", text__contains="Tags: ").values_list("pk", "text")):
-        line = text.rpartition("\n")[2]
-        tags = line.removeprefix("Tags: ").split(", ") if line.startswith("Tags: ") else []
-        if "fleet" not in tags and not all(map(_FLEET_TAG.fullmatch, tags)):
-            annotations.filter(pk=pk).update(fleet_wide=False)
 
 
 class Migration(migrations.Migration):

@@ -124,8 +124,7 @@ def test_an_upgrade_takes_unmatched_alerts_off_the_fleet_and_keeps_them(api, org
     released = {
         "Watchdog": {"key": "alertmanager:0a"},
         "Quota": {"key": "azure-monitor:0a"},
-        "Unwatched": {"text": "Down\nTags: outage, service:billing"},
-        "Meant, in Grafana": {"text": "Tags: outage"},
+        "Meant, in Grafana": {"text": "Tags: outage, dns"},
         "Meant": {},
     }
     same = {"organization": organization, "kind": "incident", "start": MONDAY, "fleet_wide": True}
