@@ -41,11 +41,10 @@ def _locked(channel: Channel) -> Channel | None:
 
 
 def _has_moved(old: Channel, new: Channel) -> bool:
-    """Another member or password is still the same Alertmanager."""
     with suppress(InvalidToken):  # What was lost with the server's key is being entered again.
         if old.kind == ChannelKind.PAGERDUTY:
             return (old.url, old.secret) != (new.url, new.secret)
-        return old.tenant != new.tenant or set(old.urls).isdisjoint(new.urls)
+        return not old.shares_alertmanager(new)
     return False
 
 

@@ -43,7 +43,7 @@ def notice_troubles(workload: Workload, history: History) -> None:
     with transaction.atomic():
         workload.lock()
         is_present = _only_the_present_was_added(workload, history, now)
-        is_live = bool(troubles) and _is_live(workload, history, now)
+        is_live = any(one.opens for one in troubles.values()) and _is_live(workload, history, now)
         stored = {alert.key: alert for alert in alerts.filter(resolved=False)}
         for key, trouble in troubles.items():
             if trouble.opens or key in stored:

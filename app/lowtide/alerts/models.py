@@ -98,6 +98,10 @@ class Channel(Configurable):
         pairs = (self.team, workload.team), (self.environment, workload.environment)
         return all(own.casefold() in ("", its.casefold()) for own, its in pairs)
 
+    def shares_alertmanager(self, other: "Channel") -> bool:
+        """Another member or password is still the same one."""
+        return self.tenant == other.tenant and not set(self.urls).isdisjoint(other.urls)
+
     def takes(self, alert: "Alert") -> bool:
         if alert.workload and not self.covers(alert.workload):
             return False

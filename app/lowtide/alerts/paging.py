@@ -20,6 +20,8 @@ from lowtide.units import MINUTE
 ROUND_SECONDS = MINUTE  # How soon a snooze takes effect, and a restarted Alertmanager is refilled.
 _NOT_ROUTED = "It no longer goes to this channel."
 
+Labels = frozenset[tuple[str, str]]
+
 
 def unseen(channel: Channel, alerts: QuerySet[Alert]) -> list[Alert]:
     """Those that are live, and that it takes but has no notice of."""
@@ -69,17 +71,17 @@ def without_shared_ends(channel: Channel, items: Sequence[Item]) -> Sequence[Ite
     """An Alertmanager knows an alert by its labels, so an end would also end another channel's."""
     if all(item["status"] == "firing" for item in items):
         return items
-    others = Channel.of(channel.organization_id).filter(kind=channel.kind, tenant=channel.tenant)
-    sharing = []
-    for other in others.exclude(pk=channel.pk):
+    others = Channel.of(channel.organization_id).filter(kind=channel.kind).exclude(pk=channel.pk)
+    held = set[Labels]()
+    for other in others:
         with suppress(InvalidToken):
-            sharing += [other] * (not set(other.urls).isdisjoint(channel.urls))
-    held = {frozenset(item["labels"].items()) for other in sharing for item in firing(other)}
-    return [
-        one
-        for one in items
-        if one["status"] == "firing" or frozenset(one["labels"].items()) not in held
-    ]
+            if channel.shares_alertmanager(other):
+                held.update(map(label_set, firing(other)))
+    return [one for one in items if one["status"] == "firing" or label_set(one) not in held]
+
+
+def label_set(item: Item) -> Labels:
+    return frozenset(item["labels"].items())
 
 
 def _notices(channel: Channel) -> QuerySet[Notice]:

@@ -5,7 +5,7 @@ from django.db.models import F, QuerySet
 from lowtide.alerts.batching import gather
 from lowtide.alerts.models import Channel, ChannelKind, Message, Outcome
 from lowtide.alerts.outbox import batches
-from lowtide.alerts.paging import ROUND_SECONDS, firing, reconcile
+from lowtide.alerts.paging import ROUND_SECONDS, firing, label_set, reconcile
 from lowtide.alerts.transports import transmit, transmit_items
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
@@ -79,7 +79,7 @@ def _resend(channel: Channel, log: QuerySet[Message]) -> int | None:
     recent = log.filter(created_at__gt=now - REPEAT_END_SECONDS, outcome=Outcome.SENT)
     ended = [item for one in recent for item in one.items if item["status"] == "resolved"]
     # By labels, so that an end is not repeated over the alert that followed it.
-    items = {frozenset(item["labels"].items()): item for item in [*ended, *firing(channel)]}
+    items = {label_set(item): item for item in [*ended, *firing(channel)]}
     if not items:
         return None
     if now < channel.gathered_at + ROUND_SECONDS:

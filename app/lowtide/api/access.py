@@ -35,8 +35,7 @@ class BearerToken(HttpBearer):
     def __call__(self, request: HttpRequest) -> Token:
         if self.in_url and (secret := request.GET.get("token")):
             token = self.authenticate(request, secret)
-            if token.scopes != [self.scope]:  # Addresses are kept where more people see them.
-                raise ApiError(403, f"A token in the URL must have the scope {self.scope} alone.")
+            check_fit_for_url(token, self.scope)
         else:
             token = self.authenticate(request, _secret_in(request.headers.get("Authorization", "")))
         load_body(request)
@@ -57,6 +56,12 @@ class BearerToken(HttpBearer):
         if queue.now() - (found.used_at or 0) > USE_NOTED_EVERY:
             Token.of(found.organization_id).filter(pk=found.pk).update(used_at=queue.now())
         return found
+
+
+def check_fit_for_url(token: Token, scope: Scope) -> None:
+    """Addresses are kept where more people see them."""
+    if token.scopes != [scope]:
+        raise ApiError(403, f"A token in the URL must have the scope {scope} alone.")
 
 
 def _secret_in(header: str) -> str:

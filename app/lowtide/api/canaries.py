@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import dataclass
 from typing import Annotated, Self
-from urllib.parse import urlencode
 
 from django.conf import settings
 from django.core.cache import cache
@@ -14,13 +13,13 @@ from pydantic import BaseModel, Field, model_validator
 
 from lowtide.analysis.effect import Method, percent
 from lowtide.analysis.verdicts.canary import Reason, Result, Rule
-from lowtide.api.access import ApiRequest, BearerToken
+from lowtide.api.access import ApiRequest, BearerToken, check_fit_for_url
 from lowtide.api.fields import Input, Name, example, up_to
-from lowtide.api.replies import ApiError, reply
+from lowtide.api.replies import reply
 from lowtide.api.scopes import Scope
 from lowtide.changes.canaries import ContainerCheck, Target, check_canary
 from lowtide.changes.naming import WorkloadNames
-from lowtide.changes.variants import variants_query
+from lowtide.changes.variants import variants_path
 from lowtide.incidents.incident import incident_path
 from lowtide.jobs import queue
 from lowtide.types import Metric
@@ -130,9 +129,8 @@ def signal_flagger_rollback(request: ApiRequest, body: FlaggerPayload) -> HttpRe
 
 
 def _answer_flagger(request: ApiRequest, body: FlaggerPayload, yes: Result) -> HttpResponse:
-    is_from_url = request.headers.get("Authorization", "").lower().startswith("basic")
-    if is_from_url and request.auth.scopes != [Scope.CANARY]:  # All who read the Canary have it.
-        raise ApiError(403, f"A token in the URL must have the scope {Scope.CANARY} alone.")
+    if request.headers.get("Authorization", "").lower().startswith("basic"):  # The URL's password.
+        check_fit_for_url(request.auth, Scope.CANARY)
     name, since = body.metadata.target or body.name, _run_began(request, body)
     check = _check(request, body.namespace, name, body.metadata, since=since)
     return reply(check, 200 if check.result is yes else NO)
@@ -172,14 +170,12 @@ def _check(
 def _container(
     request: ApiRequest, check: ContainerCheck, names: WorkloadNames | None
 ) -> CanaryContainer:
-    slug = request.auth.organization.slug
-    path = reverse("workload", args=[slug, check.workload.pk])
+    organization = request.auth.organization
+    path = reverse("workload", args=[organization.slug, check.workload.pk])
     if check.exit:
         path = incident_path(check.workload, check.exit)
     elif check.choices:
-        stable = check.choices[0].workload
-        query = urlencode(variants_query(stable, check.choices, names), safe=":/")
-        path = f"{reverse('variants', args=[slug, stable.pk])}?{query}"
+        path = variants_path(organization, check.choices[0].workload, check.choices, names)
     said = CanaryContainer(check.workload.container, *check.judgement, settings.SITE_URL + path)
     if not (young := check.young):
         return said

@@ -16,14 +16,13 @@ from lowtide.api.lookup import Selection
 from lowtide.api.workloads import workload_urls
 from lowtide.changes.models import Comparison, live_comparisons
 from lowtide.findings.models import Finding, needs_attention
-from lowtide.fleet.models import POLLED_KINDS, Alias, Source, SourceKind, Workload
+from lowtide.fleet.models import LIVE_KINDS, Alias, Source, Workload
 from lowtide.jobs import queue
 from lowtide.reclaim.models import StoredAdvice
 from lowtide.reclaim.totals import COUNTED, Ledger
 
 router = Router(tags=["Metrics"])
 _AS_TEXT = {"responses": {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}}
-_LIVE_KINDS = (*POLLED_KINDS, SourceKind.PUSH)
 _BEYOND_ANY_ID = 2**31  # Packs a time and an id into one number, which sorts by both.
 
 # As kubernetes-mixin spells them. It leaves other kinds, such as CronJob and Rollout, as they are.
@@ -85,7 +84,7 @@ def exposition(organization: Organization, workloads: QuerySet[Workload]) -> str
 def _add_sources(gauges: Gauges, organization: Organization) -> None:
     url = f"{settings.SITE_URL}/o/{organization.slug}/"
     gauges.add("organization_info", labels(organization=organization.slug, url=url), 1)
-    for one in Source.of(organization).filter(kind__in=_LIVE_KINDS, deleted=False, paused=False):
+    for one in Source.of(organization).filter(kind__in=LIVE_KINDS, deleted=False, paused=False):
         own = labels(organization=organization.slug, source=one.name, source_kind=one.kind)
         gauges.add("source_stale", own, int(one.stale))
         gauges.add("source_failures", own, one.failures if one.polled else None)
@@ -115,7 +114,7 @@ def _identities(organization: Organization, workloads: QuerySet[Workload]) -> di
 
 def _summaries(organization: Organization, workloads: QuerySet[Workload]) -> Iterator[Sample]:
     page_of = workload_urls(organization)
-    aliases = Alias.of(organization).filter(source__kind__in=_LIVE_KINDS, source__deleted=False)
+    aliases = Alias.of(organization).filter(source__kind__in=LIVE_KINDS, source__deleted=False)
     watched = set(aliases.values_list("workload", flat=True))
     for pk, simulated, sampled_at, request, limit, rate, left in workloads.values_list(
         "pk",

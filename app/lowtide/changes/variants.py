@@ -5,7 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from string import ascii_lowercase
 from typing import Any
+from urllib.parse import urlencode
 
+from django.urls import reverse
+
+from lowtide.accounts.models import Organization
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
 from lowtide.analysis.verdicts.variants import Variant, compare_variants, compare_young
 from lowtide.analysis.verdicts.young import OLDEST_YOUNG, RECENT, Young
@@ -37,8 +41,12 @@ class Choice:
     start: int | None = None
     end: int | None = None
 
+    @property
+    def patterns(self) -> list[str]:
+        return self.replicas.replace(",", " ").split()
+
     def fits(self, replica: str) -> bool:
-        patterns = self.replicas.replace(",", " ").split()
+        patterns = self.patterns
         return not patterns or any(fnmatchcase(replica, one) for one in patterns)
 
     def among(self, spans: list[Span]) -> list[Span]:
@@ -98,7 +106,7 @@ def variants_query(
     for letter, choice in zip(ascii_lowercase, choices, strict=False):
         fields = {
             "name": choice.name,
-            "workload": names and choice.workload != workload and names.paths[choice.workload.pk],
+            "workload": names and choice.workload != workload and names.path(choice.workload.pk),
             "release": choice.release,
             "replicas": choice.replicas,
             "start": choice.start and iso(choice.start),
@@ -106,6 +114,16 @@ def variants_query(
         }
         query |= {f"{letter}-{name}": value for name, value in fields.items() if value}
     return query
+
+
+def variants_path(
+    organization: Organization,
+    workload: Workload,
+    choices: Sequence[Choice],
+    names: WorkloadNames | None = None,
+) -> str:
+    path = reverse("variants", args=[organization.slug, workload.pk])
+    return f"{path}?{urlencode(variants_query(workload, choices, names), safe=':/')}"
 
 
 def began(span: Span) -> int:
@@ -149,7 +167,7 @@ def _variant(choice: Choice, history: History) -> Variant:
     if choice.release and all(span.release != choice.release for span in history.spans):
         raise InputError(f"{choice.name}: {choice.workload} has no release “{choice.release}”.")
     replicas = None
-    if choice.replicas.replace(",", " ").split():
+    if choice.patterns:
         names = {one.replica for one in history.series} | {one.replica for one in history.spans}
         replicas = set(filter(choice.fits, names))
         if not replicas:

@@ -27,6 +27,7 @@ class SourceKind(models.TextChoices):
 
 
 POLLED_KINDS = (SourceKind.PROMETHEUS, SourceKind.KUBERNETES, SourceKind.AZURE)
+LIVE_KINDS = (*POLLED_KINDS, SourceKind.PUSH)  # They may report again, unlike files.
 
 
 class Source(Configurable):
@@ -94,7 +95,7 @@ class Source(Configurable):
 
     @property
     def stale(self) -> bool:
-        expected = (self.polled or self.kind == SourceKind.PUSH) and not self.paused
+        expected = self.kind in LIVE_KINDS and not self.paused
         heard = self.newest_sample or self.created_at.timestamp()
         return expected and not self.deleted and time.time() - heard > STALE_SECONDS
 
@@ -141,7 +142,7 @@ class Workload(Keyed):
     def live_sources(self) -> models.QuerySet[Source]:
         """Those that may report it again, unlike files."""
         sources = Source.of(self.organization_id).filter(aliases__workload=self, deleted=False)
-        return sources.filter(kind__in=(*POLLED_KINDS, SourceKind.PUSH)).distinct()
+        return sources.filter(kind__in=LIVE_KINDS).distinct()
 
     def lock(self) -> None:
         """Until the transaction ends. Writers of samples are not held up by this kind of lock."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from lowtide.accounts.models import Organization
-from lowtide.fleet.models import POLLED_KINDS, Alias, SourceKind, Workload
+from lowtide.fleet.models import LIVE_KINDS, Alias, Workload
 from lowtide.jobs import queue
 from lowtide.types import WorkloadKey
 from lowtide.units import DAY
@@ -25,7 +25,7 @@ def gone_ids(organization: Organization | int, *, with_files: bool = False) -> s
     heard: defaultdict[int, list[int]] = defaultdict(list)
     aliases = Alias.of(organization)
     if not with_files:
-        aliases = aliases.filter(source__kind__in=[*POLLED_KINDS, SourceKind.PUSH])
+        aliases = aliases.filter(source__kind__in=LIVE_KINDS)
     rows = aliases.values_list("workload", "source__newest_sample", "source__deleted")
     for workload_id, newest_sample, deleted in rows:
         heard[workload_id].append(now if deleted else newest_sample or 0)

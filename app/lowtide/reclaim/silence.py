@@ -1,6 +1,6 @@
 """Sources and workloads that have been quiet for so long that their advice is out of date."""
 
-from lowtide.fleet.models import Source, SourceKind
+from lowtide.fleet.models import LIVE_KINDS, Source
 from lowtide.types import WorkloadKey
 from lowtide.units import DAY, WEEK
 
@@ -15,7 +15,7 @@ def is_outdated(key: WorkloadKey, samples_end: int | None, now: int) -> bool:
 
 def is_silent(source: Source, now: int) -> bool:
     """Files never are. Nor is a source that gave all it was asked for, such as a past month."""
-    if not (source.polled or source.kind == SourceKind.PUSH):
+    if source.kind not in LIVE_KINDS:
         return False
     answering = source.polled and not (source.failures or source.paused or source.deleted)
     expected_until = min(source.watermark or 0, now) if answering else now

@@ -10,7 +10,13 @@ from django.db.models.functions import Coalesce
 from numpy.typing import NDArray
 
 from lowtide.accounts.models import Organization
-from lowtide.fleet.models import POLLED_KINDS, STALE_SECONDS, Alias, Source, SourceKind, Workload
+from lowtide.fleet.models import (
+    LIVE_KINDS,
+    STALE_SECONDS,
+    Alias,
+    Source,
+    Workload,
+)
 from lowtide.ingest.intake import SLOWEST_ROUND
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
@@ -116,7 +122,7 @@ class Members:
     def is_unseen(self) -> Flags:
         """At the edge: its source fell silent when it did, so it may well be running."""
         silent = Source.of(self.organization).filter(
-            kind__in=[*POLLED_KINDS, SourceKind.PUSH],
+            kind__in=LIVE_KINDS,
             deleted=False,
             newest_sample__lt=self.edge - STALE_SECONDS,
         )

@@ -89,10 +89,8 @@ def compare_young(
         return None
     start, end = variant.window or (0, LAST_TIME)
     end = min(end, baseline.window[1]) if baseline.window else end
-    histories = {
-        id(one.history): without_impossible(one.history).between(0, end)
-        for one in (baseline, variant)
-    }
+    distinct = {id(one.history): one.history for one in (baseline, variant)}
+    histories = {key: without_impossible(one).between(0, end) for key, one in distinct.items()}
     measure = _shared_measure(list(histories.values()))
     lives = {key: split_lives(history, measure) for key, history in histories.items()}
 

@@ -11,12 +11,11 @@ from lowtide.analysis.model.side import Window
 from lowtide.changes.judging import comparison_for, judge_now
 from lowtide.changes.models import Comparison, Share
 from lowtide.changes.moving import is_shared, move_mark
-from lowtide.changes.variants import trials
+from lowtide.changes.variants import trials, variants_path
 from lowtide.fleet.annotations import annotations_on, save_annotation
 from lowtide.fleet.models import CHANGE_KINDS, Annotation, AnnotationKind, Workload
 from lowtide.units import InputError, parse_time
 from lowtide.web.changes.report import change_report, side_window
-from lowtide.web.changes.variants import variants_url
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.common.forms import TimeField
 
@@ -79,7 +78,7 @@ def comparison_page(request: PageRequest, annotation_id: int, workload_id: int) 
         "share": Share.of(request.organization).filter(comparison=comparison).first(),
         "rollout": comparison.rollout,
         "trials_url": any(one.start == comparison.at for one in tried)
-        and variants_url(request, comparison.workload, tried),
+        and variants_path(request.organization, comparison.workload, tried),
     }
     return render(request, "changes/comparison.html", context | report.context())
 

@@ -2,12 +2,11 @@
 
 from dataclasses import asdict, replace
 from string import ascii_lowercase
-from urllib.parse import urlencode
 
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, reverse
+from django.urls import path
 
 from lowtide.changes.models import Share
 from lowtide.changes.naming import WorkloadNames
@@ -17,7 +16,7 @@ from lowtide.changes.variants import (
     compare_choices,
     recent_releases,
     trials,
-    variants_query,
+    variants_path,
 )
 from lowtide.exports.comparison import load_exported, sides_of
 from lowtide.fleet.models import Workload
@@ -57,7 +56,7 @@ def variants_page(request: PageRequest, pk: int) -> HttpResponse:
     context: dict[str, object] = {"workload": workload, "paths": sorted(names.paths.values())}
     try:
         if choices := _choices(typed, workload, names):
-            url = variants_url(request, workload, choices, names)
+            url = variants_path(request.organization, workload, choices, names)
             if "compare" in request.GET:  # Times were typed in the viewer's zone.
                 return redirect(url)
             report = _report(choices, shared=request.method == "POST")
@@ -83,18 +82,6 @@ def variants_page(request: PageRequest, pk: int) -> HttpResponse:
         "offers": _offers(request, workload, [key for key, _ in releases]),
     }
     return render(request, "changes/variants.html", context)
-
-
-def variants_url(
-    request: PageRequest,
-    workload: Workload,
-    choices: list[Choice],
-    names: WorkloadNames | None = None,
-) -> str:
-    """`names` is needed where some choice is of another workload."""
-    query = variants_query(workload, choices, names)
-    path = reverse("variants", args=[request.organization.slug, workload.pk])
-    return f"{path}?{urlencode(query, safe=':/')}"
 
 
 def _choices(typed: list[VariantForm], workload: Workload, names: WorkloadNames) -> list[Choice]:
@@ -153,7 +140,9 @@ def _offers(request: PageRequest, workload: Workload, releases: list[str]) -> li
     if len(releases) > 1:
         pair = [Choice(key, workload, release=key) for key in releases[1::-1]]
         offers.append(("The newest release against the one before it", pair))
-    return [(label, variants_url(request, workload, choices)) for label, choices in offers]
+    return [
+        (label, variants_path(request.organization, workload, choices)) for label, choices in offers
+    ]
 
 
 urlpatterns = [path("workloads/<int:pk>/variants", variants_page, name="variants")]

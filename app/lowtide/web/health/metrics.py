@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from lowtide.accounts.models import Organization
 from lowtide.findings.models import Finding, needs_attention
-from lowtide.fleet.models import POLLED_KINDS, Source, SourceKind, Workload
+from lowtide.fleet.models import LIVE_KINDS, Source, Workload
 from lowtide.jobs import queue
 from lowtide.jobs.dispatch import QUEUES
 from lowtide.jobs.models import Job
@@ -25,9 +25,9 @@ class StoredMetrics(Collector):
 
 
 def _sources(now: int) -> Iterator[GaugeMetricFamily]:
-    live = Source.unscoped.filter(
-        deleted=False, paused=False, kind__in=[*POLLED_KINDS, SourceKind.PUSH]
-    ).select_related("organization")
+    live = Source.unscoped.filter(deleted=False, paused=False, kind__in=LIVE_KINDS).select_related(
+        "organization"
+    )
     polled = [one for one in live if one.polled]
     for name, meaning, values in (
         (
