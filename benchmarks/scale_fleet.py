@@ -1,6 +1,7 @@
 """The fleet of the scale benchmarks: 200 workloads of five replicas, and two of short jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,31 +40,60 @@ FLEET_VIEWS = (
 )
 
 
+class Rollout(NamedTuple):
+    release: str
+    born: int
+    until: int
+    replicas: int
+
+
 def key_of(number: int, copy: int = 0) -> WorkloadKey:
     kind = "Deployment" if number < WORKLOADS else "CronJob"
     return WorkloadKey(f"cluster-{copy}", f"team-{number % 20}", kind, f"service-{number}", "app")
 
 
 def history_of(number: int, end: int, replicas: int = REPLICAS) -> History:
-    """Thirty days of one-minute samples. A tenth deploy daily, and the rest every two weeks.
+    """Thirty days of one-minute samples. A tenth deploy daily, and the rest every two weeks."""
+    if number >= WORKLOADS:
+        starts = range(end - DAYS * DAY, end, JOB_EVERY)
+        runs = (Rollout("job", born, min(born + JOB_MINUTES * MINUTE, end), 1) for born in starts)
+        return build_history(key_of(number), number, end, runs)
+    period = DAY if number % 10 == 0 else 2 * WEEK
+    first = end - DAYS * DAY - number * 97 * MINUTE % period
+    return build_history(key_of(number), number, end, rollouts_every(period, first, end, replicas))
 
-    Another tenth sit at their limit, so that pages and the report have findings to show.
-    """
-    rng = np.random.default_rng(number)
-    history = History(key_of(number), profile=Profile(Platform.KUBERNETES, f"team-{number % 20}"))
+
+def rollouts_every(period: int, first: int, end: int, replicas: int) -> Iterator[Rollout]:
+    for born in range(first, end, period):
+        yield Rollout(f"{born:x}", born, min(born + period, end), replicas)
+
+
+def build_history(
+    key: WorkloadKey,
+    seed: int,
+    end: int,
+    rollouts: Iterable[Rollout],
+    seconds: int = DAYS * DAY,
+    interval: int = MINUTE,
+) -> History:
+    """The `seconds` up to `end`. A tenth sit at their limit, so that there are findings to show."""
+    rng = np.random.default_rng(seed)
+    history = History(key, profile=Profile(Platform.KUBERNETES, key.namespace))
     level = rng.uniform(150, 900) * MIB
-    limit = int(1.06 * level) + 24 * MIB if number % 10 == 5 else 2 * GIB
-    for release, born, until, count in _releases(number, end, replicas):
-        times = np.arange(max(born, end - DAYS * DAY) + MINUTE, until + 1, MINUTE)
+    limit = int(1.06 * level) + 24 * MIB if seed % 10 == 5 else 2 * GIB
+    if seconds < DAYS * DAY:  # A part of a longer history has noise of its own.
+        rng = np.random.default_rng((seed, end))
+    for release, born, until, count in rollouts:
+        times = np.arange(max(born, end - seconds) + interval, until + 1, interval)
         for index in range(count if len(times) else 0):
-            replica = f"service-{number}-{born:x}-{index}"
+            replica = f"{key.name}-{born:x}-{index}"
             rss = _memory(rng, level, times, born)
             cpu = rng.gamma(8, 25, len(times)).astype(np.int64) * 1000
             for metric, values in zip(METRICS, (rss + 20 * MIB, rss, cpu), strict=True):
                 history.series.append(Series(replica, metric, times, values))
             held = (int(times[0]), int(times[-1]))
             history.spans.append(Span(replica, *held, limit, limit // 2, 500, born, release))
-        if number < WORKLOADS or not history.releases:
+        if not history.releases or history.releases[-1].key != release:
             history.releases.append(Release(release, born, f"service:{release}"))
     return history
 
@@ -79,17 +109,6 @@ def next_minute(history: History, time: int) -> History:
         if one.replica in live
     ]
     return History(history.key, series, spans, [], history.releases[-1:], history.profile)
-
-
-def _releases(number: int, end: int, replicas: int) -> Iterator[tuple[str, int, int, int]]:
-    if number >= WORKLOADS:
-        for born in range(end - DAYS * DAY, end, JOB_EVERY):
-            yield "job", born, min(born + JOB_MINUTES * MINUTE, end), 1
-        return
-    period = DAY if number % 10 == 0 else 2 * WEEK
-    first = end - DAYS * DAY - number * 97 * MINUTE % period
-    for born in range(first, end, period):
-        yield f"{born:x}", born, min(born + period, end), replicas
 
 
 def _memory(rng: np.random.Generator, level: float, times: Ints, born: int) -> Ints:
