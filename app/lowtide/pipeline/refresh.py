@@ -27,7 +27,8 @@ from lowtide.totals.storing import store_totals
 from lowtide.types import MEASURES
 
 
-def refresh(workload: Workload) -> None:
+def refresh(workload: Workload, *, routine: bool = False) -> None:
+    """`routine` means that nothing has asked for it but the arrival of more samples."""
     compact(workload)
     history = Window(workload).history()
     if history.profile.runtime is None:
