@@ -8,8 +8,8 @@ by a prior and by what was seen, and the interval comes from the mixture.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
+from lowtide.analysis.distributions import normal_within
 from lowtide.analysis.model.curve import Table
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.scales import DEEP_FALL, NOISE
@@ -87,7 +87,7 @@ def half_width(before: Spread, after: Spread, change: float, other_variance: flo
     errors = np.sqrt(variance)
     widths = np.geomspace(errors.min(), 3 * errors.max(), 40)
     likely = weights > weights.max() / 10_000
-    held = 2 * ndtr(widths[:, None] / errors[likely]) @ weights[likely] / weights[likely].sum() - 1
+    held = normal_within(widths[:, None] / errors[likely]) @ weights[likely] / weights[likely].sum()
     could_be_called = abs(round(100 * np.expm1(change), 1)) >= SMALLEST_EFFECT_PERCENT
     return float(np.interp(CONFIDENCE_TO_CALL if could_be_called else CONFIDENCE, held, widths))
 

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 
 from lowtide.types import Floats, History, Ints, Metric, Series, Span, WorkloadKey
 from lowtide.units import DAY, HOUR, MIB, MINUTE, WEEK
@@ -147,9 +146,18 @@ def _age_shape(scenario: Scenario, ages: Ints, random: np.random.Generator) -> F
     period = scenario.sawtooth_minutes * MINUTE * random.uniform(0.9, 1.1)
     shape = warm + scenario.leak_per_day * ages / DAY + scenario.sawtooth * (ages / period % 1)
     kept = np.exp(-scenario.interval / WANDER_MEMORY)
-    wander = lfilter([np.sqrt(1 - kept**2)], [1, -kept], random.normal(size=len(ages)))
+    wander = _autoregressive(random.normal(size=len(ages)), kept)
     noise = random.normal(random.normal(0, scenario.life_noise), scenario.noise, len(ages))
     return np.asarray(shape * np.exp(noise + scenario.wander * wander))
+
+
+def _autoregressive(shocks: Floats, kept: float) -> Floats:
+    """Each value keeps this share of the one before. Each pass doubles how far back it reaches."""
+    values, lag = shocks * np.sqrt(1 - kept**2), 1
+    while lag < len(values):
+        values[lag:] += kept**lag * values[:-lag]
+        lag *= 2
+    return np.asarray(values)
 
 
 def _load(scenario: Scenario, times: Ints, phase: int) -> Floats:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter
+from bottleneck import move_median
 
 from lowtide.analysis.model.bins import WIDEST_BIN, Bins
 from lowtide.analysis.model.regression import Regression, daily_terms
@@ -71,7 +71,8 @@ def could_be_first_weekend(at: int, rises: bool, begins: int, ends: int) -> bool
 
 def _nightly_jobs(times: Ints, levels: Floats, width: int) -> Floats:
     """What is too abrupt for the harmonics, yet comes at the same time on most days."""
-    around = median_filter(levels, int(min(2 * SETTLED // width, len(levels))) | 1, mode="mirror")
+    reach = int(min(2 * SETTLED // width, len(levels))) // 2
+    around = move_median(np.pad(levels, reach, "reflect"), 2 * reach + 1)[2 * reach :]
     swings, slots, slot = levels - around, DAY // WIDEST_BIN, times % DAY // WIDEST_BIN
     usual = group_medians(slot, swings, slots)
     days = np.bincount(np.unique(times // WIDEST_BIN) % slots, minlength=slots)

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from scipy.special import bdtrc
-
+from lowtide.analysis.distributions import binomial_at_least
 from lowtide.analysis.interval import CONFIDENCE_TO_CALL
 from lowtide.analysis.rollouts.differences import IMAGE, Difference, Image
 from lowtide.analysis.rollouts.pooling import CALLED
@@ -139,7 +138,7 @@ def _is_planned(key: str, changes: list[Change], versions: Mapping[str, list[int
 def _many_moved(changes: list[Change]) -> bool:
     """More of them than false verdicts would explain."""
     count = max(len({one.workload for one in changes if one.verdict == kind}) for kind in CALLED)
-    return count >= FEWEST and bool(bdtrc(count - 1, len(changes), FALSE_CALLS) < FALSE_CALLS)
+    return count >= FEWEST and binomial_at_least(count, len(changes), FALSE_CALLS) < FALSE_CALLS
 
 
 def _name(differences: list[Difference]) -> str:

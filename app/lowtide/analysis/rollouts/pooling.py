@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from lowtide.analysis.effect import percent
 from lowtide.analysis.interval import CONFIDENCE, CONFIDENCE_TO_CALL, SMALLEST_EFFECT_PERCENT
@@ -148,4 +148,4 @@ def log_change(change_percent: float) -> float:
 def _z(change_percent: float) -> float:
     """As for one workload, an interval is wider around a change that could be called."""
     level = CONFIDENCE_TO_CALL if abs(change_percent) >= SMALLEST_EFFECT_PERCENT else CONFIDENCE
-    return float(ndtri((1 + level) / 2))
+    return NormalDist().inv_cdf((1 + level) / 2)

@@ -11,8 +11,8 @@ from math import log
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc
 
+from lowtide.analysis.distributions import binomial_at_least
 from lowtide.types import Floats, Ints
 from lowtide.units import DAY, HOUR, WEEK
 
@@ -122,6 +122,12 @@ def _sizes(steps: Sequence[Step]) -> Floats:
     return logs
 
 
+def _chance_of(inside: int, outside: int, odds: float) -> float:
+    """The negative binomial's tail, for as many inside a window besides the first."""
+    count = max(int(inside) - 1, 1)
+    return binomial_at_least(count, count + int(outside) - 1, float(odds / (1 + odds)))
+
+
 class _Scan:
     def __init__(self, steps: list[Step], activity: Activity) -> None:
         self._steps, self._activity, self._sizes = steps, activity, _sizes(steps)
@@ -142,13 +148,13 @@ class _Scan:
                     continue
                 tried.update((len(like), count) for count in counts.tolist() if count >= FEWEST)
                 outside = len(like) - counts + 1
-                # The negative binomial's tail, for as many besides the first.
-                tails = betainc(np.maximum(counts - 1, 1), outside, odds / (1 + odds))
-                tails[counts < np.maximum(FEWEST, EXCESS * outside * odds)] = 1
+                tails = np.ones(len(counts))
+                for n in np.flatnonzero(counts >= np.maximum(FEWEST, EXCESS * outside * odds)):
+                    tails[n] = _chance_of(counts[n], outside[n], odds[n])
                 if tails[best := int(np.argmin(tails))] < least:
                     inside = like[begin : begin + counts[best]].tolist()
                     apps = len({self._steps[n].app for n in inside})  # Each counts once.
-                    tail = betainc(max(apps - 1, 1), outside[best], odds[best] / (1 + odds[best]))
+                    tail = _chance_of(apps, outside[best], odds[best])
                     if apps >= FEWEST and tail < least:
                         least, found = tail, set(inside)
             tries += len(tried)

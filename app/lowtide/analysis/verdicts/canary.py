@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from scipy.special import pdtrc
-
 from lowtide.analysis.detectors.kills import crash_loops
+from lowtide.analysis.distributions import poisson_at_least
 from lowtide.analysis.effect import Method, percent
 from lowtide.analysis.interval import CONFIDENCE_TO_CALL
 from lowtide.analysis.scales import NEARLY_ALL, NOISE, WANDER, WARM_UP
@@ -108,7 +107,7 @@ def judge_exits(
         rate = max((len(pick(one.events)) / one.pod_seconds for one in stable), default=0)
         noun = "restart" if reason is Reason.CRASH_LOOP else "kill"
         sentence = f"The canary {words.format(plural(count, noun))}."
-        if pdtrc(count - 1, rate * canary.pod_seconds) < 1 - CONFIDENCE_TO_CALL:
+        if poisson_at_least(count, rate * canary.pod_seconds) < 1 - CONFIDENCE_TO_CALL:
             return Judgement(Result.FAIL, reason, sentence), last
         found = found or (inconclusive(reason, f"{sentence} The stable pods do so too."), last)
     kills = [one for one in canary.events if one.kind in KILL_KINDS or one.may_be_oom_kill]
