@@ -292,6 +292,7 @@ class History:
     releases: list[Release] = field(default_factory=list)
     profile: Profile = Profile()
     declared: Declared | None = None  # On the way in only.
+    read_at: int | None = None  # By the server's clock, which shows whose clock is fast.
 
     @property
     def newest_release(self) -> Release | None:
@@ -333,6 +334,7 @@ class History:
             [event for event in self.events if start <= event.at <= end],
             [release for release in self.releases if release.at <= end],
             self.profile,
+            read_at=self.read_at,
         )
 
     def _by_replica(self, metric: Metric, stats: tuple[Stat, ...]) -> dict[str, Series]:

@@ -98,3 +98,13 @@ def test_the_summary_is_of_the_replicas_running_now(organization):
     )
     assert (summary.limit_bytes, summary.share_percent) == (GIB, 25)
     assert summary.sparkline[40] is None  # The day between them is a gap.
+
+
+@pytest.mark.parametrize("minutes", [3, 50])
+def test_a_replica_whose_clock_is_fast_is_not_the_only_live_one(organization, minutes):
+    start = queue.now() - DAY
+    write(organization, flat(mib=100, start=start + minutes * 60, replica="fast"))
+    write(organization, flat(mib=200, start=start, replica="api-1"))
+    summary = analyzed(organization, flat(mib=300, start=start, replica="api-2")).summary
+    assert (summary.replicas, summary.current_bytes) == (3, 300 * MIB)
+    assert summary.sampled_at <= queue.now()

@@ -7,11 +7,13 @@ import numpy as np
 from lowtide.analysis.advice.allocation import current_allocation
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.model.measures import shown_measure, without_impossible
+from lowtide.analysis.model.present import find_present
 from lowtide.analysis.summary import trend
 from lowtide.findings.models import Summary
 from lowtide.findings.pods import app_rank
 from lowtide.findings.restarts import sees_restarts, store_restarts
 from lowtide.fleet.models import Workload
+from lowtide.jobs import queue
 from lowtide.types import History, Series
 from lowtide.units import DAY, MINUTE
 
@@ -26,14 +28,13 @@ def store_summary(
     history = without_impossible(history)
     if not (measure := shown_measure(history)):
         return
+    now, live = find_present(history.levels(measure).values(), workload.kind, queue.now())
     end = max(int(one.times[-1]) for one in history.peaks(measure).values())
-    recent = history.between(end - PEAK_SECONDS, end)
-    peaks = recent.peaks(measure).values()
-    live = [one for one in recent.levels(measure).values() if is_live(one, end)]
+    peaks = history.between(end - PEAK_SECONDS, end).peaks(measure).values()
     spans = history.spans_by_replica()
     latest = [
         (int(one.values[-1]), spans[one.replica][-1].limit_bytes if one.replica in spans else None)
-        for one in live or peaks
+        for one in live
     ]
     # The replica nearest to its limit, or else the largest.
     current, limit = max(latest, key=lambda pair: (pair[0] / pair[1] if pair[1] else 0, pair[0]))
@@ -45,7 +46,7 @@ def store_summary(
         defaults={
             "measure": measure,
             "runtime": document["runtime"] or "",
-            "sampled_at": end,
+            "sampled_at": now,
             "replicas": len(live),
             "current_bytes": current,
             "peak_bytes": max(int(one.values.max()) for one in peaks),

@@ -1,6 +1,7 @@
 """Which replica to look into, and the line that does it."""
 
 from lowtide.analysis.model.measures import best_measure
+from lowtide.analysis.model.present import LARGEST_SKEW, find_present
 from lowtide.diagnosis.capture import (
     Capture,
     container_apps_capture,
@@ -10,22 +11,19 @@ from lowtide.diagnosis.capture import (
 )
 from lowtide.diagnosis.remedies import ContainerApp
 from lowtide.fleet.models import Workload
+from lowtide.jobs import queue
 from lowtide.store.reading import Window, newest_time
 from lowtide.types import CAP_MEASURES, JOB_KINDS, Platform
-from lowtide.units import HOUR, MINUTE
-
-LIVE_SECONDS = 3 * MINUTE  # Behind the newest sample: replicas are not all read at one moment.
 
 
 def live_replicas(workload: Workload) -> dict[str, int]:
     """The latest size of each that ran at the newest sample, the largest first."""
     newest = newest_time(workload) or 0
-    history = Window(workload, max(newest - HOUR, 0), newest).history(CAP_MEASURES)
+    history = Window(workload, max(newest - 2 * LARGEST_SKEW, 0), newest).history(CAP_MEASURES)
     if not (measure := best_measure(history, CAP_MEASURES)):
         return {}
-    series = history.levels(measure).values()
-    since = max(one.times[-1] for one in series) - LIVE_SECONDS
-    sizes = {one.replica: int(one.values[-1]) for one in series if one.times[-1] >= since}
+    running = find_present(history.levels(measure).values(), workload.kind, queue.now()).running
+    sizes = {one.replica: int(one.values[-1]) for one in running}
     return {name: sizes[name] for name in sorted(sizes, key=lambda name: -sizes[name]) if name}
 
 

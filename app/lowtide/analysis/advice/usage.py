@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval
+from lowtide.analysis.model.present import up_to_present
 from lowtide.analysis.scales import MOST_OF_A_DAY
 from lowtide.types import JOB_KINDS, History, Ints, Metric, Series
 from lowtide.units import DAY, HOUR, WEEK
@@ -23,6 +24,7 @@ class Usage:
     kind: str
     measure: Metric
     replicas: list[Series]
+    read_at: int | None = None
 
     @classmethod
     def of(cls, history: History, measure: Metric, since: int = 0) -> Self | None:
@@ -32,7 +34,7 @@ class Usage:
             if kept.any():
                 times, values = one.times[kept], one.values[kept]
                 replicas.append(Series(one.replica, measure, times, values, one.stat))
-        return cls(history.key.kind, measure, replicas) if replicas else None
+        return cls(history.key.kind, measure, replicas, history.read_at) if replicas else None
 
     @cached_property
     def start(self) -> int:
@@ -165,11 +167,12 @@ class Usage:
 
     @cached_property
     def average_replicas(self) -> float:
-        after = self.end - WEEK
-        ran = sum(self._seconds(one.times[one.times > after]) for one in self.replicas)
+        replicas = up_to_present(self.replicas, self.kind, self.read_at)
+        end = max(int(one.times[-1]) for one in replicas)
+        ran = sum(self._seconds(one.times[one.times > end - WEEK]) for one in replicas)
         if self.is_intermittent:
             return ran / min(self.length, WEEK)
-        return ran / self.seen(after)
+        return ran / self._seconds(self._times[(self._times > end - WEEK) & (self._times <= end)])
 
     @cached_property
     def _times(self) -> Ints:

@@ -1,0 +1,90 @@
+"""Which replicas are running at the end of a history, though their clocks may disagree."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lowtide.analysis.robust import median
+from lowtide.types import JOB_KINDS, Series
+from lowtide.units import DAY, HOUR, MINUTE
+
+POLL_SECONDS = MINUTE  # Replicas of one workload are sampled up to a poll apart.
+GRACE = 5 * MINUTE  # For so long, most replicas falling silent may be another's fast clock.
+LONGEST_DELAY = 15 * MINUTE  # From taking a sample to storing it.
+LARGEST_SKEW = HOUR + LONGEST_DELAY  # Intake refuses samples from further ahead.
+
+
+class Present(NamedTuple):
+    at: int  # The newest sample, by the clock that most running replicas share.
+    running: list[Series]
+
+
+def find_present(replicas: Collection[Series], kind: str, clock: int | None = None) -> Present:
+    """`replicas` has at least one series. `clock` is the time at which they were read, if known.
+
+    Those that end with the newest sample are running. So are those that end earlier, where a
+    clock explains that better than a scale-down or a rollout does.
+    """
+    newest = max(int(one.times[-1]) for one in replicas)
+    rest = [one for one in replicas if newest - one.times[-1] <= 2 * DAY]
+    running, rest = _ending_at(rest, newest)
+    at, most = newest, len(running)
+    rest = [one for one in rest if newest - one.times[-1] <= LARGEST_SKEW]
+    while rest:
+        end = max(int(one.times[-1]) for one in rest)
+        group, rest = _ending_at(rest, end)
+        is_ahead = clock is not None and clock < min(at - POLL_SECONDS / 2, end + LONGEST_DELAY)
+        is_majority = len(group) >= most
+        if kind in JOB_KINDS:  # Runs end by themselves, one after another.
+            group = group if is_ahead and is_majority else []
+        elif not is_majority or not (is_ahead or _may_be_fast(running, group, newest - end)):
+            group = [one for one in group if any(_is_shifted(one, other) for other in running)]
+        if len(group) >= most:
+            at, most = end, len(group)
+        running += group
+    return Present(at, running)
+
+
+def up_to_present(replicas: Collection[Series], kind: str, clock: int | None) -> list[Series]:
+    """For sums over replicas: a fast clock's last samples are left out, and a slow one's held."""
+    at, running = find_present(replicas, kind, clock)
+    skewed = {one.replica for one in running if one.times[-1] > at or not _ends_at(one, at)}
+
+    def ended(one: Series) -> Series:
+        count = int(one.times.searchsorted(at))
+        values = np.append(one.values[:count], one.values[max(count - 1, 0)])
+        return replace(one, times=np.append(one.times[:count], at), values=values)
+
+    return [ended(one) if one.replica in skewed else one for one in replicas]
+
+
+def _ending_at(replicas: list[Series], end: int) -> tuple[list[Series], list[Series]]:
+    """Those whose next sample was not yet due, and the others."""
+    parts: tuple[list[Series], list[Series]] = [], []
+    for one in replicas:
+        parts[not _ends_at(one, end)].append(one)
+    return parts
+
+
+def _ends_at(series: Series, end: int) -> bool:
+    behind, last = end - series.times[-1], series.times[-10:]
+    if behind <= POLL_SECONDS:
+        return True
+    # The first test only saves the second, for thousands of finished jobs.
+    return bool(behind <= 1.5 * (last[-1] - last[0]) and behind <= 1.5 * median(np.diff(last)))
+
+
+def _may_be_fast(ahead: list[Series], behind: list[Series], lead: int) -> bool:
+    """Unless they have only just come, to replace those behind."""
+    began = max(int(one.times[0]) for one in ahead) - lead
+    is_new = began > max(int(one.times[0]) for one in behind) + POLL_SECONDS
+    return lead <= GRACE + POLL_SECONDS and not (is_new and behind[0].times[-1] - began < HOUR / 2)
+
+
+def _is_shifted(behind: Series, ahead: Series) -> bool:
+    """Whether it also began earlier by as much, and they have run side by side since."""
+    at_start, at_end = ahead.times[0] - behind.times[0], ahead.times[-1] - behind.times[-1]
+    shared = behind.times[-1] - ahead.times[0]
+    return bool(abs(at_end - at_start) <= POLL_SECONDS / 2 and shared > 2 * at_end)
