@@ -3,7 +3,7 @@ FROM python:3.11-slim-trixie AS build
 RUN apt-get update && apt-get install -y --no-install-recommends npm && pip install uv
 COPY . /src
 ENV UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy
-RUN uv venv --python python3 /opt/lowtide && uv pip install --python /opt/lowtide /src
+RUN uv venv --python python3 /opt/lowtide && uv pip install --python /opt/lowtide '/src[aws]'
 RUN find /opt/lowtide/lib/*/site-packages/scipy /opt/lowtide/lib/*/site-packages/matplotlib \
     -type d -name tests -prune -exec rm -r {} +
 

@@ -1,14 +1,20 @@
 """The real libraries sign in to stand-ins, which the proxy puts at the clouds' own names."""
 
 import json
+import sys
 from types import SimpleNamespace
 from urllib.parse import parse_qs
 
+import httpx
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from pydantic import ValidationError
 
 from lowtide.sources.base import Access, SourceError
+from lowtide.sources.clouds.aws import AwsSigner
+from lowtide.sources.clouds.options import CloudOptions
 from lowtide.sources.prometheus.options import PrometheusOptions
 from tests.sources.kubernetes.polling import OPERATOR, TENANT, attempt
 from tests.sources.prometheus.reading import collect
@@ -84,6 +90,28 @@ def test_amazons_prometheus_gets_queries_signed_for_the_region_in_its_url(clouds
     clouds.allows_post = allows_post
     collect(f"{AMP}/api/v1/remote_write", **AWS_KEY)
     assert set(clouds.callers) == {KEY_ID}
+
+
+@pytest.mark.parametrize("path", ["/workspaces/ws-1/api/v1/query", "/a b//é~:", ""])
+def test_a_query_is_signed_as_amazons_own_library_signs_it(path):
+    query = [("match[]", 'b{é=~"1 + 2/*"}'), ("match[]", "a"), ("match", ""), ("Z", "~")]
+    request = httpx.Request("POST", f"https://host.test:8443{path}", params=query, content=b"a=1")
+    next(AwsSigner(CloudOptions(**AWS_KEY), "eu-west-1", None).auth_flow(request))
+    now = request.headers["X-Amz-Date"]
+    theirs = AWSRequest("POST", str(request.url), {"X-Amz-Date": now}, b"a=1")
+    theirs.context["timestamp"] = now
+    auth = SigV4Auth(Credentials(KEY_ID, SECRET), "aps", "eu-west-1")
+    signature = auth.signature(auth.string_to_sign(theirs, auth.canonical_request(theirs)), theirs)
+    assert request.headers["Authorization"].endswith(f"Signature={signature}")
+
+
+def test_without_botocore_a_key_works_and_the_servers_identity_says_what_to_install(
+    clouds, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "botocore", None)
+    collect(AMP, **AWS_KEY)
+    assert set(clouds.callers) == {KEY_ID}
+    assert "pip install '.[aws]'" in str(refusal(AMP, access=OPERATOR, aws_identity=True))
 
 
 def test_a_role_is_assumed_once_and_the_servers_aws_settings_play_no_part(clouds, monkeypatch):

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import quote, urlencode
 
+from azure.core import PipelineClient
 from azure.core.exceptions import HttpResponseError
+from azure.core.pipeline import policies
 from azure.core.rest import HttpRequest
-from azure.mgmt.appcontainers import ContainerAppsAPIClient
-from azure.mgmt.monitor import MonitorManagementClient
 from azure.monitor.query import LogsQueryClient
 from azure.monitor.querymetrics import MetricsClient
 
@@ -67,14 +68,17 @@ class Clients:
         )
         self._http = guarded_client(access, ssl_context=tls_context(options.ca_certificate))
         self._pipeline = pipeline_options(self._http, access)
-        management: dict[str, Any] = {
-            "subscription_id": "",  # Every path that we ask for names its own.
-            "base_url": options.management_url,
-            "credential_scopes": [f"{options.management_url}/.default"],
+        scope = f"{options.management_url}/.default"
+        self._management: PipelineClient[Any, Any] = PipelineClient(
+            options.management_url,
+            policies=[
+                policies.UserAgentPolicy("Lowtide"),
+                policies.RedirectPolicy(),
+                policies.BearerTokenCredentialPolicy(self._credential, scope),
+                policies.SensitiveHeaderCleanupPolicy(),  # No token follows a redirect elsewhere.
+            ],
             **self._pipeline,
-        }
-        self._apps = ContainerAppsAPIClient(self._credential, **management)
-        self.monitor = MonitorManagementClient(self._credential, **management)
+        )
         self.logs = LogsQueryClient(self._credential, endpoint=options.logs_url, **self._pipeline)
 
     def batch_metrics(self, region: str) -> MetricsClient:
@@ -86,14 +90,17 @@ class Clients:
             **self._pipeline,
         )
 
+    def get(self, path: str, parameters: dict[str, object]) -> Any:
+        """A Resource Manager reply as plain JSON. A parameter that is None is left out."""
+        given = {name: value for name, value in parameters.items() if value is not None}
+        query = urlencode(given, quote_via=quote).encode()
+        url = parse_url(self._options.management_url).copy_with(path=path, query=query)
+        return self._json(str(url))
+
     def list(self, path: str, api_version: str) -> Iterator[Any]:
-        """A Resource Manager list as plain JSON, which is far cheaper than the SDK's models."""
         home = parse_url(self._options.management_url)
-        url = home.copy_with(path=path, params={"api-version": api_version})
+        page = self.get(path, {"api-version": api_version})
         for _ in range(MAX_PAGES):
-            response = self._apps.send_request(HttpRequest("GET", str(url)))
-            response.raise_for_status()
-            page = response.json()
             yield from page["value"]
             if not page.get("nextLink"):
                 return
@@ -101,7 +108,14 @@ class Clients:
             if (url.scheme, url.netloc) != (home.scheme, home.netloc):  # It would get our token.
                 message = f"A list goes on at {url.host}, which is not the management URL."
                 raise SourceError(f"{message} Check that URL.", retry=False)
+            page = self._json(str(url))
         raise SourceError(f"The list at {path} has over {MAX_PAGES} pages.", retry=True)
+
+    def _json(self, url: str) -> Any:
+        request = HttpRequest("GET", url, headers={"Accept": "application/json"})
+        response = self._management.send_request(request)
+        response.raise_for_status()
+        return response.json()
 
     def close(self) -> None:
         self._http.close()

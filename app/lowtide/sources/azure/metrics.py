@@ -27,6 +27,7 @@ from lowtide.units import MINUTE, iso, to_datetime
 
 MAX_BATCH_APPS = 50  # Azure's limit.
 BATCH_APP_MINUTES = 6000  # With five replicas to an app, a reply of about 7 MB.
+METRICS_API = "2024-02-01"
 TOP = 2000  # Series of one metric and app: two revisions at Azure's most replicas.
 
 
@@ -146,19 +147,19 @@ class MetricsReader:
                     stream=True,
                     cls=keep_json,
                 )
-            else:
-                self._clients.monitor.metrics.list(
-                    apps[0].id.path.lstrip("/"),
-                    metricnamespace=apps[0].id.resource_type,
-                    metricnames=",".join(query.names),
-                    timespan=f"{iso(start)}/{iso(stop)}",
-                    interval=f"PT{query.step // MINUTE}M",
-                    aggregation=",".join(query.aggregations),
-                    filter=query.filter,
-                    top=top,
-                    cls=keep_json,
-                )
-            return parse_metrics(replies[0])
+                return parse_metrics(replies[0])
+            parameters: dict[str, object] = {
+                "api-version": METRICS_API,
+                "metricnamespace": apps[0].id.resource_type,
+                "metricnames": ",".join(query.names),
+                "timespan": f"{iso(start)}/{iso(stop)}",
+                "interval": f"PT{query.step // MINUTE}M",
+                "aggregation": ",".join(query.aggregations),
+                "$filter": query.filter,
+                "top": top,
+            }
+            path = f"{apps[0].id.path}/providers/Microsoft.Insights/metrics"
+            return parse_metrics(self._clients.get(path, parameters))
 
 
 def _place(app: App) -> tuple[str, str, bool]:
