@@ -1,6 +1,7 @@
 """Workloads with totals, and none of the analysis that a refresh would spend time on."""
 
 from lowtide.jobs.models import Job
+from lowtide.reclaim.advising import stored_advice
 from lowtide.store.compaction import compact
 from lowtide.store.reading import Window
 from lowtide.totals.storing import store_totals
@@ -25,6 +26,6 @@ def totalled(organization, history, **source):
 
 def store(workload):
     compact(workload)
-    store_totals(workload, Window(workload).history())
+    store_totals(workload, Window(workload).history(), stored_advice(workload))
     Job.of(workload.organization_id).filter(kind="detect", subject_id=workload.pk).delete()
     return workload

@@ -7,7 +7,7 @@ from lowtide.analysis.rollouts.differences import COMMAND, IMAGE, UNSET, setup_o
 from lowtide.changes.models import Comparison, Difference, Setup
 from lowtide.findings.explaining import NEAR_SECONDS
 from lowtide.fleet.models import Workload
-from lowtide.ingest.automatic import Deploy, deploys_of
+from lowtide.ingest.automatic import Deploy
 from lowtide.sources.container_spec import NOT_READ, digest
 from lowtide.sources.sidecars import INJECTORS
 from lowtide.types import ContainerRole, History
@@ -19,17 +19,18 @@ def is_sidecar(container: str, role: str | None) -> bool:
     return role != ContainerRole.ORDINARY if role else container in INJECTORS
 
 
-def store_differences(workload: Workload, history: History) -> None:
-    """Call it once the workload's changes have been judged."""
+def store_differences(workload: Workload, history: History, known: list[Deploy]) -> None:
+    """Call it once the workload's changes have been judged, with its lock held."""
     organization_id = workload.organization_id
     if newest := history.newest_release:
         values = setup_of(newest) | dict(newest.settings or {})
         values |= {} if newest.settings is None else {OTHER_SETTINGS: UNSET}
-        if not Setup.of(organization_id).filter(workload=workload, values=values).exists():
-            Setup.of(organization_id).update_or_create(
-                organization_id=organization_id, workload=workload, defaults={"values": values}
-            )
-    deploys = dict(_keyed(workload, deploys_of(workload)))
+        own = Setup.of(organization_id).filter(workload=workload)
+        if (setup := own.first()) is None:
+            own.create(organization_id=organization_id, workload=workload, values=values)
+        elif setup.values != values:
+            own.update(values=values)
+    deploys = dict(_keyed(workload, known))
     by_key = {f"{workload.pk}:{one.key}": one for one in deploys}
     comparisons = Comparison.of(organization_id).filter(workload=workload)
     wanted: set[tuple[int, str, str, str, str]] = set()

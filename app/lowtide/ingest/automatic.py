@@ -46,13 +46,14 @@ class Deploy:
 
 
 @transaction.atomic
-def annotate(workload: Workload, history: History) -> None:
+def annotate(workload: Workload, history: History) -> list[Deploy]:
     """Make or update them, leaving alone those that a person edited or deleted."""
+    workload.lock()  # A worker that was stalled past its lease may be here too.
     organization_id, prefix = workload.organization_id, f"{workload.pk}:"
     annotations = Annotation.of(organization_id).filter(automatic=True)
     stored = {one.key.removeprefix(prefix): one for one in annotations.filter(workloads=workload)}
-    new = []
-    for wanted in _marks(workload, history):
+    new, deploys = [], deploys_of(workload)
+    for wanted in _marks(workload, history, deploys):
         fields = {name: getattr(wanted, name) for name in wanted._fields[1:]}
         fields["title"], fields["text"] = wanted.title[:300], wanted.text[:10_000]
         matches = [stored.pop(key) for key in wanted.keys if key in stored]
@@ -76,18 +77,20 @@ def annotate(workload: Workload, history: History) -> None:
             for one in made
         ]
     )
+    return deploys
 
 
 def unfounded_annotations(workload: Workload, history: History) -> list[Annotation]:
     """Those for which the history no longer gives a reason, unless a person has edited them."""
     prefix = f"{workload.pk}:"
-    wanted = {prefix + key for mark in _marks(workload, history) for key in mark.keys}
+    marks = _marks(workload, history, deploys_of(workload))
+    wanted = {prefix + key for mark in marks for key in mark.keys}
     own = workload.annotations.filter(automatic=True, edited=False, key__startswith=prefix)
     return [one for one in own if one.key not in wanted]
 
 
-def _marks(workload: Workload, history: History) -> list[Mark]:
-    return [*_deploy_marks(workload), *_resizes(history), *incident_marks(history.events)]
+def _marks(workload: Workload, history: History, deploys: list[Deploy]) -> list[Mark]:
+    return [*_deploy_marks(workload, deploys), *_resizes(history), *incident_marks(history.events)]
 
 
 def deploys_of(workload: Workload) -> list[Deploy]:
@@ -99,8 +102,7 @@ def deploys_of(workload: Workload) -> list[Deploy]:
     return deploys
 
 
-def _deploy_marks(workload: Workload) -> Iterator[Mark]:
-    deploys = deploys_of(workload)
+def _deploy_marks(workload: Workload, deploys: list[Deploy]) -> Iterator[Mark]:
     beside = [] if all(one.differences for one in deploys) else _deploys_beside(workload)
     for deploy in deploys:
         text = "\n".join(map(str, deploy.differences))

@@ -4,6 +4,7 @@ from lowtide.alerts.rollouts import notice_rollouts
 from lowtide.changes.regrouping import regroup
 from lowtide.changes.rollouts import request_grouping
 from lowtide.fleet.models import Workload
+from lowtide.jobs.models import Job, JobKind
 from lowtide.units import MINUTE
 
 WORKLOADS_A_SECOND = 10  # Of the wait between two runs, which keeps their cost a fixed share.
@@ -16,5 +17,11 @@ def group_rollouts(organization_id: int) -> None:
 
 def group_soon(organization_id: int) -> None:
     """However often it is asked for meanwhile, it runs once."""
+    if (
+        Job.of(organization_id)
+        .filter(kind=JobKind.GROUP, subject_id=organization_id, due_at__isnull=False)
+        .exists()
+    ):
+        return  # Saves counting a large fleet at each refresh.
     wait = Workload.of(organization_id).count() // WORKLOADS_A_SECOND
     request_grouping(organization_id, min(max(wait, MINUTE), 10 * MINUTE))

@@ -16,6 +16,7 @@ from lowtide.findings.summary import store_summary
 from lowtide.fleet.models import Workload
 from lowtide.incidents.explaining import explain_kills
 from lowtide.ingest.automatic import annotate, retitle_restarts
+from lowtide.jobs import queue
 from lowtide.pipeline.grouping import group_soon
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
 from lowtide.reclaim.predictions import keep_predictions
@@ -31,12 +32,11 @@ def refresh(workload: Workload, *, routine: bool = False) -> None:
     """`routine` means that nothing has asked for it but the arrival of more samples."""
     compact(workload)
     history = Window(workload).history()
+    history.read_at = queue.now()
     if history.profile.runtime is None:
         history.profile = replace(history.profile, runtime=runtime_in_snapshots(workload))
     history = explain_kills(workload, history)
-    with transaction.atomic():
-        workload.lock()  # A worker that was stalled past its lease may be here too.
-        annotate(workload, history)  # First, since detection reads the boundaries among them.
+    deploys = annotate(workload, history)  # First, since detection reads the boundaries among them.
     judge = WorkloadJudge(workload, history)
     thresholds, detection = judge.thresholds, judge.detection
     rules, stored = rules_for(workload), stored_row(workload)
@@ -52,11 +52,11 @@ def refresh(workload: Workload, *, routine: bool = False) -> None:
         store_findings(workload, detection.findings, since)
         store_advice(workload, advice, tested)
         store_summary(workload, history, detection, document)
-    store_totals(workload, history)
+        store_totals(workload, history, advice)
     judge.judge_changes()
     with transaction.atomic():
         workload.lock()
-        store_differences(workload, history)
+        store_differences(workload, history, deploys)
         follow_switches(Comparison.of(workload.organization_id).filter(workload=workload))
     retitle_restarts(workload)
     keep_predictions(workload, history, detection.deploys)

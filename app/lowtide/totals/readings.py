@@ -12,6 +12,7 @@ from lowtide.units import HOUR, MINUTE
 
 ONE_SIZE_KINDS = ("ContainerApp", "Dyno")  # What is allocated is both request and limit.
 _NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
+_BATCH_SAMPLES = 10_000  # Small arrays stay in the processor's cache, and bound the memory.
 
 
 class Readings(NamedTuple):
@@ -34,39 +35,53 @@ def usual_interval(series: list[Series], kind: str) -> int:
 
 def of_samples(history: History, series: list[Series]) -> tuple[Readings, int]:
     """Each holds until the next, or before a gap for one interval. Also the newest interval."""
-    replica = np.repeat(np.arange(len(series)), [len(one.times) for one in series])
-    times = np.concatenate([one.times for one in series])
+    usual, spans = usual_interval(series, history.key.kind), history.spans_by_replica()
+    firsts, lasts = np.array([(one.times[0], one.times[-1]) for one in series]).T
+    oldest, latest, latest_start = firsts.min(), lasts.max(), firsts.max()
+    tail = series[lasts.argmax()].times[-len(_NEIGHBOURS) :]
+    newest = int(_seconds_held(np.zeros_like(tail), tail, usual)[-1])
+    until = int(latest) + min(newest, MINUTE)
+    # Replicas are scraped in turn, so all of the first and the last round reach the edge.
+    # So does one that missed the last, unless another has taken its place.
+    may_run = (latest - lasts <= max(1.5 * newest, MINUTE)) & (lasts >= latest_start)
+    is_service = history.key.kind not in JOB_KINDS
+    runs_to_end = is_service & ((latest - lasts < newest) | may_run)
+    runs_from_start = is_service & (firsts < oldest + min(newest, SHORTEST_GAP))
+    counts, parts = np.array([len(one.times) for one in series]), []
+    batch = (counts.cumsum() - counts) // _BATCH_SAMPLES
+    for numbers in np.split(np.arange(len(series)), np.flatnonzero(np.diff(batch)) + 1):
+        own, stops = series[numbers[0] : numbers[-1] + 1], counts[numbers].cumsum()
+        replica = np.repeat(numbers - numbers[0], counts[numbers])
+        start = np.concatenate([one.times for one in own])
+        end = np.minimum(start + _seconds_held(replica, start, usual), until)
+        requested = _requests(history.key.kind, spans, [one.replica for one in own], replica, start)
+        end[stops[runs_to_end[numbers]] - 1] = until
+        start[(stops - counts[numbers])[runs_from_start[numbers]]] = oldest
+        used = np.concatenate([one.values for one in own])
+        parts.append(_shortened(Readings(replica + numbers[0], start, end, used, requested), until))
+    return Readings(*map(np.concatenate, zip(*parts, strict=True))), newest
+
+
+def _seconds_held(replica: Ints, times: Ints, usual: int) -> Ints:
     is_last = np.diff(replica, append=-1) != 0
     apart = np.where(is_last, 0, np.diff(times, append=0))
     # The interval is that of the samples around, since an hourly import may precede live polls.
     doubtful = np.flatnonzero(is_last | (apart > SHORTEST_GAP))
-    around = np.clip(doubtful[:, None] + _NEIGHBOURS, 0, len(times) - 1)
-    is_own = (replica[around] == replica[doubtful, None]) & (around != doubtful[:, None])
+    wanted = doubtful[:, None] + _NEIGHBOURS
+    around = wanted.clip(0, len(times) - 1)
+    is_own = (replica[around] == replica[doubtful, None]) & (around == wanted)
     nearby = np.sort(np.where(is_own, apart[around], 0), axis=1)
     count = (nearby > 0).sum(axis=1)
-    median = nearby[np.arange(len(doubtful)), -1 - count // 2]
-    interval = np.where(count > 1, median, usual_interval(series, history.key.kind))
+    interval = np.where(count > 1, nearby[np.arange(len(doubtful)), -1 - count // 2], usual)
     is_gap = is_last[doubtful] | (apart[doubtful] > 3 * interval)
     apart[doubtful[is_gap]] = interval[is_gap]
-    newest = int(apart[times.argmax()])
-    start, end = times.copy(), times + apart
-    until = int(times.max()) + min(newest, MINUTE)
-    if history.key.kind not in JOB_KINDS:
-        # Replicas are scraped in turn, so all of the first and the last round reach the edge.
-        # So does one that missed the last, unless another has taken its place.
-        is_first, behind = np.roll(is_last, 1), times.max() - times
-        may_run = (behind <= max(1.5 * newest, MINUTE)) & (times >= times[is_first].max())
-        end[is_last & ((behind < newest) | may_run)] = until
-        start[is_first & (times < times.min() + min(newest, SHORTEST_GAP))] = times.min()
-    used = np.concatenate([one.values for one in series])
-    requested = _requests(history, [one.replica for one in series], replica, times)
-    return _shortened(Readings(replica, start, np.minimum(end, until), used, requested)), newest
+    return apart
 
 
-def _shortened(readings: Readings) -> Readings:
+def _shortened(readings: Readings, until: int) -> Readings:
     """Joins those that lie within one stored interval, which makes all later sums quick."""
     replica, start, end, used, requested = readings
-    is_recent = start >= end.max() - FINEST_KEPT - LENGTH * FINEST - HOUR
+    is_recent = start >= until - FINEST_KEPT - LENGTH * FINEST - HOUR
     boundary = np.where(is_recent, start // FINEST * FINEST + FINEST, start // HOUR * HOUR + HOUR)
     # A replica's last one stays as it is, since it is also its latest.
     goes_on = (end[:-1] == start[1:]) & (replica[:-1] == replica[1:])
@@ -94,16 +109,18 @@ def of_rollups(history: History, hourly: Buckets, interval: int | None) -> Readi
     seconds = np.where(goes_on & went_before, HOUR, seconds)
     seconds = np.where(apart > 0, np.minimum(seconds, apart), seconds)
     start = np.where(goes_on, hourly.times + HOUR - seconds, hourly.times)
-    requested = _requests(history, hourly.names, hourly.replica, hourly.times + HOUR - 1)
+    spans, ends = history.spans_by_replica(), hourly.times + HOUR - 1
+    requested = _requests(history.key.kind, spans, hourly.names, hourly.replica, ends)
     return Readings(hourly.replica, start, start + seconds, hourly.total // hourly.count, requested)
 
 
-def _requests(history: History, names: list[str], replica: Ints, times: Ints) -> Ints:
+def _requests(
+    kind: str, by_replica: dict[str, list[Span]], names: list[str], replica: Ints, times: Ints
+) -> Ints:
     def request(span: Span) -> int:
-        has_one_size = history.key.kind in ONE_SIZE_KINDS
-        return span.request_bytes or (has_one_size and span.limit_bytes) or 0
+        return span.request_bytes or (kind in ONE_SIZE_KINDS and span.limit_bytes) or 0
 
-    by_replica, cells, sizes = history.spans_by_replica(), [], []
+    cells, sizes = [], []
     for index, name in enumerate(names):
         spans = by_replica.get(name, [])
         starts = [span.start for span in spans]

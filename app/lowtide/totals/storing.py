@@ -4,15 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 from django.db import transaction
+from django.db.models import Q
 from numpy.typing import NDArray
 
+from lowtide.analysis.advice.model import Advice
 from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.model.lives import SHORTEST_GAP
 from lowtide.analysis.model.measures import best_measure, without_impossible
+from lowtide.analysis.model.present import up_to_present
 from lowtide.fleet.models import Workload
-from lowtide.reclaim.advising import stored_advice
 from lowtide.store.reading import Window, daily_peaks
-from lowtide.totals.blocks import COLUMNS, FINEST, FINEST_KEPT, LENGTH, STEPS, Means, Packed
+from lowtide.totals.blocks import (
+    COLUMNS,
+    FINEST,
+    FINEST_KEPT,
+    LENGTH,
+    STEPS,
+    Means,
+    Packed,
+    block_starts,
+)
 from lowtide.totals.models import Block, Latest
 from lowtide.totals.readings import Readings, of_rollups, of_samples
 from lowtide.totals.summing import NO_GAPS, add_up, mean_between, outages
@@ -20,12 +31,14 @@ from lowtide.types import CAP_MEASURES, JOB_KINDS, History, Ints, Metric, Series
 from lowtide.units import DAY, HOUR, LAST_TIME
 
 LONGEST = 1000 * DAY  # So that one sample dated 1970 costs nothing.
+Blocks = dict[tuple[int, int], Packed]  # By step and start.
 
 
-@transaction.atomic
-def store_totals(workload: Workload, history: History) -> None:
-    """Days whose raw samples have expired keep their totals, or get them from their rollups."""
-    workload.lock()
+def store_totals(workload: Workload, history: History, advice: Advice | None) -> None:
+    """Days whose raw samples have expired keep their totals, or get them from their rollups.
+
+    The caller holds the workload's lock.
+    """
     history = without_impossible(history)
     measure = best_measure(history, CAP_MEASURES) or _expired_measure(workload)
     series = _levels(history, measure) if measure else []
@@ -51,35 +64,55 @@ def store_totals(workload: Workload, history: History) -> None:
     gaps, is_job = outages(readings), workload.kind in JOB_KINDS
     if len(gaps[0]) and (is_job or (series and Usage("", measure, series).is_intermittent)):
         gaps = NO_GAPS  # Nothing ran then.
-    stored = _stored(workload)
+    stored = _stored(workload) if latest else {}
     hourly = add_up(readings, gaps, Means.empty(HOUR, since, until))
     if latest and len(expired):
-        earlier = Means.empty(HOUR, since, until)
-        earlier.fill((start, packed) for (step, start), packed in stored.items() if step == HOUR)
-        kept = _is_settled(hourly.times, expired, first_samples)
-        hourly.values[:, kept] = earlier.values[:, kept]
+        _keep_stored(hourly, stored, _is_settled(hourly.times, expired, first_samples))
     recent = add_up(readings, gaps, Means.empty(FINEST, max(since, until - FINEST_KEPT), until))
-    _write(workload, stored, [recent, hourly, *(hourly.every(step) for step in STEPS[2:])])
+    _write(workload, stored, recent, hourly)
+    latest = latest or Latest(organization_id=workload.organization_id, workload=workload)
+    latest.since, latest.until = since, until
+    _save_latest(latest, readings, interval or HOUR, is_job, advice)
+    return None
 
+
+def extend_totals(
+    workload: Workload, recent: History, measure: Metric, start: int, advice: Advice | None
+) -> bool:
+    """Work out again only the hours from `start`. The caller holds the workload's lock.
+
+    `recent` reaches some hours further back. After an outage it may not be enough: then False.
+    """
+    latest = Latest.of(workload.organization_id).filter(workload=workload).first()
+    if not (latest and (series := _levels(recent, measure))):
+        return False
+    start, is_job = start - start % HOUR, workload.kind in JOB_KINDS
+    readings, interval = of_samples(recent, series)
+    if not is_job and (readings.start.min() > start - HOUR or len(outages(readings)[0])):
+        return False
+    until = latest.until = int(readings.end.max())
+    since = max(latest.since, block_starts(STEPS[-1], start, until)[0])
+    stored = _stored(workload, Q(start__gte=since - since % (STEPS[-1] * LENGTH)) | Q(step=FINEST))
+    finest = Means.empty(FINEST, max(latest.since, until - FINEST_KEPT), until)
+    hourly = Means.empty(HOUR, since, until)
+    for means in (finest, hourly):
+        _keep_stored(add_up(readings, NO_GAPS, means), stored, means.times < start)
+    _write(workload, stored, finest, hourly)
+    _save_latest(latest, readings, interval, is_job, advice)
+    return True
+
+
+def _save_latest(
+    latest: Latest, readings: Readings, interval: int, is_job: bool, advice: Advice | None
+) -> None:
     # A job may have only just started, or ended, so its last moment says little.
     end = int(readings.end.max())
-    used, requested, unrequested, replicas = mean_between(
-        readings, end - (HOUR if is_job else 1), end
-    )
-    advice = stored_advice(workload)
+    *sizes, replicas = mean_between(readings, end - (HOUR if is_job else 1), end)
     reserved = advice.reserved_bytes * (advice.average_replicas or replicas) if advice else 0
-    sizes = {"used": used, "requested": requested, "unrequested": unrequested, "reserved": reserved}
-    Latest(
-        pk=latest.pk if latest else None,
-        organization_id=workload.organization_id,
-        workload=workload,
-        since=since,
-        until=until,
-        interval=min(interval or HOUR, LONGEST),
-        replicas=replicas,
-        **{name: round(size) for name, size in sizes.items()},
-    ).save()
-    return None
+    latest.used, latest.requested, latest.unrequested = map(round, sizes)
+    latest.replicas, latest.reserved = replicas, round(reserved)
+    latest.interval = min(interval, LONGEST)
+    latest.save()
 
 
 @transaction.atomic
@@ -110,7 +143,8 @@ def _levels(history: History, measure: Metric) -> list[Series]:
         else replace(one, times=one.times[one.values > 0], values=one.values[one.values > 0])
         for one in history.levels(measure).values()
     ]
-    return [one for one in found if len(one.times)]
+    found = [one for one in found if len(one.times)]
+    return up_to_present(found, history.key.kind, history.read_at) if found else []
 
 
 def _expired_measure(workload: Workload) -> Metric | None:
@@ -153,13 +187,20 @@ def _joined(parts: list[Readings]) -> Readings:
     return Readings(*map(np.concatenate, zip(raw, old, strict=True)))
 
 
-def _stored(workload: Workload) -> dict[tuple[int, int], Packed]:
-    blocks = Block.of(workload.organization_id).filter(workload=workload)
+def _keep_stored(means: Means, stored: Blocks, kept: NDArray[np.bool_]) -> None:
+    earlier = replace(means, values=np.zeros_like(means.values))
+    earlier.fill((start, packed) for (step, start), packed in stored.items() if step == means.step)
+    means.values[:, kept] = earlier.values[:, kept]
+
+
+def _stored(workload: Workload, *only: Q) -> Blocks:
+    blocks = Block.of(workload.organization_id).filter(*only, workload=workload)
     rows = blocks.values_list("step", "start", *COLUMNS)
     return {(step, start): tuple(map(bytes, packed)) for step, start, *packed in rows}
 
 
-def _write(workload: Workload, stored: dict[tuple[int, int], Packed], tiers: list[Means]) -> None:
+def _write(workload: Workload, stored: Blocks, finest: Means, hourly: Means) -> None:
+    tiers = [finest, hourly, *(hourly.every(step) for step in STEPS[2:])]
     wanted = {(one.step, start): packed for one in tiers for start, packed in one.blocks()}
     own = {"organization_id": workload.organization_id, "workload_id": workload.pk}
     blocks = Block.of(workload.organization_id)
