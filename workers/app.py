@@ -26,7 +26,7 @@ app.conf.update(
     worker_pool="lowtide.workers.prefork:Pool",
     worker_cancel_long_running_tasks_on_connection_loss=True,  # None acks late; False only warns.
     worker_prefetch_multiplier=1,
-    worker_max_memory_per_child=400_000,  # In KiB; checked after each task.
+    worker_max_memory_per_child=300_000,  # In KiB. Checked only after a task, so it leaves room.
     beat_schedule_filename=str(settings.DATA_DIR / "beat-schedule"),
     beat_schedule={
         "dispatch": {"task": "lowtide.dispatch", "schedule": TICK_SECONDS},
@@ -35,6 +35,7 @@ app.conf.update(
 )
 if settings.BROKER_URL.startswith("redis"):  # By default it waits for ever on a silent server.
     app.conf.broker_transport_options = {"socket_timeout": 30, "socket_connect_timeout": 5}
+    app.conf.worker_disable_prefetch = True  # Or a task waits for a busy worker beside an idle one.
 if settings.BROKER_URL.startswith("rediss"):  # By default it accepts any certificate.
     app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 app.steps["consumer"].add(WorkerPulse)

@@ -1,7 +1,9 @@
 """Tasks take ids and are safe to repeat, to lose and to run twice at once."""
 
+import gc
 import logging
 import sqlite3
+import time
 from contextlib import closing
 
 from django.conf import settings
@@ -9,36 +11,65 @@ from django.core.management import call_command
 from django.db import close_old_connections
 
 from lowtide.accounts.models import Organization
-from lowtide.jobs.dispatch import take_due
-from lowtide.jobs.models import JobKind
-from lowtide.pipeline.handlers import run_job
-from lowtide.pipeline.upkeep import upkeep
+from lowtide.jobs import queue
+from lowtide.jobs.dispatch import QUEUES, next_urgent, take_due
+from lowtide.jobs.models import Job, JobKind
+from lowtide.pipeline.handlers import recover_jobs, run_job
+from lowtide.pipeline.upkeep import request_upkeep
 from lowtide.workers.app import app
 
 logger = logging.getLogger(__name__)
 
+URGENT_SECONDS = 5  # Between two steps of other work, so that a storm of kills stops no poll.
+LARGE_JOB_SECONDS = 0.5  # Of CPU.
+
 
 def dispatch() -> None:
-    for kind, queue, job_ids in take_due():
-        app.send_task(f"lowtide.{kind}", [job_ids], queue=queue)
+    recover_jobs()
+    for kind, queue_name, job_ids in take_due():
+        app.send_task(f"lowtide.{kind}", [job_ids], queue=queue_name)
 
 
 def run_jobs(job_ids: list[int]) -> None:
-    for job_id in job_ids:
-        try:
-            run_job(job_id)
-        except Exception:  # The job is due again later, and the others need not wait for it.
-            logger.exception("Job %s failed", job_id)
-            close_old_connections()
+    """Urgent jobs are taken straight from the database, so they pass all that was already sent."""
+    last: Job | None = None
+
+    def run_urgent(**_: object) -> None:
+        nonlocal last
+        queues, deadline = settings.WORKER_QUEUES or QUEUES, time.monotonic() + URGENT_SECONDS
+        while time.monotonic() < deadline and (job := next_urgent(queues, after=last)):
+            last = job
+            if not _run(job.pk):
+                break  # All may fail alike, as when the disk is full.
+
+    queue.between_steps.connect(run_urgent)
+    try:
+        for job_id in job_ids:
+            run_urgent()
+            _run(job_id)
+    finally:
+        queue.between_steps.disconnect(run_urgent)
+
+
+def _run(job_id: int) -> bool:
+    """False if it raised an error."""
+    began = time.process_time()
+    try:
+        run_job(job_id)
+    except Exception:  # The job is due again later, and the others need not wait for it.
+        logger.exception("Job %s failed", job_id)
+        close_old_connections()
+        return False
+    finally:
+        # Arrays are few objects, so Python would keep the cycles that hold them for many jobs.
+        if time.process_time() - began > LARGE_JOB_SECONDS:
+            gc.collect()
+    return True
 
 
 def upkeep_all() -> None:
-    for organization in Organization.objects.all():
-        try:
-            upkeep(organization)
-        except Exception:  # The other organizations must still get theirs.
-            logger.exception("Upkeep of %s failed", organization.slug)
-            close_old_connections()
+    for organization_id in Organization.objects.values_list("pk", flat=True):
+        request_upkeep(organization_id)
     call_command("clearsessions")
     if settings.BROKER_URL.startswith("sqla"):
         # This transport only marks the messages that it delivers, and never deletes them.

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lowtide.alerts.batching import ask_channels
 from lowtide.alerts.lifecycle import KEPT_SECONDS, tend_alerts
 from lowtide.alerts.models import Alert, Message
 from lowtide.findings.models import Finding
@@ -9,7 +10,7 @@ from lowtide.fleet.models import Annotation, Source, SourceKind, Workload
 from lowtide.types import Profile
 from lowtide.units import DAY, GIB, HOUR, MINUTE, to_datetime
 from tests.support.changes import as_released, comparison_at, day, deployed
-from tests.support.stored import analyzed, refreshed
+from tests.support.stored import analyzed, refreshed, write
 
 KILLS, KILLS_OVER = ["firing kills"], ["resolved kills"]
 
@@ -98,18 +99,41 @@ def test_alerts_are_routed_by_team_environment_and_organization(fleet, other_org
     assert [message.channel for message in Message.unscoped.order_by("channel")] == wanted
 
 
-def test_a_burst_is_one_message_and_its_stragglers_a_second(fleet):
+def test_a_burst_of_kills_is_one_message_and_its_stragglers_follow_in_a_minute(fleet):
     fleet.channel()
     for name in "abcde":
         fleet.report(name, killed=True)
-        fleet.wait(12)
+        fleet.wait(6)
     for name in "fg":
         fleet.report(name, killed=True)
-        fleet.wait(2 * MINUTE)
+        fleet.wait(25)
     assert fleet.heard == [KILLS * 5]
     assert fleet.receiver.accepted[0]["data"]["title"] == "5 memory alerts: a, b, c and 2 more"
-    fleet.wait(MINUTE)
+    fleet.wait(10)
     assert fleet.heard == [KILLS * 5, KILLS * 2]
+
+
+def test_alerts_other_than_kills_wait_five_minutes_after_a_channels_last_message(fleet):
+    channel = fleet.channel()
+    fleet.run(killed=True)
+    Alert.of(fleet.organization).update(resolved=True, resolves_at=fleet.clock.now)
+    ask_channels(channel.organization_id, Alert.of(fleet.organization))
+    fleet.wait(4 * MINUTE)
+    assert fleet.heard == [KILLS]
+    fleet.wait(MINUTE)
+    assert fleet.heard == [KILLS, ["resolved kills"]]
+
+
+@pytest.mark.parametrize(("age", "heard"), [(50 * MINUTE, [KILLS]), (70 * MINUTE, [])])
+def test_a_kill_is_late_by_when_it_was_stored_however_long_it_then_waits(fleet, age, heard):
+    fleet.channel()
+    fleet.pager()
+    fleet.run(2)
+    workload = write(fleet.organization, fleet.history(ago=age, killed=True))
+    fleet.clock.now += 5 * HOUR
+    refreshed(workload)
+    fleet.wait(MINUTE)
+    assert (fleet.heard, fleet.paged) == (heard, ["critical kills"] * len(heard))
 
 
 def test_a_snoozed_finding_is_told_only_if_it_outlasts_the_snooze(fleet):

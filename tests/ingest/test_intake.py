@@ -127,3 +127,31 @@ def test_docker_containers_of_one_name_on_two_hosts_stay_apart(organization):
         history.key = history.key._replace(scope=name, kind="Container")
         analyzed(organization, history, name=name)
     assert Workload.of(organization).count() == 2
+
+
+def job_after(organization, history, **source):
+    Job.of(organization).delete()
+    write(organization, history, **source)
+    return Job.of(organization).get()
+
+
+def test_only_samples_that_continue_a_workload_are_routine(organization):
+    analyzed(organization, flat())
+    later = {"start": MONDAY + DAY, "hours": 1}
+    assert job_after(organization, flat(**later)).routine
+    assert not job_after(organization, flat(**later), backfill=True).routine
+    assert not job_after(organization, flat(start=MONDAY - DAY, hours=1)).routine
+    assert not job_after(organization, flat(**later, profile=Profile(runtime=Runtime.GO))).routine
+    assert not job_after(organization, flat(**later, limit=1)).routine
+
+
+def test_only_a_new_kill_of_the_last_hour_is_urgent(organization):
+    def killed(ago, **rest):
+        return flat(hours=1, events=[Event(now - ago, EventKind.OOM_KILL, "api-0")], **rest)
+
+    now = queue.now()
+    assert not job_after(organization, killed(2 * HOUR)).urgent
+    assert job_after(organization, killed(60)).urgent
+    assert not job_after(organization, killed(60)).urgent
+    assert not job_after(organization, killed(60, limit=1)).urgent
+    assert not job_after(organization, killed(30), kind=SourceKind.FILE).urgent

@@ -1,8 +1,12 @@
 import pytest
 
 from lowtide.jobs import queue
-from lowtide.jobs.dispatch import RESEND_SECONDS, take_due
+from lowtide.jobs.dispatch import MAX_IN_FLIGHT, RESEND_SECONDS, take_due
 from lowtide.jobs.models import Job, JobKind
+from lowtide.pipeline import handlers
+from lowtide.pipeline.handlers import detect_now, recover_jobs
+from lowtide.workers.tasks import run_jobs
+from tests.support.scripted import die_in
 
 
 @pytest.fixture
@@ -57,15 +61,122 @@ def test_failures_back_off(ask, clock):
     assert waits == [15, 30, 60, 120, 240, 480, 900, 900]
 
 
-def test_a_dead_workers_job_is_taken_over_when_its_lease_lapses(ask, clock):
+def test_a_job_that_kills_its_worker_backs_off_though_each_poll_asks_for_it(ask, clock):
+    job, waits = ask(), []
+    for _ in range(4):
+        die_in(job)
+        recover_jobs()
+        assert list(take_due()) == []  # Its worker may still be alive.
+        clock.now += queue.LEASE_SECONDS + 1
+        recover_jobs()
+        job = ask(-3600)
+        waits.append(job.due_at - clock.now + 1)
+        clock.now = job.due_at
+        assert list(take_due()) == [("detect", "detect", [job.pk])]
+    assert (job.failures, waits) == (4, [15, 30, 60, 120])
+
+
+def test_the_jobs_that_shared_a_killers_task_go_again_without_it(organization, clock):
+    queue.request(organization.pk, JobKind.DETECT, dict.fromkeys(range(3), clock.now))
+    ((_, _, (killer, *others)),) = take_due()
+    die_in(Job.of(organization).get(pk=killer))
+    clock.now += 60
+    recover_jobs()
+    assert [ids for _, _, ids in take_due()] == [others, [killer]]
+    assert Job.of(organization).get(failures__gt=0).pk == killer
+
+
+def test_a_person_need_not_wait_for_a_backoff(ask, organization, clock):
+    die_in(ask())
+    clock.now += queue.LEASE_SECONDS + 1
+    assert list(detect_now(organization, [7])) == [7]
+    assert not Job.of(organization).exists()
+
+
+def test_organizations_take_turns_and_kills_go_first(organization, other_organization, clock):
+    queue.request(organization.pk, JobKind.DETECT, dict.fromkeys(range(1000), clock.now - 3600))
+    queue.request(other_organization.pk, JobKind.DETECT, dict.fromkeys(range(20), clock.now))
+    queue.request(organization.pk, JobKind.DETECT, {999: clock.now}, urgent=[999])
+    kill, *tasks = (Job.unscoped.get(pk=ids[0]) for _, _, ids in take_due())
+    assert kill.subject_id == 999
+    assert [one.organization for one in tasks[:8]].count(other_organization) == 4
+
+
+def test_a_full_window_does_not_shut_another_organization_out(
+    organization, other_organization, clock, django_assert_max_num_queries
+):
+    queue.request(organization.pk, JobKind.DETECT, dict.fromkeys(range(1000), clock.now - 3600))
+    with django_assert_max_num_queries(6):
+        assert sum(len(ids) for _, _, ids in take_due()) == MAX_IN_FLIGHT
+    queue.request(other_organization.pk, JobKind.DETECT, {1: clock.now})
+    assert list(take_due()) == [("detect", "detect", [Job.of(other_organization).get().pk])]
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    ran = []
+    monkeypatch.setattr(handlers, "_handle", lambda job: ran.append(job.subject_id))
+    return ran
+
+
+def test_kills_pass_the_tasks_that_were_already_sent(organization, other_organization, clock, ran):
+    queue.request(organization.pk, JobKind.DETECT, dict.fromkeys(range(100), clock.now))
+    (_, _, first), *_ = take_due()
+    for owner, kills in ((organization, [97, 98, 99]), (other_organization, [200])):
+        queue.request(owner.pk, JobKind.DETECT, dict.fromkeys(kills, clock.now), urgent=kills)
+    queue.request(organization.pk, JobKind.ALERT, {300: clock.now})
+    run_jobs(first)
+    assert ran[:2] == [300, 200]
+    assert (sorted(ran[2:5]), ran[5:]) == ([97, 98, 99], [0, 1, 2, 3, 4])
+
+
+def test_a_worker_takes_no_kill_from_a_queue_that_it_does_not_serve(ask, clock, ran, settings):
+    settings.WORKER_QUEUES = ["collect"]
+    queue.request(ask().organization_id, JobKind.DETECT, {7: clock.now}, urgent=[7])
+    run_jobs([0])
+    assert ran == []
+
+
+def test_a_kill_does_not_wait_for_the_end_of_a_long_job(ask, clock, monkeypatch):
+    steps = []
+
+    def handle(job):
+        if job.subject_id == 7:
+            queue.request(job.organization_id, JobKind.DETECT, {8: clock.now}, urgent=[8])
+            queue.make_way()
+        steps.append(job.subject_id)
+
+    monkeypatch.setattr(handlers, "_handle", handle)
+    run_jobs([ask().pk])
+    assert steps == [8, 7]
+
+
+@pytest.mark.parametrize("asked", [(True, True), (True, False), (False, True)])
+def test_a_job_is_routine_only_if_every_request_since_its_last_run_was(ask, clock, asked):
     job = ask()
     with queue.claimed(job.pk):
-        assert list(take_due()) == []
-        clock.now += 3600
-        assert list(take_due()) == [("detect", "detect", [job.pk])]
+        for later, is_routine in enumerate(asked):
+            due = {7: clock.now + later}
+            queue.request(job.organization_id, JobKind.DETECT, due, routine=[7] * is_routine)
+    with queue.claimed(job.pk) as again:
+        assert (job.routine, again.routine) == (False, all(asked))
 
 
-def test_a_reminder_is_sent_once_and_again_only_if_it_was_lost(ask, clock):
+def test_a_retry_is_not_routine_and_remembers_when_its_kill_was_stored(ask, clock):
+    job, stored_at = ask(), clock.now
+    queue.request(job.organization_id, JobKind.DETECT, {7: clock.now}, urgent=[7])
+    die_in(job)
+    clock.now += 60
+    queue.request(job.organization_id, JobKind.DETECT, {7: clock.now}, routine=[7])
+    recover_jobs()
+    job.refresh_from_db()
+    assert (job.routine, job.urgent, job.urgent_since) == (False, True, stored_at)
+    with queue.claimed(job.pk):
+        ask()
+    assert ask().urgent_since is None
+
+
+def test_a_message_is_sent_once_and_again_only_if_it_was_lost(ask, clock):
     ask()
     assert [len(list(take_due())) for _ in range(2)] == [1, 0]
     clock.now += RESEND_SECONDS

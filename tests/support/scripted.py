@@ -3,6 +3,7 @@
 import numpy as np
 
 from lowtide.fleet.models import Workload
+from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.pipeline.handlers import run_job
 from lowtide.sources.base import Batch
@@ -10,6 +11,13 @@ from lowtide.store.reading import Window
 from lowtide.types import History, WorkloadKey
 from lowtide.units import DAY, MINUTE
 from tests.support.stored import MONDAY, series
+
+
+def die_in(job):
+    """Leaves its row as a worker does that is killed while running it."""
+    with queue.claimed(job.pk) as mine:
+        assert mine
+    mine.save()
 
 
 class Scripted:

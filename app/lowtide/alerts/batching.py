@@ -15,16 +15,18 @@ from lowtide.units import MINUTE, InputError
 
 GROUP_SECONDS = MINUTE  # One poll's worth: a bad node or a shared library hits many at once.
 SPACING_SECONDS = 5 * MINUTE  # Between a channel's messages, while a burst goes on.
+KILL_GROUP_SECONDS, KILL_SPACING_SECONDS = 30, MINUTE  # The same, once a kill is waiting.
 TEST_SECONDS = 10  # Between a test and the message before it, so that a double click sends one.
 
 
 def ask_channels(organization_id: int, alerts: QuerySet[Alert]) -> None:
     """Have those channels run that have pending notices of these alerts."""
     notices = Notice.of(organization_id).filter(alert__in=alerts)
-    now, due = queue.now(), {}
-    for channel in {one.channel for one in _pending(notices.select_related("channel"))}:
-        spaced = max(now + GROUP_SECONDS, channel.gathered_at + SPACING_SECONDS)
-        due[channel.pk] = now if channel.is_pager else spaced
+    now, due = queue.now(), dict[int, int]()
+    for notice in _pending(notices.select_related("channel", "alert")):
+        channel, wait = notice.channel, KILL_GROUP_SECONDS if _is_kill(notice) else GROUP_SECONDS
+        at = now if channel.is_pager else max(now + wait, channel.gathered_at + _spacing([notice]))
+        due[channel.pk] = min(at, due.get(channel.pk, at))
     pagers = channels_of(organization_id).filter(kind__in=PAGER_KINDS)
     due |= {pager.pk: now for pager in pagers if unseen(pager, alerts)}
     if due:
@@ -42,15 +44,17 @@ def gather(channel: Channel) -> int | None:
     pending = _pending(notices.select_related("alert__workload").order_by("pk"))
     if not pending:
         return None
-    if now < channel.gathered_at + SPACING_SECONDS:
-        return channel.gathered_at + SPACING_SECONDS
-    taken = pending[:MAX_ITEMS]
+    if now < (allowed_at := channel.gathered_at + _spacing(pending)):
+        return allowed_at
+    if len(pending) > MAX_ITEMS:
+        pending.sort(key=_is_kill, reverse=True)
+    taken, left = pending[:MAX_ITEMS], pending[MAX_ITEMS:]
     post_items(channel, [item_for(notice) for notice in taken])
     notices.filter(folded_into__in=taken).delete()
     notices.filter(pk__in=[notice.pk for notice in taken if notice.alert.resolved]).delete()
     notices.filter(pk__in=[notice.pk for notice in taken]).update(told=True, again=False)
     row.update(gathered_at=now)
-    return now + SPACING_SECONDS if len(pending) > MAX_ITEMS else None
+    return now + _spacing(left) if left else None
 
 
 @transaction.atomic
@@ -63,6 +67,14 @@ def send_test(channel: Channel) -> None:
     if channel.kind == ChannelKind.PAGERDUTY:  # Unlike the test, its end is tried until it arrives.
         post_items(channel, [as_resolved(test_item(channel, test), "")])
     hurry(channel)
+
+
+def _is_kill(notice: Notice) -> bool:
+    return notice.alert.last_kill_at is not None and not notice.alert.resolved
+
+
+def _spacing(pending: list[Notice]) -> int:
+    return KILL_SPACING_SECONDS if any(map(_is_kill, pending)) else SPACING_SECONDS
 
 
 def _pending(notices: QuerySet[Notice]) -> list[Notice]:

@@ -14,12 +14,13 @@ from lowtide.alerts.wording import item_for
 from lowtide.analysis.finding import Severity
 from lowtide.changes.rollouts import request_grouping
 from lowtide.fleet.models import Alias, SourceKind, Workload
+from lowtide.ingest.intake import LATE_SECONDS
 from lowtide.jobs import queue
+from lowtide.jobs.models import Job, JobKind
 from lowtide.types import MEASURES, History
 from lowtide.units import DAY, HOUR, MINUTE, WEEK, to_time
 
 LIVE_SECONDS = 2 * HOUR  # Twice the slowest round of detection.
-LATE_SECONDS = HOUR  # A poll reaches this far back. What arrives later than that is backfill.
 CATCH_UP_SECONDS = DAY  # More than this at once is history, though it runs up to the present.
 FIRST_POLL_SECONDS = 5 * MINUTE  # A kill this shortly before its source was added is still now.
 CLEAR_SECONDS = HOUR  # A trouble is resolved once it has been gone this long,
@@ -113,17 +114,18 @@ def _hold_open(
     )
     # Each new kill is dated, so it is news even amid a backfill, or if the alert began in one.
     is_fresh, since = is_new and is_present, queue.now()
-    is_told = alert.news
+    is_told, is_recent = alert.news, True
     if killed_at := trouble.last_kill_at:
         is_told &= killed_at - (alert.last_kill_at or 0) < AGAIN_SECONDS
-        is_fresh = killed_at > max(alert.last_kill_at or 0, queue.now() - LATE_SECONDS)
+        is_recent = killed_at > _kill_stored_at(workload) - LATE_SECONDS
+        is_fresh = is_recent and killed_at > (alert.last_kill_at or 0)
         since = killed_at + FIRST_POLL_SECONDS
     breaks = is_fresh and trouble.may_be_news and not is_told and is_watched(workload, since)
     alert.label, alert.text, alert.path = trouble.label, trouble.text, trouble.path
     alert.finding, alert.last_kill_at, alert.resolves_at = trouble.finding, killed_at, None
     alert.news |= breaks
     # A pager also takes what a backfill revealed, if it is still going on. An old kill is not.
-    is_current = not killed_at or alert.news or killed_at > queue.now() - LATE_SECONDS
+    is_current = is_recent or alert.news
     pages = breaks or (is_live and is_current and trouble.opens and trouble.may_be_news)
     alert.live_until = queue.now() + LIVE_SECONDS if pages and not alert.is_regression else 0
     alert.pages_until = (
@@ -132,6 +134,12 @@ def _hold_open(
     alert.save()
     if breaks:
         _add_notices(workload, alert)
+
+
+def _kill_stored_at(workload: Workload) -> int:
+    """A kill that came in time is not late, however long its refresh has had to wait."""
+    job = Job.of(workload.organization_id).filter(kind=JobKind.DETECT, subject_id=workload.pk)
+    return job.values_list("urgent_since", flat=True).first() or queue.now()
 
 
 def _add_notices(workload: Workload, alert: Alert) -> None:

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from lowtide.alerts.channels import channels_of
-from lowtide.alerts.lifecycle import CLEAR_SECONDS, HOLD_SECONDS, LATE_SECONDS, is_watched, settle
+from lowtide.alerts.lifecycle import CLEAR_SECONDS, HOLD_SECONDS, is_watched, settle
 from lowtide.alerts.models import REGRESSION, Alert, Channel, Notice, Watch
 from lowtide.alerts.wording import rollout_item
 from lowtide.analysis.finding import FindingKind
@@ -18,6 +18,7 @@ from lowtide.changes.progress import Entry, Progress, progress
 from lowtide.changes.rollouts import ACTIVE, members_of, request_grouping
 from lowtide.findings.explaining import NEAR_SECONDS
 from lowtide.findings.models import Finding
+from lowtide.ingest.intake import LATE_SECONDS
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.units import DAY, MINUTE, to_time

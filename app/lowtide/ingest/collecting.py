@@ -21,6 +21,10 @@ from lowtide.types import History
 from lowtide.units import MINUTE, iso
 
 RELAY_SILENCE_SECONDS = 5 * MINUTE  # It checks in at least once a minute.
+WORKER_DIED = (
+    "A worker died while reading it. If that recurs, it runs out of memory or time: give workers"
+    " more memory, or narrow the source."
+)
 
 
 def collect_due(source: Source) -> None:
@@ -48,9 +52,18 @@ def read(source: Source, scan: Scan) -> ScanResult:
     except SourceError as error:
         return ScanResult().fail(error)
     admitted = rules.admits(source.include, source.exclude)
-    return run_scan(
-        collector, scan, admitted, lambda batch: store(source, batch, scan.backfill), DatabaseError
-    )
+
+    def store_batch(histories: list[History]) -> list[str]:
+        warnings = store(source, histories, scan.backfill)
+        queue.make_way()
+        return warnings
+
+    return run_scan(collector, scan, admitted, store_batch, DatabaseError)
+
+
+def note_lost_read(source: Source) -> None:
+    with watermark.locked(source):
+        watermark.note_failure(source, ScanResult(error=WORKER_DIED, retry=True))
 
 
 def store(

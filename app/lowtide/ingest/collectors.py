@@ -12,7 +12,7 @@ from lowtide.fleet.models import Source
 from lowtide.ingest import rules, watermark
 from lowtide.ingest.kinds import collector_class
 from lowtide.jobs import queue
-from lowtide.jobs.models import JobKind
+from lowtide.jobs.models import Job, JobKind
 from lowtide.sources.base import Access, Collector, SourceError, SourceOptions
 from lowtide.units import DAY
 
@@ -52,6 +52,9 @@ def start_collecting(
         watermark.owe_history(source)
         source.save()
     queue.request(source.organization_id, JobKind.COLLECT, {source.pk: queue.now()})
+    queue.retry_now(
+        Job.of(source.organization_id).filter(kind=JobKind.COLLECT, subject_id=source.pk)
+    )
 
 
 def _change(source: Source, history_days: int | None, read_again: bool) -> None:

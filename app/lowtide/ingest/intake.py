@@ -1,6 +1,7 @@
 """The one way in: histories from any source become workloads, samples and detection jobs."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from lowtide.accounts.models import Organization
-from lowtide.fleet.models import Alias, Source, SourceKind, Workload
+from lowtide.fleet.models import LIVE_KINDS, Alias, Source, SourceKind, Workload
 from lowtide.ingest.overrides import OverrideWriter, set_labelled_team
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
@@ -22,6 +23,7 @@ from lowtide.units import HOUR, MINUTE, InputError
 MAX_NAME_LENGTH = 255  # Kubernetes names end at 253.
 # Analysis ends at the newest sample, so one from the future would blind it until then.
 MOST_AHEAD = HOUR
+LATE_SECONDS = HOUR  # A poll reaches this far back. What arrives later than that is backfill.
 # Detection is spread out so that it takes about the same share of a core in any fleet.
 SECONDS_PER_WORKLOAD = 2
 QUICKEST_ROUND, SLOWEST_ROUND = 5 * MINUTE, HOUR
@@ -71,32 +73,50 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
     round_seconds = min(max(fleet_size * SECONDS_PER_WORKLOAD, QUICKEST_ROUND), SLOWEST_ROUND)
     writes, overrides = [], OverrideWriter(source)
     due: dict[int, int] = {}
+    changed, killed = set(), set()
     # In one order, or two pushes that name the same workloads would deadlock.
     for history in sorted(histories, key=lambda one: known[one.key].workload_id):
         alias = known[history.key]
         overridden = overrides.write(alias.workload_id, alias.profile, history)
         if inside := _news_from_inside(history.profile, alias.profile, backfill):
             _add_to_profile(source, alias, inside)
+        is_routine = False
         if backfill:
             due_at = now + max(10, fleet_size // 5)
             if not alias.digest:
                 _describe(source, alias, _digest(History(history.key), ""), history.profile)
         elif (digest := _digest(history, alias.digest)) != alias.digest:
             _describe(source, alias, digest, history.profile)
+            if digest[:8] == alias.digest[:8]:  # The same events, which are stored already.
+                history = replace(history, events=[])
             due_at = now - SLOWEST_ROUND  # News goes ahead of the routine round.
         else:
             history = History(history.key, history.series, history.spans)
             covered = (alias.last_seen or 0) - (alias.first_seen or 0)
             period = max(1, min(round_seconds, int(covered * NEW_SHARE)))
             due_at = now + (alias.workload_id * 7919 - now) % period  # A prime scatters the ids.
+            is_routine = not (inside or overridden) and _only_continues(history, alias)
+        if not is_routine or source.kind not in LIVE_KINDS:
+            changed.add(alias.workload_id)
+        if source.kind in LIVE_KINDS and any(one.at > now - LATE_SECONDS for one in history.events):
+            killed.add(alias.workload_id)
+            due_at = now - SLOWEST_ROUND
         if overridden and not backfill:
             due_at = now - SLOWEST_ROUND
         writes.append((alias.workload_id, history))
         due[alias.workload_id] = min(due_at, due.get(alias.workload_id, due_at))
     fresh.write(source, writes)
-    queue.request(source.organization_id, JobKind.DETECT, due)
+    queue.request(
+        source.organization_id, JobKind.DETECT, due, routine=due.keys() - changed, urgent=killed
+    )
     _note_newest(source, histories)
     return [known[history.key].workload_id for history in histories]
+
+
+def _only_continues(history: History, alias: _Known) -> bool:
+    """Unlike a push of last week's samples, which may change what was concluded of that week."""
+    since = (alias.last_seen or math.inf) - LATE_SECONDS
+    return all(one.times[0] >= since for one in history.series if len(one.times))
 
 
 def _resolve(source: Source, histories: Sequence[History]) -> dict[WorkloadKey, _Known]:

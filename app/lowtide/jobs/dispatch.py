@@ -1,41 +1,69 @@
-"""Picks the due jobs to remind workers of."""
+"""Picks the jobs to run next. Urgent ones go first, and organizations take turns."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from itertools import chain, zip_longest
 
-from django.db.models import F
+from django.db import transaction
+from django.db.models import QuerySet
 
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 
 BACKFILL_QUEUE = "backfill"
-_WITH_DETECTION = (JobKind.GROUP, JobKind.PURGE)  # These run on its queue.
+_ON_OTHER_QUEUES = (JobKind.GROUP, JobKind.PURGE, JobKind.UPKEEP, JobKind.PART)
 QUEUES = [
     "dispatch",
-    *(one for one in JobKind.values if one not in _WITH_DETECTION),
+    *(one for one in JobKind.values if one not in _ON_OTHER_QUEUES),
     BACKFILL_QUEUE,
 ]
-RESEND_SECONDS = queue.LEASE_SECONDS  # A reminder not taken up may be lost with the broker.
-MAX_IN_FLIGHT = 200  # For each queue. The rest wait in the database, where news can pass them.
+RESEND_SECONDS = queue.LEASE_SECONDS  # A message not taken up may be lost with the broker.
+# Of each kind, shared evenly by the organizations that have work. The rest wait in the database.
+MAX_IN_FLIGHT = 200
 DETECTIONS_PER_TASK = 5  # Saves trips to the broker, and still frees the worker within a second.
+_LANE = ("urgent", "kind", "queue")
 
 
 def take_due() -> Iterator[tuple[str, str, list[int]]]:
     """(kind, queue, job ids) for each task to send."""
-    now = queue.now()
-    for kind, queue_name in queue.runnable().values_list("kind", "queue").distinct():
-        due = queue.runnable().filter(kind=kind, queue=queue_name)
-        room = MAX_IN_FLIGHT - due.filter(sent_at__gt=now - RESEND_SECONDS).count()
-        unsent = due.filter(sent_at__lte=now - RESEND_SECONDS)
-        oldest = unsent.order_by(F("due_at").asc(nulls_first=True), "pk")
-        ids = list(oldest.values_list("pk", flat=True)[: max(room, 0)])
+    due, lost_before = queue.runnable(), queue.now() - RESEND_SECONDS
+    sent = due.filter(sent_at__gt=lost_before)
+    in_flight = Counter(sent.values_list(*_LANE, "organization"))
+    lanes: defaultdict[tuple[bool, str, str], list[int]] = defaultdict(list)
+    for urgent, kind, name, organization_id in due.values_list(*_LANE, "organization").distinct():
+        lanes[urgent, kind, name].append(organization_id)
+    for lane, organizations in sorted(lanes.items(), reverse=True):
+        _, kind, name = lane
+        unsent = due.filter(sent_at__lte=lost_before, **dict(zip(_LANE, lane, strict=True)))
+        share = max(MAX_IN_FLIGHT // len(organizations), DETECTIONS_PER_TASK)
         size = DETECTIONS_PER_TASK if kind == JobKind.DETECT else 1
-        for first in range(0, len(ids), size):
-            # Row by row: a write of many would deadlock with a poll's, which locks in other order.
-            taken = [pk for pk in ids[first : first + size] if _mark_sent(pk, now)]
-            if taken:
-                yield kind, queue_name, taken
+        tasks = [
+            _take(unsent.filter(organization=one), room, size)
+            for one in organizations
+            if (room := share - in_flight[*lane, one]) > 0
+        ]
+        for ids in filter(None, chain.from_iterable(zip_longest(*tasks))):
+            yield kind, name, ids
 
 
-def _mark_sent(job_id: int, now: int) -> bool:
-    unsent = Job.unscoped.filter(pk=job_id, sent_at__lte=now - RESEND_SECONDS)
-    return bool(unsent.update(sent_at=now))
+def next_urgent(queues: Collection[str], after: Job | None) -> Job | None:
+    """For a worker between two steps: of the next organization, an alert or else the oldest kill.
+
+    One that has failed waits for a task of its own, so that it takes no other job down with it.
+    """
+    urgent = queue.runnable().filter(urgent=True, failures=0, queue__in=queues)
+    urgent = urgent.order_by("organization", "kind", "due_at")
+    following = after and urgent.filter(organization__gt=after.organization_id).first()
+    return following or urgent.first()
+
+
+@transaction.atomic
+def _take(unsent: QuerySet[Job], room: int, size: int) -> list[list[int]]:
+    """Mark the oldest as sent, and group them into tasks. One that has failed goes alone."""
+    # Waiting for a row that a poll has locked could deadlock, since that locks in another order.
+    oldest = unsent.select_for_update(skip_locked=True).order_by("due_at", "pk")
+    failures = dict(oldest.values_list("pk", "failures")[:room])
+    Job.unscoped.filter(pk__in=failures).update(sent_at=queue.now())
+    sound = [pk for pk in failures if not failures[pk]]
+    together = [sound[first : first + size] for first in range(0, len(sound), size)]
+    return together + [[pk] for pk in failures if failures[pk]]

@@ -1,8 +1,9 @@
 """What each kind of job does, and running jobs in this process."""
 
+import logging
 import time
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db.models import Q
 
@@ -10,22 +11,25 @@ from lowtide.accounts.models import Organization, Owned
 from lowtide.alerts.models import Channel
 from lowtide.alerts.sending import send_alerts
 from lowtide.fleet.models import Source, Workload
-from lowtide.ingest.collecting import collect_due
+from lowtide.ingest.collecting import collect_due, note_lost_read
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.pipeline.deleting import purge
 from lowtide.pipeline.grouping import group_rollouts
 from lowtide.pipeline.hindsight import add_hindsight
 from lowtide.pipeline.refresh import refresh
+from lowtide.pipeline.upkeep import upkeep
 from lowtide.reports.delivering import deliver
 from lowtide.reports.models import Report, Subscription
 from lowtide.reports.subscribing import report_if_due
 
+logger = logging.getLogger(__name__)
+
 QUICK_PURGE_WORKLOADS = 50
+Row = TypeVar("Row", bound=Owned)
 # For each kind, the model of its subject and the function that takes one.
 HANDLERS: dict[str, tuple[type[Owned], Callable[[Any], None]]] = {
     JobKind.COLLECT: (Source, collect_due),
-    JobKind.DETECT: (Workload, refresh),
     JobKind.PURGE: (Source, purge),
     JobKind.REPORT: (Subscription, report_if_due),
     JobKind.DELIVER: (Report, deliver),
@@ -37,13 +41,35 @@ HANDLERS: dict[str, tuple[type[Owned], Callable[[Any], None]]] = {
 def run_job(job_id: int) -> bool:
     """Whether it ran: it does not if it is not due, or if another process has it."""
     with queue.claimed(job_id) as job:
-        if job and job.kind == JobKind.GROUP:
-            group_rollouts(job.organization_id)
-        elif job:
-            model, handler = HANDLERS[job.kind]
-            if subject := model.of(job.organization_id).filter(pk=job.subject_id).first():
-                handler(subject)
+        if job:
+            _handle(job)
         return job is not None
+
+
+def _handle(job: Job) -> None:
+    if job.kind == JobKind.GROUP:
+        group_rollouts(job.organization_id)
+    elif job.kind == JobKind.UPKEEP:
+        upkeep(job.organization)
+    elif job.kind == JobKind.DETECT:
+        if workload := _subject(job, Workload):
+            refresh(workload, routine=job.routine)
+    else:
+        model, handler = HANDLERS[job.kind]
+        if subject := _subject(job, model):
+            handler(subject)
+
+
+def _subject(job: Job, model: type[Row]) -> Row | None:
+    return model.of(job.organization_id).filter(pk=job.subject_id).first()
+
+
+def recover_jobs() -> None:
+    """Back off from the jobs whose workers died, and say so on their sources."""
+    for job in queue.fail_abandoned(Job.unscoped.all()):
+        logger.error("A worker died in the %s job of %s", job.kind, job.subject_id)
+        if job.kind == JobKind.COLLECT and (source := _subject(job, Source)):
+            note_lost_read(source)
 
 
 def detect_now(organization: Organization, workload_ids: Collection[int]) -> Iterator[int]:
@@ -54,6 +80,9 @@ def detect_now(organization: Organization, workload_ids: Collection[int]) -> Ite
     unfinished = Q(due_at__lte=asked_at) | Q(lease__isnull=False) | Q(failures__gt=0)
     jobs = Job.of(organization).filter(unfinished, kind=JobKind.DETECT)
     while waiting:
+        queue.fail_abandoned(jobs)
+        failing = set(jobs.filter(failures__gt=0).values_list("subject_id", flat=True))
+        queue.retry_now(jobs.filter(subject_id__in=failing & waiting))
         pending = dict(jobs.values_list("subject_id", "pk"))
         # From the far end, since workers start at the near one.
         for workload_id in sorted(waiting, reverse=True):

@@ -4,8 +4,13 @@ from lowtide.accounts.models import Organization
 from lowtide.alerts.lifecycle import tend_alerts
 from lowtide.ingest.retiring import retire_gone
 from lowtide.jobs import queue
+from lowtide.jobs.models import JobKind
 from lowtide.pipeline.retention import apply_retention
 from lowtide.reclaim.trend import record_today
+
+
+def request_upkeep(organization_id: int) -> None:
+    queue.request(organization_id, JobKind.UPKEEP, {organization_id: queue.now()}, JobKind.DETECT)
 
 
 def upkeep(organization: Organization) -> None:
