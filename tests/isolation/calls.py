@@ -66,6 +66,8 @@ PAGES = [
     get("?group=team"),
     *(get(f"fleet/{chart}") for chart in ("series", "treemap", "movers")),
     get("incidents/"),
+    get("help/"),
+    get("help/findings/leak.md"),
     *(get(_INCIDENT + query) for query in ("", "?format=md", "?format=json")),
     get("pods/prod/shop/{pod}"),
     get("workloads/{workload}/?finding={finding}"),

@@ -14,14 +14,23 @@ KINDS = ("deploy", "allocator", "config", "incident", "note")
 @click.command()
 @click.argument("title", default="")
 @server_options(required=True)
-@click.option("--workload", "-w", "workloads", metavar="NAME", multiple=True, help="A name or id.")
+@click.option(
+    "--workload",
+    "-w",
+    "workloads",
+    metavar="NAME",
+    multiple=True,
+    help="The workload that it covers, by name or id. Repeat for several.",
+)
 @click.option("--fleet", is_flag=True, help="Cover every workload.")
-@click.option("--kind", type=click.Choice(KINDS), default="deploy", show_default=True)
+@click.option(
+    "--kind", type=click.Choice(KINDS), default="deploy", show_default=True, help="What happened."
+)
 @click.option("--at", metavar="TIME", help="ISO 8601 or epoch seconds.  [default: now]")
 @click.option("--until", metavar="TIME", help="The end, for a range of time.")
-@click.option("--text", help="Details.")
-@click.option("--link", metavar="URL", help="Such as the pipeline's run.")
-@click.option("--author", help="[default: the token's name]")
+@click.option("--text", help="A longer description.")
+@click.option("--link", metavar="URL", help="A page to link to, such as the pipeline's run.")
+@click.option("--author", help="Who did it.  [default: the token's name]")
 @click.option("--key", help="Running again with the same key makes no second annotation.")
 @click.option("--rollout", metavar="NAME", help="Groups one change across workloads.")
 def command(

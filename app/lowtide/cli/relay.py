@@ -10,7 +10,7 @@ from typing import Any, cast
 import click
 
 from lowtide.cli.remote import check_address, server_options
-from lowtide.cli.source import KINDS, checked_options, source_options
+from lowtide.cli.source import KIND_NAMES, KINDS, checked_options, source_options
 from lowtide.ingest import rules
 from lowtide.ingest.kinds import collector_class
 from lowtide.options import options_of
@@ -31,7 +31,7 @@ def command(url: str | None, token: str | None) -> None:
 
 
 def _add_kind(kind: str) -> None:
-    @command.command(kind)
+    @command.command(kind, help=f"Read {KIND_NAMES[kind]}, and push its samples to Lowtide.")
     @source_options(kind)
     @click.option("--once", is_flag=True, help="Poll, fill in what is missing, and exit.")
     def relay_source(

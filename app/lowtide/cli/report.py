@@ -20,6 +20,7 @@ from lowtide.units import WEEK, InputError, parse_time
     metavar="FILE.eml",
     required=True,
     type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write. A mail program opens it.",
 )
 @click.option("--team", help="Only this team's workloads.")
 @click.option("--environment", help="Only this environment's workloads.")

@@ -23,6 +23,11 @@ KINDS: dict[str, type[SourceOptions]] = {
     "kubernetes": KubernetesOptions,
     "azure": AzureOptions,
 }
+KIND_NAMES = {
+    "prometheus": "a Prometheus or a compatible server",
+    "kubernetes": "a Kubernetes cluster",
+    "azure": "Azure Container Apps",
+}
 
 
 @click.group()
@@ -78,6 +83,7 @@ def _option(option: Option) -> Callable[[Command], Command]:
         kind = click.File(encoding="utf-8", errors="replace")
     if option.type != "string":
         kind = bool if option.type == "boolean" else int
+    default = f"  [default: {option.default}]" if option.default else ""
     return click.option(
         _flag(option.name),
         type=kind,
@@ -86,20 +92,23 @@ def _option(option: Option) -> Callable[[Command], Command]:
         # So that a secret need not be in the shell's history or the process list.
         envvar=f"LOWTIDE_SOURCE_{option.name.upper()}" if option.secret else None,
         show_envvar=option.secret,
-        help=f"{option.title}. {option.description}",
+        help=f"{option.title}. {option.description}" + default,
     )
 
 
 def source_options(kind: str) -> Callable[[Command], Command]:
     """The flags that describe a source, here and in `lowtide relay`."""
     name = click.option(
-        "--name", required=True, callback=_name, help="Also the cluster's name, if it has no other."
+        "--name",
+        required=True,
+        callback=_name,
+        help="A name for the source. It also names the cluster, if that has no other name.",
     )
     days = click.IntRange(0, MAX_HISTORY_DAYS)
     flags = [
         name,
         *map(_option, options_of(KINDS[kind])),
-        click.option("--history-days", type=days, help="How far back to fill in."),
+        click.option("--history-days", type=days, help="How many days of history to read."),
         click.option("--include", multiple=True, help="Keep only workloads like this: shop/api-*."),
         click.option(
             "--exclude", multiple=True, help="Leave out workloads like this: kube-system."
@@ -129,7 +138,7 @@ def _name(context: click.Context, parameter: click.Parameter, name: str) -> str:
 
 
 def _add_kind(kind: str) -> None:
-    @add.command(kind)
+    @add.command(kind, help=f"Add {KIND_NAMES[kind]} as a source, and test the connection.")
     @source_options(kind)
     @org_option
     def add_source(

@@ -33,6 +33,7 @@ PAGES = [
     "settings.tokens",
     "settings.members",
     "settings.organization",
+    "help.page",
 ]
 
 urlpatterns = [
