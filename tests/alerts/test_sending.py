@@ -143,6 +143,17 @@ def test_each_address_gets_one_email_whatever_happens_to_the_others(fleet, smtp)
     assert "OOMKilled at" in email.get_content()
 
 
+def test_a_mail_server_that_is_down_is_waited_for_once_for_all_addresses(fleet, smtp):
+    fleet.channel("email", recipients=["a@example.com", "b@example.com"])
+    smtp.controller.stop()
+    fleet.run(killed=True)
+    assert [(outcome, bool(error)) for outcome, error in log()] == [("waiting", True)] * 2
+    assert Message.unscoped.get(recipient="b@example.com").attempts == 0
+    smtp.start()
+    fleet.wait(HOUR)
+    assert smtp.addresses == ["a@example.com", "b@example.com"]
+
+
 def test_with_no_mail_server_the_log_says_so(fleet):
     fleet.channel("email", recipients=["ops@example.com"])
     fleet.run(killed=True)

@@ -11,6 +11,7 @@ import pytest
 from django.db import connection, transaction
 from redis import Redis
 
+from lowtide.delivery import Outcome
 from lowtide.findings.models import Finding, Summary
 from lowtide.fleet.models import Source, SourceKind, Workload
 from lowtide.ingest.collectors import start_collecting
@@ -18,7 +19,7 @@ from lowtide.ingest.intake import receive, source_named
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.pipeline.refresh import refresh
-from lowtide.reports.models import Delivery, Outcome, Report, Subscription
+from lowtide.reports.models import Delivery, Report, Subscription
 from lowtide.reports.subscribing import save_subscription
 from lowtide.store.models import StoredEvent
 from lowtide.types import Profile

@@ -7,10 +7,11 @@ import pytest
 from django.db import connection
 from django.test import Client
 
+from lowtide.delivery import ATTEMPT_SECONDS
 from lowtide.jobs import queue
 from lowtide.pipeline.handlers import run_job
 from lowtide.reports import subscribing
-from lowtide.reports.delivering import ATTEMPT_SECONDS, deliver
+from lowtide.reports.delivering import deliver
 from lowtide.reports.models import Delivery, Recipient, Report, Subscription
 from lowtide.reports.subscribing import report_if_due, save_subscription, send_now
 from lowtide.units import DAY, HOUR, WEEK, InputError, iso, parse_time

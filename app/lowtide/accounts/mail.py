@@ -10,22 +10,16 @@ from django.core.mail import EmailMessage, get_connection
 from django.core.mail.backends.smtp import EmailBackend
 from django.utils.encoding import punycode
 
+from lowtide.sources.base import SourceError
+
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 10  # Someone may be waiting.
 LONGEST_REASON = 500
 
 
-class MailError(Exception):
-    """The server could not take the message now."""
-
-
-class ServerUnavailableError(MailError):
+class ServerUnavailableError(SourceError):
     """It takes no message at all: it is down, or refuses the password."""
-
-
-class RefusedError(MailError):
-    """It will never take this message for this address."""
 
 
 def sender_domain() -> str:
@@ -39,14 +33,14 @@ def hand_over(message: bytes, address: str) -> None:
         try:
             backend.open()
         except OSError as error:
-            raise ServerUnavailableError(_reply(error)[1]) from error
+            raise ServerUnavailableError(_reply(error)[1], retry=True) from error
         assert backend.connection
         backend.connection.sendmail(_sender(), [address], message)
     except OSError as error:
         code, reason = _reply(error)
-        # A refused sender is a fault of the settings, which someone can mend.
+        # A refused sender is a fault of the settings, which someone can fix.
         is_final = code >= 500 and not isinstance(error, smtplib.SMTPSenderRefused)
-        raise (RefusedError if is_final else MailError)(reason) from error
+        raise SourceError(reason, retry=not is_final) from error
     finally:
         with suppress(OSError):  # Once the server has the message, a bad goodbye is no failure.
             backend.close()

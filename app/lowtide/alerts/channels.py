@@ -7,10 +7,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from lowtide.accounts.models import Organization
-from lowtide.alerts.models import Channel, ChannelKind, Message, Notice, Outcome
+from lowtide.alerts.models import Channel, ChannelKind, Message, Notice
 from lowtide.alerts.outbox import hurry, post_items
 from lowtide.alerts.paging import firing
 from lowtide.alerts.wording import as_resolved
+from lowtide.delivery import Outcome
 
 
 def channels_of(organization: Organization | int) -> QuerySet[Channel]:

@@ -10,6 +10,7 @@ from lowtide.accounts.encryption import decrypt, encrypt
 from lowtide.accounts.models import Configurable, Owned
 from lowtide.analysis.finding import Severity
 from lowtide.changes.models import Rollout
+from lowtide.delivery import Outgoing
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Workload
 
@@ -182,20 +183,10 @@ class Notice(Owned):
     identity = models.JSONField(null=True)  # The labels and dedup_key that a pager was told.
 
 
-class Outcome(models.TextChoices):
-    WAITING = "waiting"
-    SENT = "sent"
-    FAILED = "failed"
-
-
-class Message(Owned):
+class Message(Outgoing):
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="messages")
     recipient = models.CharField(max_length=254, blank=True)  # Each address gets its own email.
     key = models.UUIDField(default=uuid.uuid4)  # The same on every attempt.
     title = models.TextField()
     items = models.JSONField(default=list)  # Of alerts.wording.Item. A test has none.
     created_at = models.BigIntegerField()
-    outcome = models.CharField(max_length=20, choices=Outcome, default=Outcome.WAITING)
-    attempts = models.IntegerField(default=0)
-    due_at = models.BigIntegerField()
-    error = models.TextField(blank=True)

@@ -1,12 +1,13 @@
 """A channel's job: gather what is new, then send what is waiting, in order."""
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
 from lowtide.alerts.batching import gather
-from lowtide.alerts.models import Channel, ChannelKind, Message, Outcome
+from lowtide.alerts.models import Channel, ChannelKind, Message
 from lowtide.alerts.outbox import batches
 from lowtide.alerts.paging import ROUND_SECONDS, firing, label_set, reconcile
 from lowtide.alerts.transports import transmit, transmit_items
+from lowtide.delivery import Outcome, send_due
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.sources.base import SourceError
@@ -14,7 +15,6 @@ from lowtide.units import DAY, MINUTE, WEEK
 
 GIVE_UP_SECONDS = DAY  # By then it is no news, and the pages and the weekly email have it.
 DELETED_SECONDS = WEEK  # A deleted pager's credentials are kept no longer than this.
-ATTEMPT_SECONDS = 5 * MINUTE  # Longer than one attempt's timeouts. After it, the worker has died.
 REPEAT_END_SECONDS = 5 * MINUTE  # As Alertmanager asks of its clients, in case it has restarted.
 
 
@@ -24,19 +24,18 @@ def send_alerts(channel: Channel) -> None:
     if not channel.deleted:
         due.append(reconcile(channel) if channel.is_pager else gather(channel))
     _give_up(channel, waiting)
-    # A recipient's later messages wait for an earlier one, so that no end precedes its start.
-    held_until: dict[str, int] = {}
-    for message in waiting.select_related("organization").order_by("pk"):
-        row = waiting.filter(pk=message.pk)
-        if message.recipient not in held_until:
-            _attempt(channel, message, row)
-            if due_at := row.values_list("due_at", flat=True).first():
-                held_until[message.recipient] = due_at
+    held_until = send_due(
+        waiting.select_related("organization").order_by("pk"),
+        lambda message: _send(channel, message),
+        recipient=lambda message: message.recipient,
+        refused=Outcome.FAILED,
+        longest_wait=ROUND_SECONDS if channel.is_pager and not channel.deleted else DAY,
+    )
     if channel.deleted and not held_until:
         channel.delete()
     elif channel.kind == ChannelKind.ALERTMANAGER and not held_until:
         due.append(_resend(channel, log))
-    if again := min(filter(None, [*due, *held_until.values()]), default=None):
+    if again := min(filter(None, [*due, held_until]), default=None):
         queue.request(channel.organization_id, JobKind.ALERT, {channel.pk: again})
 
 
@@ -53,24 +52,18 @@ def _give_up(channel: Channel, waiting: QuerySet[Message]) -> None:
                 waiting.filter(pk=message.pk).update(outcome=Outcome.FAILED)
 
 
-def _attempt(channel: Channel, message: Message, row: QuerySet[Message]) -> None:
-    claim = {"attempts": F("attempts") + 1, "due_at": queue.now() + ATTEMPT_SECONDS}
-    if not row.filter(due_at__lte=queue.now()).update(**claim):
-        return
+def _send(channel: Channel, message: Message) -> str:
+    problem = ""
     try:
         problem = transmit(channel, message)
     except SourceError as error:
-        problem, wait = str(error), queue.backoff_seconds(message.attempts)
-        if channel.is_pager and not channel.deleted:
-            wait = min(wait, ROUND_SECONDS)
-        # Whoever sent a test is waiting for its result.
-        outcome = Outcome.WAITING if error.retry and message.items else Outcome.FAILED
-        due_at = queue.now() + max(wait, error.retry_after or 0)
-        row.update(outcome=outcome, error=problem, due_at=due_at)
-    else:
-        row.update(outcome=Outcome.SENT, error=problem)
-    if channel.kind == ChannelKind.ALERTMANAGER:
-        Channel.of(channel.organization_id).filter(pk=channel.pk).update(last_error=problem)
+        problem = str(error)
+        error.retry &= bool(message.items)  # Whoever sent a test is waiting for its result.
+        raise
+    finally:
+        if channel.kind == ChannelKind.ALERTMANAGER:
+            Channel.of(channel.organization_id).filter(pk=channel.pk).update(last_error=problem)
+    return problem
 
 
 def _resend(channel: Channel, log: QuerySet[Message]) -> int | None:

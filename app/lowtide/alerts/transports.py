@@ -11,7 +11,7 @@ from cryptography.fernet import InvalidToken
 from django.conf import settings
 from django.core.mail import EmailMessage
 
-from lowtide.accounts.mail import MailError, RefusedError, hand_over, sender_domain
+from lowtide.accounts.mail import hand_over, sender_domain
 from lowtide.alerts import payloads
 from lowtide.alerts.models import Channel, ChannelKind, Message
 from lowtide.alerts.pager_payloads import alertmanager_alert, pagerduty_event, test_item
@@ -159,6 +159,5 @@ def _mail(channel: Channel, message: Message) -> None:
     )
     try:
         hand_over(email.message().as_bytes(linesep="\r\n"), message.recipient)
-    except MailError as error:
-        is_final = isinstance(error, RefusedError)
-        raise SourceError(f"The mail server did not take it: {error}", retry=not is_final) from None
+    except SourceError as error:
+        raise type(error)(f"The mail server did not take it: {error}", retry=error.retry) from None

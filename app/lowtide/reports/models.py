@@ -8,6 +8,7 @@ from django.db import models
 from django.urls import reverse
 
 from lowtide.accounts.models import Configurable, Owned
+from lowtide.delivery import Outcome, Outgoing
 
 
 class Subscription(Configurable):
@@ -84,23 +85,11 @@ class Report(Owned):
         return sum(one.outcome == Outcome.SENT for one in self.deliveries.all())
 
 
-class Outcome(models.TextChoices):
-    WAITING = "waiting"
-    SENT = "sent"
-    REFUSED = "refused"
-    ABANDONED = "abandoned"
-    CANCELLED = "cancelled"  # The recipient left before it could be sent.
-
-
-class Delivery(Owned):
+class Delivery(Outgoing):
     report = models.ForeignKey(Report, models.CASCADE, related_name="deliveries")
     recipient = models.ForeignKey(Recipient, models.SET_NULL, null=True, related_name="+")
     address = models.EmailField()  # For the archive, which outlives a subscription.
     message_id = models.CharField(max_length=400)
-    outcome = models.CharField(max_length=20, choices=Outcome, default=Outcome.WAITING)
-    attempts = models.IntegerField(default=0)
-    due_at = models.BigIntegerField()  # Of the next attempt.
-    error = models.TextField(blank=True)
 
     class Meta:
         constraints = [

@@ -13,7 +13,8 @@ from django.views.decorators.http import require_POST
 from lowtide.accounts.models import Role
 from lowtide.alerts.batching import send_test
 from lowtide.alerts.channels import channels_of, delete_channel
-from lowtide.alerts.models import Channel, ChannelKind, Message, Outcome
+from lowtide.alerts.models import Channel, ChannelKind, Message
+from lowtide.delivery import Outcome
 from lowtide.fleet.models import Workload
 from lowtide.units import InputError
 from lowtide.web.alerts.form import ChannelForm
