@@ -55,8 +55,10 @@ def test_variants(compare, old, new):
         (["--variant", "a=workload:api"], "at least two"),
         (["--variant", "api"], "is not a variant"),
         (["--variant", "a=replicas:*"], "--workload"),
-        (["--workload", "api", "--variant", "a=replicas:x*"], "No replica matches"),
+        (["--workload", "api", "--variant", "a=replicas:x*"], "no replica matches"),
         (["--workload", "api", "--variant", "a=release:v2"], "no release"),
+        (["--variant", "a=workload:api", "--variant", "b=workload:api"], "are the same"),
+        (["--boundary", AT], "--before, --after and --boundary go only with --at."),
         (["--at", AT, "--variant", "a=workload:api"], "cannot be used with"),
     ],
 )

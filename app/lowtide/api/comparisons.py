@@ -13,6 +13,7 @@ from ninja import Query, Router
 from pydantic import Field
 
 from lowtide.accounts.models import Organization
+from lowtide.analysis.verdicts.request import ComparisonRequest, VariantRequest, check_sampled
 from lowtide.analysis.verdicts.result import Comparison as Result
 from lowtide.analysis.verdicts.result import Verdict
 from lowtide.api.access import ApiRequest
@@ -44,6 +45,8 @@ from lowtide.units import LAST_TIME, MINUTE, InputError, iso
 MAX_JUDGED = 20  # Workloads in one request; each takes up to a second.
 _TEXT = {"schema": {"type": "string"}}
 ALSO_AS_TEXT = {"responses": {200: {"content": {"text/markdown": _TEXT, "text/csv": _TEXT}}}}
+
+Request = ComparisonRequest[int | str | None]
 
 router = Router(tags=["Comparisons"])
 
@@ -139,6 +142,16 @@ class Question(Input):
     variants: list[VariantChoice] = Field([], max_length=MAX_VARIANTS)
     """Two or more. The first is the baseline."""
 
+    def checked(self) -> Request:
+        before, after = ((one.start, one.end) if one else None for one in (self.before, self.after))
+        variants = [
+            VariantRequest(
+                x.name, x.workload or self.workload, x.release, ",".join(x.replicas), x.start, x.end
+            )
+            for x in self.variants
+        ]
+        return Request(**dict(self) | {"before": before, "after": after, "variants": variants})
+
 
 @router.get("/comparisons", response=Page[ComparisonItem])
 def list_comparisons(request: ApiRequest, filters: Query[ComparisonFilters]) -> HttpResponse:
@@ -187,17 +200,19 @@ def list_comparisons(request: ApiRequest, filters: Query[ComparisonFilters]) -> 
 @router.post("/comparisons", response=Answer, openapi_extra=ALSO_AS_TEXT)
 def compare(request: ApiRequest, body: Question, format: Format = Format.JSON) -> HttpResponse:
     """Judge now, on the newest samples: a time, an annotation, or variants such as a canary."""
-    organization = request.auth.organization
-    if [body.at is not None, bool(body.annotation), bool(body.variants)].count(True) != 1:
-        raise InputError("Give one of at, annotation and variants.")
-    if body.at is None and (body.before or body.after or body.boundaries):
-        raise InputError("before, after and boundaries go only with at.")
-    if body.annotation:
-        results = _of_annotation(organization, body)
-    elif body.at is not None:
-        results = [_at_a_time(_workload(organization, body.workload), body.at, body)]
+    organization, asked = request.auth.organization, body.checked()
+    asked.require_subject()
+    if asked.annotation:
+        results = _of_annotation(organization, asked)
+    elif asked.at is not None:
+        results = [_at_a_time(_workload(organization, asked.workload), asked.at, asked)]
     else:
-        results = _of_variants(organization, body)
+        results = compare_choices(
+            [
+                Choice(**vars(one) | {"workload": _workload(organization, one.workload)})
+                for one in asked.variants
+            ]
+        )
     return _as_text(results, format) or reply({"comparisons": results})
 
 
@@ -218,38 +233,35 @@ def _up_to_date(annotation: Annotation, workload: Workload) -> Comparison:
     return judge_now(annotation, workload)
 
 
-def _of_annotation(organization: Organization, question: Question) -> list[dict[str, Any]]:
-    reference, annotations = str(question.annotation), annotations_of(organization)
+def _of_annotation(organization: Organization, asked: Request) -> list[dict[str, Any]]:
+    reference, annotations = str(asked.annotation), annotations_of(organization)
     annotation = annotations.filter(automatic=False, key=reference).first()
-    if reference.isdecimal() and (not annotation or isinstance(question.annotation, int)):
+    if reference.isdecimal() and (not annotation or isinstance(asked.annotation, int)):
         annotation = annotations.filter(pk=int(reference)).first()
     if not annotation:
         raise ApiError(404, f"There is no annotation with the id or key {reference!r}.")
     covered = workloads_under(annotation).order_by("pk")
-    if question.workload:
-        covered = covered.filter(pk=find_workload(organization, question.workload).pk)
+    if asked.workload:
+        covered = covered.filter(pk=find_workload(organization, asked.workload).pk)
     workloads = list(covered[: MAX_JUDGED + 1])
     if not 0 < len(workloads) <= MAX_JUDGED:
         raise InputError(f"Name a workload that it covers; up to {MAX_JUDGED} are judged at once.")
     return [_up_to_date(annotation, workload).document for workload in workloads]
 
 
-def _at_a_time(workload: Workload, at: int, question: Question) -> dict[str, Any]:
-    """As the page of the annotation at that time has it, but for what the question overrides."""
-    given = {"before": question.before, "after": question.after}
-    windows, kind = {side: [one.start, one.end] for side, one in given.items() if one}, ""
+def _at_a_time(workload: Workload, at: int, asked: Request) -> dict[str, Any]:
+    """As the page of the annotation at that time has it, but for what the request overrides."""
+    windows, kind = asked.windows, ""
     if annotation := _annotation_at(workload, at):
-        if not (windows or question.boundaries):
+        if not (windows or asked.boundaries):
             return _up_to_date(annotation, workload).document
         at, kind = annotation.start, annotation.kind
         windows = comparison_for(annotation, workload).windows | windows
-    judge = WorkloadJudge(workload, Window(workload).history(), question.boundaries)
+    judge = WorkloadJudge(workload, Window(workload).history(), asked.boundaries)
     times = judge.times
     if not times.newest:
         raise InputError(f"{workload} has no raw samples of memory.")
-    if not times.oldest <= at <= times.newest:
-        span = f"{iso(times.oldest)} to {iso(times.newest)}"
-        raise InputError(f"{iso(at)} is outside the samples, which run from {span}.")
+    check_sampled(at, times.oldest, times.newest)
     return asdict(judge.compare(at, windows, kind)) | {"simulated": workload.simulated}
 
 
@@ -263,15 +275,6 @@ def _annotation_at(workload: Workload, at: int) -> Annotation | None:
         key=lambda one: (one.pk in by_hand, one.kind == AnnotationKind.ALLOCATOR, -one.automatic),
         default=None,
     )
-
-
-def _of_variants(organization: Organization, question: Question) -> list[dict[str, Any]]:
-    choices = []
-    for one in question.variants:
-        workload = _workload(organization, one.workload or question.workload)
-        replicas = ",".join(one.replicas)
-        choices.append(Choice(one.name, workload, one.release, replicas, one.start, one.end))
-    return compare_choices(choices)
 
 
 def _workload(organization: Organization, reference: int | str | None) -> Workload:

@@ -1,8 +1,7 @@
 """Variants of stored workloads: reading them, and the sets that are worth offering."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from fnmatch import fnmatchcase
+from dataclasses import asdict, replace
 from string import ascii_lowercase
 from typing import Any
 from urllib.parse import urlencode
@@ -11,7 +10,8 @@ from django.urls import reverse
 
 from lowtide.accounts.models import Organization
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
-from lowtide.analysis.verdicts.variants import Variant, compare_variants, compare_young
+from lowtide.analysis.verdicts.request import VariantRequest
+from lowtide.analysis.verdicts.variants import compare_variants, compare_young
 from lowtide.analysis.verdicts.young import OLDEST_YOUNG, RECENT, Young
 from lowtide.changes.naming import WorkloadNames
 from lowtide.findings.thresholds import thresholds_for
@@ -21,7 +21,7 @@ from lowtide.store.merging import merge_series
 from lowtide.store.reading import Window
 from lowtide.store.replicas import newest_releases, started_between
 from lowtide.types import GROWTH_MEASURES, History, Metric, Span
-from lowtide.units import DAY, LAST_TIME, InputError, iso
+from lowtide.units import DAY, LAST_TIME, iso
 
 MAX_VARIANTS = 6  # As many as the chart has colours for.
 MAX_OFFERED_RELEASES = 30
@@ -30,27 +30,7 @@ TRIAL_GAP = 2 * DAY  # Changes further apart than this are not one series of tri
 MAX_START_DAYS = 3  # The baseline's first hours are read for its deploy, and so many later days.
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
-    """A variant as a person chooses it. What is left empty does not narrow it."""
-
-    name: str
-    workload: Workload
-    release: str = ""
-    replicas: str = ""  # Names or patterns, between commas or spaces.
-    start: int | None = None
-    end: int | None = None
-
-    @property
-    def patterns(self) -> list[str]:
-        return self.replicas.replace(",", " ").split()
-
-    def fits(self, replica: str) -> bool:
-        patterns = self.patterns
-        return not patterns or any(fnmatchcase(replica, one) for one in patterns)
-
-    def among(self, spans: list[Span]) -> list[Span]:
-        return [x for x in spans if self.release in ("", x.release) and self.fits(x.replica)]
+Choice = VariantRequest[Workload]
 
 
 def compare_choices(choices: Sequence[Choice]) -> list[dict[str, Any]]:
@@ -58,7 +38,7 @@ def compare_choices(choices: Sequence[Choice]) -> list[dict[str, Any]]:
     histories = {one: Window(one).history() for one in {choice.workload for choice in choices}}
     baseline = choices[0].workload
     results = compare_variants(
-        [_variant(choice, histories[choice.workload]) for choice in choices],
+        [choice.part_of(histories[choice.workload]) for choice in choices],
         thresholds_for(baseline.organization_id, baseline),
         compare_young_choice(*choices) if len(choices) == 2 else None,
     )
@@ -92,8 +72,8 @@ def compare_young_choice(baseline: Choice, young: Choice) -> Young | None:
     wanted = {young.workload: periods[:1]} | {baseline.workload: periods}
     histories = {one: _excerpt(one, parts, spans[one]) for one, parts in wanted.items()}
     return compare_young(
-        _variant(baseline, histories[baseline.workload]),
-        _variant(young, histories[young.workload]),
+        baseline.part_of(histories[baseline.workload]),
+        young.part_of(histories[young.workload]),
         thresholds_for(baseline.workload.organization_id, baseline.workload),
     )
 
@@ -161,18 +141,3 @@ def _excerpt(workload: Workload, periods: list[tuple[int, int]], spans: list[Spa
 def _restarted(workload: Workload, at: int) -> str:
     names = sorted(started_between(workload, at - ROLLOUT_PAUSE, at + ROLLOUT_PAUSE))
     return ", ".join(names) if len(names) <= MAX_NAMED_REPLICAS else ""
-
-
-def _variant(choice: Choice, history: History) -> Variant:
-    if choice.release and all(span.release != choice.release for span in history.spans):
-        raise InputError(f"{choice.name}: {choice.workload} has no release “{choice.release}”.")
-    replicas = None
-    if choice.patterns:
-        names = {one.replica for one in history.series} | {one.replica for one in history.spans}
-        replicas = set(filter(choice.fits, names))
-        if not replicas:
-            example = f" One is named {max(names)}." if any(names) else ""
-            raise InputError(f"{choice.name}: no replica matches “{choice.replicas}”.{example}")
-    timed = choice.start is not None or choice.end is not None
-    window = (choice.start or 0, choice.end or LAST_TIME) if timed else None
-    return Variant(choice.name, history, choice.release or None, replicas, window)

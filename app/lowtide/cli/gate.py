@@ -12,15 +12,7 @@ from pydantic import TypeAdapter
 
 from lowtide.analysis.detect import detect
 from lowtide.cli import gate_rules as rules
-from lowtide.cli.compare import (
-    Question,
-    compare_histories,
-    named,
-    question_options,
-    typed_time,
-    typed_variant,
-    typed_window,
-)
+from lowtide.cli.compare import Request, compare_histories, named, read_request, request_options
 from lowtide.cli.file_options import file_options, read_aloud
 from lowtide.cli.remote import get, post, server_options
 from lowtide.exports.growth import WorkloadGrowth, growth_of
@@ -32,7 +24,7 @@ from lowtide.units import InputError
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path))
 @server_options(required=False)
-@question_options
+@request_options
 @click.option("--annotation", metavar="KEY", help="On a server, in place of --at: a key or an id.")
 @click.option(
     "--budget",
@@ -50,12 +42,11 @@ def command(
     files: tuple[Path, ...],
     url: str | None,
     token: str | None,
-    question: Question,
-    annotation: str | None,
     budget: str | None,
     growth_budget: str | None,
     options: FileOptions,
     as_json: bool,
+    **flags: Any,
 ) -> None:
     """Check a finished canary, load test or soak test, in FILES or, with none, on a server.
 
@@ -63,31 +54,28 @@ def command(
     """
     percent = rules.DEFAULT_BUDGET_PERCENT if budget is None else _percent(budget)
     allowed = None if growth_budget is None else rules.GrowthBudget.parse(growth_budget)
-    subjects = sum(map(bool, (question.at, annotation, question.variants)))
-    if not subjects and (budget or question.before or question.after or question.boundaries):
-        raise InputError(
-            "--budget, --before, --after and --boundary are for a change. "
-            "Name it with one of --annotation, --at and --variant."
-        )
-    if subjects > 1 or not (subjects or allowed):
+    request = read_request(flags, options)
+    if not (allowed or request.subjects):
         raise InputError(
             "Say what to check, with one of --annotation, --at and --variant, or --growth-budget."
         )
+    if budget and not request.subjects:
+        raise InputError("--budget is for a change. Name it with --annotation, --at or --variant.")
+    subjects = len(request.subjects)
     comparisons, growths = [], []
     if files:
-        if annotation:
+        if request.annotation:
             raise InputError("--annotation is for a server. With files, give --at.")
         histories = read_aloud(files, options)[0]
         if subjects:
-            comparisons = compare_histories(histories, question, options)
+            comparisons = compare_histories(histories, request)
         if allowed:
-            growths = [growth_of(one, detect(one)) for one in named(histories, question.workload)]
+            growths = [growth_of(one, detect(one)) for one in named(histories, request.workload)]
     elif url:
         if allowed:
-            growths = [_growth_on_server(url, token or "", question.workload)]
+            growths = [_growth_on_server(url, token or "", request.workload)]
         if subjects:
-            body = _request(question, options) | {"annotation": annotation}
-            comparisons = post(url, token or "", "comparisons", body)["comparisons"]
+            comparisons = post(url, token or "", "comparisons", _body(request))["comparisons"]
     else:
         raise InputError("Give files, or a server with --url and --token.")
 
@@ -122,27 +110,11 @@ def _growth_markdown(measured: WorkloadGrowth, check: rules.GrowthCheck) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _request(question: Question, options: FileOptions) -> dict[str, Any]:
-    return {
-        "workload": question.workload,
-        "at": question.at and typed_time(question.at, options),
-        "before": question.before and _range(question.before, options),
-        "after": question.after and _range(question.after, options),
-        "boundaries": [typed_time(text, options) for text in question.boundaries],
-        "variants": [_variant(text, options) for text in question.variants],
-    }
-
-
-def _variant(text: str, options: FileOptions) -> dict[str, Any]:
-    name, kind, value = typed_variant(text)
-    if kind == "window":
-        return {"name": name, **_range(value, options)}
-    return {"name": name, kind: value.split(",") if kind == "replicas" else value}
-
-
-def _range(text: str, options: FileOptions) -> dict[str, int]:
-    start, end = typed_window(text, options)
-    return {"start": start, "end": end}
+def _body(request: Request) -> dict[str, Any]:
+    body = {name: getattr(request, name) for name in ("workload", "at", "annotation", "boundaries")}
+    body |= {side: {"start": start, "end": end} for side, (start, end) in request.windows.items()}
+    variants = [asdict(one) | {"replicas": one.patterns} for one in request.variants]
+    return body | {"variants": variants}
 
 
 def _percent(text: str) -> float:

@@ -8,6 +8,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from lowtide.analysis.model.side import Window
+from lowtide.analysis.verdicts.request import ComparisonRequest
 from lowtide.changes.judging import comparison_for, judge_now
 from lowtide.changes.models import Comparison, Share
 from lowtide.changes.moving import is_shared, move_mark
@@ -40,7 +41,10 @@ class WindowsForm(forms.Form):
             is_edited = set(names) & set(self.changed_data) and (start, end) != current[side]
             if start is not None and (is_edited or side in comparison.windows):
                 windows[side] = (start, end)
-        return windows
+        before, after = map(windows.get, SIDES)
+        return ComparisonRequest(
+            workload=None, at=comparison.at, before=before, after=after
+        ).windows
 
 
 @page()

@@ -1,6 +1,7 @@
 """Two or more variants side by side. The address holds them all, so that it can be linked to."""
 
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict
 from string import ascii_lowercase
 
 from django import forms
@@ -8,6 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 
+from lowtide.analysis.verdicts.request import ComparisonRequest
 from lowtide.changes.models import Share
 from lowtide.changes.naming import WorkloadNames
 from lowtide.changes.variants import (
@@ -84,7 +86,9 @@ def variants_page(request: PageRequest, pk: int) -> HttpResponse:
     return render(request, "changes/variants.html", context)
 
 
-def _choices(typed: list[VariantForm], workload: Workload, names: WorkloadNames) -> list[Choice]:
+def _choices(
+    typed: list[VariantForm], workload: Workload, names: WorkloadNames
+) -> Sequence[Choice]:
     for letter, form in zip(LETTERS.upper(), typed, strict=True):
         for field, errors in form.errors.items():
             raise InputError(f"Variant {letter}, {str(form[field].label).lower()}: {errors[0]}")
@@ -104,12 +108,10 @@ def _choices(typed: list[VariantForm], workload: Workload, names: WorkloadNames)
         given["name"] = named[:100]
         chosen = Workload.of(workload.organization_id).get(pk=pk)
         choices.append(Choice(workload=chosen, **given))
-    if len({replace(choice, name="") for choice in choices}) < len(choices):
-        raise InputError("Two variants are the same. Give each a release, replicas or a window.")
-    return choices
+    return ComparisonRequest(workload=workload, variants=choices).variants
 
 
-def _report(choices: list[Choice], *, shared: bool) -> Report:
+def _report(choices: Sequence[Choice], *, shared: bool) -> Report:
     documents = compare_choices(choices)
     results = load_exported(documents)
     sides, workload = sides_of(results), choices[0].workload
