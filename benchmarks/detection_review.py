@@ -1,6 +1,6 @@
 """Draws findings and quiet workloads picked at random from real files, for review by eye.
 
-Run as `python -m benchmarks.detection_review OUTPUT_FOLDER FILE...`.
+Run as `python -m benchmarks.detection_review OUTPUT_FOLDER FILE...`, with the `bench` extra.
 """
 
 import random

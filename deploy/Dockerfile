@@ -4,8 +4,6 @@ RUN apt-get update && apt-get install -y --no-install-recommends npm && pip inst
 COPY . /src
 ENV UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy
 RUN uv venv --python python3 /opt/lowtide && uv pip install --python /opt/lowtide '/src[aws]'
-RUN find /opt/lowtide/lib/*/site-packages/scipy /opt/lowtide/lib/*/site-packages/matplotlib \
-    -type d -name tests -prune -exec rm -r {} +
 
 FROM python:3.11-slim-trixie
 # OpenShift runs it as an arbitrary user in group 0, so that group may write to /data too.

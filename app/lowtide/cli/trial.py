@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from lowtide.cli.trial_output import print_trial, save_chart
+from lowtide.cli.trial_chart import save_chart
+from lowtide.cli.trial_output import print_trial
 from lowtide.diagnosis.sampler import require_linux
 from lowtide.diagnosis.trial.run import Plan
 from lowtide.diagnosis.trial.trial import run_trial

@@ -1,8 +1,7 @@
-"""A trial's result, for the terminal and as a chart."""
+"""A trial's result, for the terminal."""
 
 from bisect import bisect_right
 from collections.abc import Callable
-from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -28,21 +27,6 @@ def print_trial(result: TrialResult) -> None:
     if any(variant.stopped for variant in measured):
         console.print("Runs were stopped when their time ran out; --duration changes it.")
     console.print(f"\n{result.summary}", style="bold")
-
-
-def save_chart(result: TrialResult, path: Path) -> None:
-    from matplotlib.figure import Figure  # Slow to import, and seldom wanted.
-
-    figure = Figure(figsize=(9, 4.5), layout="constrained")
-    axes = figure.subplots()
-    for variant in result.variants:
-        if variant.timeline:
-            seconds, sizes = zip(*variant.timeline, strict=True)
-            label = variant.name.replace("$", r"\$")
-            axes.plot(seconds, [size / MIB for size in sizes], label=label)
-    axes.set(xlabel="Seconds", ylabel="PSS of the process tree, MiB", ylim=(0, None))
-    axes.legend()
-    figure.savefig(path)
 
 
 def _figures(variants: list[VariantResult]) -> Table:

@@ -5,6 +5,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
+from lowtide import charts
 from lowtide.analysis.advice.model import Advice
 from lowtide.fleet.models import Workload
 from lowtide.store.reading import Window
@@ -23,18 +24,18 @@ def sparkline(workload: Workload, advice: Advice) -> bytes:
     buckets = Window(workload, end - SECONDS, end).buckets(advice.measure or Metric.MEMORY, STEP)
     peaks = buckets.pooled(buckets.times)
     today = advice.reserved_bytes
-    scale = (HEIGHT - 2 * MARGIN) / max(today, int(peaks.high.max(initial=1)))
+    largest = max(today, int(peaks.high.max(initial=1)))
+    scale = charts.Scale(end - SECONDS, end, largest, WIDTH, HEIGHT - 2 * MARGIN, top=MARGIN)
     floor = HEIGHT - MARGIN
     image = Image.new("RGB", (WIDTH, HEIGHT), "white")
     draw = ImageDraw.Draw(image)
-    points = np.column_stack(((peaks.times - end) / SECONDS * WIDTH + WIDTH, -peaks.high * scale))
-    for run in np.split(points, np.flatnonzero(np.diff(peaks.times) > STEP) + 1):
-        if line := [(x + dx, floor + y) for x, y in run.tolist() for dx in (0, STROKE / 2)]:
-            draw.polygon([(line[0][0], floor), *line, (line[-1][0], floor)], FILL)
-            draw.line(line, PEAKS, STROKE, joint="curve")
+    for run in charts.runs(scale.x(peaks.times), scale.y(peaks.high), np.diff(peaks.times) > STEP):
+        line = [(x + dx, y) for x, y in run for dx in (0, STROKE / 2)]
+        draw.polygon([(line[0][0], floor), *line, (line[-1][0], floor)], FILL)
+        draw.line(line, PEAKS, STROKE, joint="curve")
     for x in range(0, WIDTH, 2 * DASH):
-        draw.line([(x, floor - today * scale), (x + DASH, floor - today * scale)], TODAY, STROKE)
-    advised = floor - advice.advised_reserved_bytes * scale
+        draw.line([(x, scale.y(today)), (x + DASH, scale.y(today))], TODAY, STROKE)
+    advised = scale.y(advice.advised_reserved_bytes)
     draw.line([(0, advised), (WIDTH, advised)], ADVISED, STROKE)
     png = io.BytesIO()
     image.reduce(2).save(png, "PNG", optimize=True)

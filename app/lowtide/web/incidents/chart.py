@@ -1,12 +1,11 @@
 """A replica's memory up to a kill, with its limit and its siblings, laid out for an SVG."""
 
-import math
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 import numpy as np
 from django.utils import timezone
 
+from lowtide import charts
 from lowtide.analysis.incidents.model import Facts
 from lowtide.incidents.incident import Incident
 from lowtide.store.buckets import Buckets
@@ -17,7 +16,6 @@ from lowtide.units import DAY, HOUR, MINUTE, format_bytes, to_datetime
 
 MOST_POINTS = 400
 FAR_LIMIT = 8  # A limit this many times the peak would flatten every line.
-_TICKS = (*(n * MINUTE for n in (5, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6, 12)), DAY, 4 * DAY)
 
 
 @dataclass
@@ -26,43 +24,15 @@ class Chart:
 
     start: int
     end: int
-    top: float
     is_hourly: bool
+    size_ticks: list[charts.Tick]
+    time_ticks: list[charts.Tick]
     own: str = ""
     siblings: list[str] = field(default_factory=list)
-    limit_y: str | None = None
-    kill_x: str = ""
-    others_x: list[str] = field(default_factory=list)
-    readings: list[tuple[str, str, str]] = field(default_factory=list)  # Each with its tooltip.
-
-    def x(self, time: float) -> str:
-        return f"{100 * (time - self.start) / (self.end - self.start):.2f}"
-
-    def y(self, size: float) -> str:
-        return f"{100 - 100 * size / self.top:.2f}"
-
-    @property
-    def size_ticks(self) -> list[tuple[str, str]]:
-        step = 2 ** math.ceil(math.log2(self.top / 5))
-        return [(self.y(size), format_bytes(size)) for size in np.arange(0, self.top, step)]
-
-    @property
-    def time_ticks(self) -> list[tuple[str, str]]:
-        length = self.end - self.start
-        step = next((one for one in _TICKS if length / one <= 5), _TICKS[-1])
-        zone_offset = timezone.localtime(to_datetime(self.end)).utcoffset() or timedelta()
-        inner = self.start + length // 25, self.end - length // 25
-        first = inner[0] + -(inner[0] + int(zone_offset.total_seconds())) % step
-        moments = {at: timezone.localtime(to_datetime(at)) for at in range(first, inner[1], step)}
-        return [
-            (
-                self.x(at),
-                f"{one.day} {one:%b}"
-                if step >= DAY or not one.hour + one.minute
-                else f"{one:%H:%M}",
-            )
-            for at, one in moments.items()
-        ]
+    limit_y: float | None = None
+    kill_x: float = 0
+    others_x: list[float] = field(default_factory=list)
+    readings: list[tuple[float, float, str]] = field(default_factory=list)  # With tooltips.
 
 
 def chart_of(incident: Incident) -> Chart | None:
@@ -83,20 +53,22 @@ def chart_of(incident: Incident) -> Chart | None:
         return None
     peak = max([int(values.max()) for _, values in lines.values()] + [1024])
     limit = facts.limit_bytes if facts.limit_bytes and facts.limit_bytes < FAR_LIMIT * peak else 0
-    chart = Chart(start, end, 1.1 * max(peak, limit), step == HOUR)
+    scale = charts.Scale(start, end, 1.1 * max(peak, limit))
+    time_ticks = scale.time_ticks(timezone.get_current_timezone(), most=5, margin=0.04)
+    chart = Chart(start, end, step == HOUR, scale.size_ticks(), time_ticks)
     kills = sorted((*incident.burst, *incident.earlier))
     paths = {
-        name: _path(chart, *line, step, [one.at for one in kills if one.replica == name])
+        name: _path(scale, *line, step, [one.at for one in kills if one.replica == name])
         for name, line in lines.items()
     }
     chart.own, chart.siblings = paths.pop(facts.event.replica, ""), list(paths.values())
-    chart.limit_y, chart.kill_x = chart.y(limit) if limit else None, chart.x(at)
+    chart.limit_y, chart.kill_x = scale.y(limit) if limit else None, scale.x(at)
     others = (one.at for one in kills if one != incident.event)
-    chart.others_x = sorted({chart.x(time) for time in others if start <= time <= end})
+    chart.others_x = sorted({round(scale.x(time), 2) for time in others if start <= time <= end})
     chart.readings = [
-        (chart.x(time), chart.y(size), f"{_clock(time)}: {format_bytes(size)}")
+        (scale.x(time), scale.y(size), f"{_clock(time)}: {format_bytes(size)}")
         for time, size in facts.readings[-1 if before > 2 * HOUR else 0 :]
-        if time >= start and size < chart.top
+        if time >= start and size < scale.largest
     ]
     return chart
 
@@ -114,16 +86,10 @@ def _lines(buckets: Buckets, facts: Facts, start: int, step: int) -> dict[str, t
     return lines
 
 
-def _path(chart: Chart, times: Ints, values: Ints, step: int, kills: list[int]) -> str:
+def _path(scale: charts.Scale, times: Ints, values: Ints, step: int, kills: list[int]) -> str:
     """A line is broken where readings are missing, and where its process ended."""
-    gaps = np.diff(times)
-    longest = 3 * max(step, float(np.median(gaps)) if len(gaps) else 0)
-    breaks = (gaps > longest) | (np.diff(np.searchsorted(kills, times)) > 0)
-    points = zip([True, *breaks], times.tolist(), values.tolist(), strict=True)
-    return "".join(
-        f"M{chart.x(at)} {chart.y(size)}h0" if is_first else f"L{chart.x(at)} {chart.y(size)}"
-        for is_first, at, size in points
-    )
+    breaks = charts.gaps(times, step) | (np.diff(np.searchsorted(kills, times)) > 0)
+    return charts.path(charts.runs(scale.x(times), scale.y(values), breaks))
 
 
 def _clock(time: int) -> str:
