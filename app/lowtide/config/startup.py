@@ -5,6 +5,7 @@ import gc
 import os
 
 import django
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
@@ -28,5 +29,17 @@ def start_django() -> None:
             return
         if connection.vendor == "postgresql":
             connection.cursor().execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+        if not executor.recorder.applied_migrations():
+            _create_tables(executor)
         call_command("migrate", verbosity=0, skip_checks=True)
         connection.close()
+
+
+def _create_tables(executor: MigrationExecutor) -> None:
+    """An empty database has no rows to convert, and replaying the migrations takes seconds."""
+    executor.recorder.ensure_schema()
+    with connection.schema_editor() as editor:  # One transaction.
+        for model in apps.get_models():
+            editor.create_model(model)
+        for app, name in executor.loader.graph.nodes:
+            executor.recorder.record_applied(app, name)

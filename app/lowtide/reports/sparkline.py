@@ -3,7 +3,6 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from lowtide import charts
 from lowtide.analysis.advice.model import Advice
@@ -20,6 +19,8 @@ PEAKS, FILL, TODAY, ADVISED = "#0b6385", "#cfe3ec", "#b3320b", "#008a66"
 
 def sparkline(workload: Workload, advice: Advice) -> bytes:
     """Two weeks of peaks from zero, under what is reserved today and what is advised."""
+    from PIL import Image, ImageDraw  # Or every process would hold it, for one job a week.
+
     end = parse_time(advice.based_on_end or "0")
     buckets = Window(workload, end - SECONDS, end).buckets(advice.measure or Metric.MEMORY, STEP)
     peaks = buckets.pooled(buckets.times)
