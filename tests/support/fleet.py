@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from lowtide.fleet.models import Workload
 from lowtide.units import HOUR
 from tests.support.stored import flat
 
@@ -21,3 +22,17 @@ def lines(client, query=""):
 
 def titles(client, query=""):
     return [line["label"] for line in lines(client, query)]
+
+
+def many_workloads(organization, count):
+    """With no samples, each in a namespace and a team of its own."""
+    return Workload.of(organization).bulk_create(
+        Workload(
+            organization=organization,
+            name=f"service-{number}",
+            namespace=f"preview-{number}",
+            team=f"team-{number}",
+            last_seen=0,
+        )
+        for number in range(count)
+    )

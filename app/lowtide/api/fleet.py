@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
-from django.db.models import Q
 from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import Field
@@ -13,12 +12,12 @@ from lowtide.api.access import ApiRequest
 from lowtide.api.fields import IsoTime, Time
 from lowtide.api.lookup import Selection
 from lowtide.api.replies import reply
+from lowtide.fleet.labels import with_labels
 from lowtide.totals.blocks import REQUESTED, UNREQUESTED, UNSEEN, USED
 from lowtide.totals.members import Members
 from lowtide.totals.reading import Grid, known, sums_by_group
 from lowtide.types import Runtime
 from lowtide.units import DAY, iso
-from lowtide.web.common.access import NONE
 
 DEFAULT_RANGE = 30 * DAY
 
@@ -60,11 +59,7 @@ class FleetSeries:
 def get_fleet_series(request: ApiRequest, query: Query[FleetQuery]) -> HttpResponse:
     """Used and requested memory over time, by team, namespace, cluster or runtime."""
     organization = request.auth.organization
-    workloads = query.workloads(organization)
-    if query.runtime == NONE:
-        workloads = workloads.filter(Q(summary__runtime="") | Q(summary=None))
-    elif query.runtime:
-        workloads = workloads.filter(summary__runtime=query.runtime)
+    workloads = with_labels(query.workloads(organization), {"runtime": query.runtime})
     members = Members.of(organization, workloads, query.by)
     grid = Grid.of(members, query.start, query.end, DEFAULT_RANGE)
     names, numbers = np.unique([one.group for one in members.workloads], return_inverse=True)

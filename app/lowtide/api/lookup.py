@@ -9,8 +9,8 @@ from lowtide.accounts.models import Organization
 from lowtide.api.fields import Name, WorkloadName
 from lowtide.api.replies import ApiError
 from lowtide.changes.naming import MAX_CHOICES, WorkloadNames
+from lowtide.fleet.labels import as_stored
 from lowtide.fleet.models import Workload
-from lowtide.web.common.access import NONE
 
 
 class AmbiguousError(ApiError):
@@ -69,8 +69,7 @@ class Selection(BaseModel):
     @property
     def labels(self) -> dict[str, str]:
         """As they are stored, where none is empty."""
-        given = self.model_dump(include={"team", "environment", "scope", "namespace"})
-        return {name: "" if one == NONE else one for name, one in given.items() if one}
+        return as_stored(self.model_dump(include={"team", "environment", "scope", "namespace"}))
 
     def workloads(self, organization: Organization) -> QuerySet[Workload]:
         chosen = Workload.of(organization).filter(**self.labels)

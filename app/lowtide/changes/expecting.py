@@ -12,7 +12,7 @@ from lowtide.changes.differences import is_sidecar
 from lowtide.changes.models import Member, Rollout
 from lowtide.changes.rollouts import members_of
 from lowtide.changes.shared_change import shared_changes
-from lowtide.findings.pods import LIKE_A_SIDECAR, SIDECAR, app_rank
+from lowtide.findings.pods import app_first, app_rank
 from lowtide.fleet.annotations import annotations_of
 from lowtide.fleet.models import CHANGE_KINDS, AnnotationKind, Coverage, Workload
 from lowtide.ingest.retiring import gone_ids
@@ -129,7 +129,7 @@ class _Rules:
 
 def _candidates(organization: int) -> dict[int, _Candidate]:
     rows: Any = Workload.of(organization).values_list(
-        *("pk", "retired", "profile", "summary__runtime", "summary__current_bytes"),
+        *("pk", "retired", "profile", "summary__runtime", "summary__peak_bytes"),
         *("setup__values", *WorkloadKey._fields),
     )
     gone, found, pods = gone_ids(organization, with_files=True), {}, defaultdict(list)
@@ -140,10 +140,9 @@ def _candidates(organization: int) -> dict[int, _Candidate]:
             pk, key, retired, pk in gone, key.container, runtime, allocator, setup or {}
         )
         if not is_sidecar(key.container, role):
-            # As in the Fleet table: a removed container is not the app, nor does a proxy take over.
             rank = app_rank(key.name, key.container, role)
-            rank += SIDECAR * (retired or pk in gone or rank >= LIKE_A_SIDECAR)
-            pods[key._replace(container="")].append((rank, -(size or 0), pk))
+            order = app_first(rank, retired or pk in gone, size, key.container)
+            pods[key._replace(container="")].append((*order, pk))
     for *_, pk in map(min, pods.values()):
         found[pk] = found[pk]._replace(sidecar="")
     return found

@@ -4,7 +4,9 @@ import re
 
 from lowtide.sources.sidecars import INJECTORS
 from lowtide.types import ContainerRole
+from lowtide.units import HOUR
 
+OLD_SECONDS = 2 * HOUR  # Twice the slowest round of refreshes.
 LIKE_A_SIDECAR, SIDECAR = 3, 4
 _SIDECAR_ROLES = (ContainerRole.INJECTED, ContainerRole.NATIVE_SIDECAR)
 _SIDECAR_NAME = re.compile(
@@ -15,7 +17,7 @@ _APP_NAMES = ("", "app", "main")
 
 
 def app_rank(name: str, container: str, role: str | None) -> int:
-    """The lowest in a pod is its app. Where several tie, take the largest."""
+    """By its name and role alone: the lower, the likelier it is the app."""
     if role in _SIDECAR_ROLES or container in INJECTORS:
         return SIDECAR
     if container == name or container in _APP_NAMES:
@@ -23,3 +25,11 @@ def app_rank(name: str, container: str, role: str | None) -> int:
     if _SIDECAR_NAME.search(container):
         return LIKE_A_SIDECAR
     return 1 if container in name.split("-") else 2
+
+
+def app_first(
+    rank: int | None, is_gone: bool, peak_bytes: int | None, container: str
+) -> tuple[int, int, str]:
+    """Sorts a pod's containers. One that was removed is not the app, but no proxy takes over."""
+    rank = LIKE_A_SIDECAR - 1 if rank is None else rank
+    return rank + SIDECAR * (is_gone or rank >= LIKE_A_SIDECAR), -(peak_bytes or 0), container

@@ -9,6 +9,7 @@ from lowtide.web.settings import organization
 PAGES = [
     "fleet.page",
     "fleet.search",
+    "common.suggestions",
     "fleet.charts.page",
     "workload.page",
     "findings.page",

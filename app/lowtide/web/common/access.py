@@ -13,11 +13,11 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from lowtide.accounts.models import Membership, Organization, Role, User
+from lowtide.fleet.labels import as_stored
 from lowtide.fleet.models import Workload
 from lowtide.units import InputError
 
 FILTERS = ("team", "environment")
-NONE = "-"  # In an address, chooses the workloads that have no team, no namespace and so on.
 Arguments = ParamSpec("Arguments")
 
 
@@ -25,6 +25,7 @@ class PageRequest(HttpRequest):
     user: User
     organization: Organization
     membership: Membership
+    memberships: list[Membership]  # In every organization, for the menu.
     filters: dict[str, str]  # The team and environment chosen in the header.
     labels: dict[str, str]  # The same as they are stored, where none is empty.
     workloads: QuerySet[Workload]  # The organization's, within those filters.
@@ -47,14 +48,15 @@ def page(
             if not plain.user.is_authenticated:
                 return redirect_to_login(plain.get_full_path())
             request = cast(PageRequest, plain)
-            memberships = request.user.memberships.select_related("organization")
-            if not (membership := memberships.filter(organization__slug=org).first()):
+            request.memberships = memberships_of(request.user)
+            own = (one for one in request.memberships if one.organization.slug == org)
+            if not (membership := next(own, None)):
                 raise Http404
             request.membership, request.organization = membership, membership.organization
             if "%00" in request.get_full_path():
                 raise BadRequest("The address holds a NUL character.")
             request.filters = {name: request.GET[name] for name in FILTERS if request.GET.get(name)}
-            request.labels = {name: one * (one != NONE) for name, one in request.filters.items()}
+            request.labels = as_stored(request.filters)
             request.workloads = Workload.of(request.organization).filter(**request.labels)
             needed = [see] if request.method in ("GET", "HEAD") else [see, change]
             if lacking := [role for role in needed if not membership.allows(role)]:
@@ -72,12 +74,23 @@ def page(
     return decorate
 
 
+def memberships_of(user: User) -> list[Membership]:
+    return list(user.memberships.select_related("organization").order_by("organization__name"))
+
+
 def go(request: PageRequest, name: str, *args: object) -> HttpResponseRedirect:
     """To the page in `next`, or else to the one named: as it was, if the form was sent from it."""
     path, origin = reverse(name, args=[request.organization.slug, *args]), _origin(request)
     if origin.path == path and origin.query:
         path += f"?{origin.query}"
     return HttpResponseRedirect(next_page(request) or path)
+
+
+def url_pattern(request: PageRequest, name: str, ids: int) -> str:
+    """With {} for each of its last `ids` numbers. Reversing hundreds of routes takes too long."""
+    unlikely = 2**62
+    url = reverse(name, args=[request.organization.slug, *[unlikely] * ids], query=request.filters)
+    return url.replace(f"/{unlikely}/", "/{}/", ids)
 
 
 def next_page(request: PageRequest) -> str | None:

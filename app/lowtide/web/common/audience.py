@@ -9,8 +9,8 @@ from django.core.validators import validate_email
 from django.utils.encoding import punycode
 
 from lowtide.accounts.models import Owned
-from lowtide.fleet.models import Workload
 from lowtide.web.common.access import FILTERS
+from lowtide.web.common.suggestions import label_field
 
 MAX_ADDRESS_LENGTH = 254  # All that SMTP carries.
 
@@ -44,12 +44,7 @@ class AddressesField(forms.CharField):
 
 def filter_fields(row: Owned) -> dict[str, forms.Field]:
     """A choice among the teams and the environments in use, or the one that `row` has."""
-    workloads, fields = Workload.of(row.organization_id), dict[str, forms.Field]()
-    for name in FILTERS:
-        values = {"", getattr(row, name), *workloads.values_list(name, flat=True).distinct()}
-        choices = [(value, value or "All") for value in sorted(values)]
-        fields[name] = forms.ChoiceField(choices=choices, required=False)
-    return fields
+    return {name: label_field(row.organization, name, getattr(row, name)) for name in FILTERS}
 
 
 def _plain_address(address: str, typed: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from functools import cache
 from itertools import groupby
 from typing import Any
 from urllib.parse import urlencode
@@ -10,12 +11,13 @@ from django import template
 from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from lowtide import units
 from lowtide.fleet.models import Source, Workload
-from lowtide.web.common.access import FILTERS, PageRequest
+from lowtide.web.common.access import FILTERS, PageRequest, memberships_of
+from lowtide.web.common.suggestions import suggestions_url
 from lowtide.web.middleware.time_zone import offered_zones
 
 register = template.Library()
@@ -23,9 +25,9 @@ register.filter("iso", units.iso)
 register.filter("duration", units.format_duration)
 register.filter("set_size", units.format_size)
 register.filter("plural", units.plural)
-register.simple_tag(offered_zones)
 
 SPARKLINE_WIDTH, SPARKLINE_HEIGHT = 160, 32
+SPARKLINE_POINTS = 50  # More do not show at that width, and are halved.
 
 
 @register.simple_tag(takes_context=True)
@@ -40,12 +42,17 @@ def link(context: template.RequestContext, name: str, *args: object, **query: ob
 @register.inclusion_tag("common/account_menu.html", takes_context=True)
 def account_menu(context: template.RequestContext) -> dict[str, Any]:
     request: PageRequest = context["request"]
-    memberships = request.user.memberships.select_related("organization")
     return {
         "request": request,
-        "memberships": memberships.order_by("organization__name"),
+        "memberships": getattr(request, "memberships", None) or memberships_of(request.user),
         "passwords": settings.PASSWORDS,
     }
+
+
+@register.simple_tag
+@cache
+def zone_options() -> SafeString:
+    return format_html_join("", "<option>{}</option>", zip(offered_zones()))
 
 
 @register.filter
@@ -77,6 +84,9 @@ def ago(moment: int | None) -> str:
 @register.inclusion_tag("common/sparkline.html")
 def sparkline(peaks: list[int | None], limit: int | None = None) -> dict[str, Any]:
     """From zero, with gaps left open, and the limit where it is near enough to matter."""
+    if len(peaks) > SPARKLINE_POINTS:
+        pairs = (peaks[at : at + 2] for at in range(0, len(peaks), 2))
+        peaks = [max(filter(None, pair), default=None) for pair in pairs]
     highest = max((peak for peak in peaks if peak is not None), default=0)
     shown_limit = limit if limit and limit <= 2 * highest else 0
     scale = (SPARKLINE_HEIGHT - 3) / max(highest, shown_limit, 1)
@@ -95,11 +105,12 @@ def sparkline(peaks: list[int | None], limit: int | None = None) -> dict[str, An
 def filters(context: template.RequestContext) -> dict[str, Any]:
     request: PageRequest = context["request"]
     pairs = list(Workload.of(request.organization).values_list(*FILTERS).distinct())
-    choices = [
-        (name, sorted({pair[n] for pair in pairs} - {""}), request.filters.get(name))
-        for n, name in enumerate(FILTERS)
-    ]
-    return {"choices": [choice for choice in choices if choice[1]]}
+    choices = []
+    for index, name in enumerate(FILTERS):
+        if values := sorted({pair[index] for pair in pairs} - {""}):
+            url = suggestions_url(request.organization, name, values)
+            choices.append((name, values, request.filters.get(name), url))
+    return {"choices": choices}
 
 
 @register.inclusion_tag("common/stale_sources.html", takes_context=True)

@@ -1,30 +1,17 @@
 """Which workloads the Fleet page is about, so that its charts and its table agree."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
+from lowtide.fleet.labels import COLUMNS, NONE, with_labels
 from lowtide.fleet.models import Workload
 from lowtide.types import Runtime
-from lowtide.web.common.access import NONE, PageRequest
-
-# Each parameter with its column. The team and the environment are chosen in the header.
-COLUMNS = {
-    "team": "team",
-    "environment": "environment",
-    "cluster": "scope",
-    "namespace": "namespace",
-    "runtime": "summary__runtime",
-}
+from lowtide.web.common.access import PageRequest
+from lowtide.web.common.suggestions import suggestions_url
 
 
 def chosen_workloads(request: PageRequest) -> QuerySet[Workload]:
     """Retired ones too."""
-    workloads = Workload.of(request.organization)
-    for name, column in COLUMNS.items():
-        if (value := request.GET.get(name)) == NONE:
-            workloads = workloads.filter(Q((column, "")) | Q((column, None)))
-        elif value:
-            workloads = workloads.filter(Q((column, value)))
-    return workloads
+    return with_labels(Workload.of(request.organization), chosen(request))
 
 
 def chosen(request: PageRequest) -> dict[str, str]:
@@ -45,8 +32,10 @@ def place_choices(request: PageRequest) -> list[dict[str, object]]:
     for name, own in values.items():
         offered = {value or NONE for value in own} | ({given[name]} if name in given else set())
         if len(offered) > 1 or name in given:
-            choices = [(value, label(name, value)) for value in sorted(offered, key=_none_last)]
-            lists.append({"name": name, "choices": choices, "chosen": given.get(name)})
+            url = suggestions_url(request.organization, name, offered)
+            listed = [] if url else sorted(offered, key=_none_last)
+            choices = [(value, label(name, value)) for value in listed]
+            lists.append({"name": name, "choices": choices, "chosen": given.get(name), "url": url})
     return lists
 
 

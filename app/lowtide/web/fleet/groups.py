@@ -7,13 +7,13 @@ from typing import Any
 
 from lowtide.totals.blocks import REQUESTED, USED
 from lowtide.totals.members import Members
-from lowtide.web.fleet.rows import URGENT, WARNING, is_descending
+from lowtide.web.fleet.rows import URGENT, WARNING, App, Rows, is_descending
 
 
 @dataclass(slots=True)
 class Group:
     value: str
-    apps: list[int] = field(default_factory=list)
+    apps: list[App] = field(default_factory=list)
     urgent: int = 0
     warnings: int = 0
     restarts: int | None = 0
@@ -34,12 +34,14 @@ _SORTS: dict[str, Callable[[Group], Any]] = {
 }
 
 
-def groups_of(apps: list[tuple[Any, ...]], members: Members, sort: str) -> list[Group]:
-    """`apps` are as `Rows.apps` gives them. The sizes are those that the charts stack."""
+def groups_of(rows: Rows, apps: list[App], members: Members, sort: str) -> list[Group]:
+    """The sizes are those that the charts stack."""
     groups: dict[str, Group] = {}
-    for pk, _, value, urgency, restarts, oom_kills in apps:
-        group = groups.get(value or "") or groups.setdefault(value or "", Group(value or ""))
-        group.apps.append(pk)
+    for app in apps:
+        value, urgency = app[0].group or "", rows.urgency(app)
+        restarts, oom_kills = rows.restarts_and_kills(app)
+        group = groups.get(value) or groups.setdefault(value, Group(value))
+        group.apps.append(app)
         group.urgent += urgency >= URGENT
         group.warnings += urgency == WARNING
         group.restarts = _added(group.restarts, restarts)
@@ -58,4 +60,4 @@ def _added(total: int | None, count: int | None) -> int | None:
     """What is known, but never 0 where some is not."""
     if total is None or count is None:
         return total or count or None
-    return int(total + count)
+    return total + count

@@ -6,14 +6,17 @@ from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.template.loader import render_to_string
 from django.urls import path
 
 from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.findings.models import Finding, needs_attention
+from lowtide.fleet.labels import NONE
 from lowtide.fleet.models import Source, Workload
 from lowtide.jobs import queue
 from lowtide.totals.members import Members
-from lowtide.web.common.access import NONE, PageRequest, page
+from lowtide.web.common.access import PageRequest, page
+from lowtide.web.common.reuse import shared_content
 from lowtide.web.fleet import table
 from lowtide.web.fleet.filters import chosen, chosen_workloads, label, place_choices
 from lowtide.web.fleet.groups import Group, groups_of
@@ -24,6 +27,7 @@ from lowtide.web.fleet.search import matching, open_choice, search_pod
 PAGE_SIZE = 50
 GROUPS_TO_A_PAGE = 20
 FEWEST_IN_A_GROUP = 3
+FEWEST_SHARED = 100  # With fewer workloads, each reader's page is made anew.
 SHOWS = {
     "": "All workloads",
     "attention": "Needing attention",
@@ -37,6 +41,17 @@ GROUPS = ("team", "namespace", "cluster", "runtime")
 
 @page()
 def fleet(request: PageRequest) -> HttpResponse:
+    with shared_content(request) as shared:
+        if not (content := shared.html):
+            if isinstance(context := _context(request), HttpResponse):
+                return context
+            content = render_to_string("fleet/content.html", context, request)
+            shared.html = content if context["counts"]["all"] >= FEWEST_SHARED else ""
+    return render(request, "fleet/fleet.html", {"content": content})
+
+
+def _context(request: PageRequest) -> dict[str, Any] | HttpResponse:
+    """Or a redirect, to the one pod that was searched for."""
     given, within = request.GET, chosen_workloads(request)
     search, show, kind = given.get("q", "").strip(), given.get("show", ""), given.get("kind", "")
     context: dict[str, Any] = {"search": search}
@@ -56,18 +71,18 @@ def fleet(request: PageRequest) -> HttpResponse:
 
     by = given["group"] if given.get("group") in GROUPS else ""
     sort = given["sort"] if given.get("sort", "").removeprefix("-") in SORTS else "attention"
-    rows = Rows(request.organization, workloads, by, queue.now())
-    apps, counts = rows.apps(sort, show, kind), rows.counts()
+    rows = Rows(request.organization, workloads, by, sort, queue.now())
+    apps, counts = rows.apps(show, kind), rows.counts()
     shown = rows.findings.filter(Q(kind=kind) | ~Q(severity=Severity.INFO) | ~needs_attention())
     if by:
         members = Members.of(request.organization, workloads, by)
-        context |= _in_groups(request, rows, groups_of(apps, members, sort), by, shown)
+        context |= _in_groups(request, rows, groups_of(rows, apps, members, sort), by, shown)
     else:
-        paged = Paginator([app[0] for app in apps], PAGE_SIZE).get_page(given.get("page"))
-        lines = table.lines_of(request, rows.containers(list(paged)), shown)
+        paged = Paginator(apps, PAGE_SIZE).get_page(given.get("page"))
+        lines = table.lines_of(request, rows.in_full(list(paged)), shown)
         context |= {"page": paged, "apps": lines}
     context |= {
-        "counts": counts | {"apps": len(apps), "sidecars": sum(app[1] - 1 for app in apps)},
+        "counts": counts | {"apps": len(apps), "sidecars": sum(map(len, apps)) - len(apps)},
         "is_empty": not (counts["all"] or Workload.of(request.organization).exists()),
         "is_narrowed": show in ("attention", "muted", "quiet", "old") or bool(kind),
         "is_filtered": bool(chosen(request) or show or kind),
@@ -79,7 +94,7 @@ def fleet(request: PageRequest) -> HttpResponse:
     }
     if context["is_empty"]:
         context["has_sources"] = Source.of(request.organization).filter(deleted=False).exists()
-    return render(request, "fleet/fleet.html", context)
+    return context
 
 
 def _in_groups(
@@ -88,10 +103,8 @@ def _in_groups(
     """Each group shows its first rows, so that many subtotals can be compared on one page."""
     paged = Paginator(groups, GROUPS_TO_A_PAGE).get_page(request.GET.get("page"))
     most = max(FEWEST_IN_A_GROUP, PAGE_SIZE // max(len(paged), 1))
-    apps = rows.containers([pk for group in paged for pk in group.apps[:most]])
-    lines = {
-        min(line["pk"] for line in own): own for own in table.lines_of(request, apps, findings)
-    }
+    apps = rows.in_full([app for group in paged for app in group.apps[:most]])
+    lines = {own[0]["pk"]: own for own in table.lines_of(request, apps, findings)}
     sections = []
     for group in paged:
         query = request.GET.copy()
@@ -103,7 +116,7 @@ def _in_groups(
                 "group": group,
                 "name": label(by, group.value),
                 "url": f"?{query.urlencode()}#workloads",
-                "apps": [lines[pk] for pk in group.apps[:most] if pk in lines],
+                "apps": [lines[app[0].pk] for app in group.apps[:most]],
                 "more": max(len(group.apps) - most, 0),
             }
         )

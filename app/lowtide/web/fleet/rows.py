@@ -1,38 +1,23 @@
-"""The Fleet table's queries. The database folds and sorts, so only one page of rows is read."""
+"""The Fleet table's rows. A few columns of every workload give the order, and only the rows on
+the page are read in full."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from django.db import connection, transaction
-from django.db.models import (
-    BigIntegerField,
-    Case,
-    Count,
-    Exists,
-    F,
-    Max,
-    Min,
-    OrderBy,
-    OuterRef,
-    Q,
-    QuerySet,
-    Sum,
-    Value,
-    When,
-)
-from django.db.models.functions import Coalesce, Lower, NullIf
+from django.db.models import Q, QuerySet, Sum
 
 from lowtide.accounts.models import Organization
 from lowtide.analysis.finding import FindingKind, Severity
-from lowtide.findings.models import Finding, Summary, needs_attention
-from lowtide.findings.pods import LIKE_A_SIDECAR, SIDECAR
-from lowtide.findings.restarts import recent_counts
+from lowtide.findings.models import Finding, RestartCount, Summary, needs_attention
+from lowtide.findings.pods import OLD_SECONDS, app_first
+from lowtide.findings.restarts import WINDOW_SECONDS
+from lowtide.fleet.labels import COLUMNS
 from lowtide.fleet.models import Workload
 from lowtide.units import HOUR
-from lowtide.web.fleet.filters import COLUMNS
 
-OLD_SECONDS = 2 * HOUR  # Twice the slowest round of refreshes.
 HIGH_PERCENT = 75  # Of the limit. From here on, a folded sidecar's share is shown as well.
 WARNING, URGENT, KILLED = 1, 2, 3
 ALPHABETICAL = ("name", "place")  # The other sorts start with the largest.
@@ -43,144 +28,179 @@ _SIZES = {
     "request": "request_bytes",
     "limit": "limit_bytes",
 }
-SORTS = ("attention", *ALPHABETICAL, *_SIZES, "share", "restarts", "oom_kills")
-_POD = ("scope", "namespace", "kind", "name")
-_SHOWN = (*_SIZES.values(), "share_percent", "sampled_at", "measure", "sparkline", "note")
-_BEYOND_ANY_SIZE = 2**56
+_COUNTS = ("restarts", "oom_kills")
+SORTS = ("attention", *ALPHABETICAL, *_SIZES, "share", *_COUNTS)
+_SHOWN = (*_SIZES.values(), "measure", "sparkline", "note")
 
 Row = dict[str, Any]
 
 
-class Rows:
-    """An app is the containers of one pod template, and is known by the lowest id among them."""
+class Container(NamedTuple):
+    scope: str
+    namespace: str
+    kind: str
+    name: str
+    group: str | None
+    pk: int
+    container: str
+    simulated: bool
+    last_seen: int | None
+    # From its summary, and None where it has none yet:
+    sampled_at: int | None
+    app_rank: int | None
+    share_percent: float | None
+    peak_bytes: int | None
+    sees_restarts: bool | None
+    size: int | None  # The one that the table is sorted by.
 
+
+App = list[Container]  # Those of one pod template, with the app's own first.
+
+
+class Rows:
     def __init__(
-        self, organization: Organization, workloads: QuerySet[Workload], by: str, now: int
+        self,
+        organization: Organization,
+        workloads: QuerySet[Workload],
+        by: str,
+        sort: str,
+        now: int,
     ) -> None:
         """With `by`, containers that belong to different groups are not folded together."""
-        self.workloads, self._group = workloads, COLUMNS.get(by)
-        self._pod = list(dict.fromkeys([*_POD, *filter(None, [self._group])]))
+        self._organization, self._sort, self._now = organization, sort, now
         self.findings = Finding.of(organization).filter(open=True)
-        self._summaries = Summary.of(organization)  # Their rows are wide, so a join is slow.
-        old = self._summaries.filter(sampled_at__lt=now - OLD_SECONDS)
-        self._is_old = Q(pk__in=old.values("workload"))
-        self._counts = recent_counts(organization, now)
-        # A container that was renamed or removed is not the app, but a proxy never takes over.
-        rank = Coalesce("summary__app_rank", LIKE_A_SIDECAR - 1)
-        is_unlikely = self._is_old | Q(summary__app_rank__gte=LIKE_A_SIDECAR)
-        self._rank = rank + Case(When(is_unlikely, then=SIDECAR), default=0)
+        size = _SIZES.get(sort.removeprefix("-"), "replicas")
+        rows = workloads.values_list(
+            *Container._fields[:4],
+            COLUMNS.get(by, "retired"),  # Which is the same for all of them.
+            *Container._fields[5:9],
+            *(f"summary__{name}" for name in (*Container._fields[9:-1], size)),
+        )
+        self._containers = list(map(Container._make, rows))
+        since = now - OLD_SECONDS
+        self._old = {one.pk for one in self._containers if (one.sampled_at or now) < since}
+        self._urgencies: dict[int, int] = {}
+        serious = self.findings.filter(needs_attention()).exclude(severity=Severity.INFO)
+        for pk, kind, severity in serious.values_list("workload", "kind", "severity"):
+            urgent = KILLED if kind == FindingKind.KILLS else URGENT
+            urgency = urgent if severity == Severity.URGENT else WARNING
+            self._urgencies[pk] = max(urgency, self._urgencies.get(pk, 0))
 
-    def apps(self, sort: str, show: str, kind: str) -> list[tuple[Any, ...]]:
-        """In order, each as (id, containers), and then (group, urgency, restarts, OOM kills)."""
-        pods = self.workloads.values(*self._pod).annotate(first=Min("pk"), containers=Count("pk"))
-        wanted = [self._is_old] if show == "old" else []
+    def apps(self, show: str, kind: str) -> list[App]:
+        """In order."""
+        pods: defaultdict[tuple[Any, ...], App] = defaultdict(list)
+        for one in self._containers:
+            pods[one[:5]].append(one)
+        apps = list(pods.values())
+        for app in apps:
+            if len(app) > 1:
+                app.sort(key=self._app_first)
+        if show == "old":
+            apps = _having(apps, self._old)
         if kind or show == "muted":
             state = ~needs_attention() if show == "muted" else needs_attention()
-            wanted.append(self._having(state & Q(kind=kind) if kind else state))
-        for number, condition in enumerate(wanted):
-            name = f"wanted_{number}"
-            pods = pods.alias(**{name: Count("pk", filter=condition)}).filter(Q((f"{name}__gt", 0)))
+            wanted = self.findings.filter(state, Q(kind=kind) if kind else Q())
+            apps = _having(apps, set(wanted.values_list("workload", flat=True)))
         if show in ("attention", "quiet"):
-            pods = pods.alias(worst=self._urgency())
-            pods = pods.filter(worst=0) if show == "quiet" else pods.filter(worst__gt=0)
-        keys = {f"key_{n}": key for n, key in enumerate(self._sort_keys(sort.removeprefix("-")))}
-        order = [OrderBy(F(name), is_descending(sort), nulls_last=True) for name in keys]
-        more = []
-        if self._group:
-            totals = {name: Sum(count) for name, count in self._counts.items()}
-            pods = pods.annotate(urgency=self._urgency(), **totals)
-            more = [self._group, "urgency", *totals]
-        ordered = pods.alias(**keys).order_by(*order, "name", "first")
-        return _read_without_jit(ordered.values_list("first", "containers", *more))
+            apps = [app for app in apps if bool(self.urgency(app)) == (show == "attention")]
+        apps.sort(key=lambda app: (app[0].name, app[0].pk))
+        apps.sort(key=self._sort_key(), reverse=is_descending(self._sort))
+        return apps
 
-    def containers(self, ids: list[int]) -> list[list[Row]]:
-        """Of these apps, each with its own container first."""
-        names = list(self.workloads.filter(pk__in=ids).values_list("name", flat=True).distinct())
-        pods, key = defaultdict(list), self._pod
-        for pk, *pod in self.workloads.filter(name__in=names).values_list("pk", *key):
-            pods[tuple(pod)].append(pk)
-        members = {min(own): own for own in pods.values()}
-        shown = [members[pk] for pk in ids if pk in members]
-        figures = {name: F(f"summary__{name}") for name in _SHOWN}
-        rows = self.workloads.filter(pk__in=[pk for own in shown for pk in own]).values(
-            "pk",
-            *_POD,
-            "container",
-            rank=self._rank,
-            is_old=Case(When(self._is_old, then=True), default=False),
-            **figures,
-            **self._counts,
-        )
-        by_id = {row["pk"]: row for row in rows}
-        found = [sorted((by_id[pk] for pk in own if pk in by_id), key=_app_first) for own in shown]
-        return [own for own in found if own]
+    def in_full(self, apps: list[App]) -> list[list[Row]]:
+        ids = [one.pk for app in apps for one in app]
+        summaries = Summary.of(self._organization).filter(workload__in=ids)
+        figures = {row.pop("workload"): row for row in summaries.values("workload", *_SHOWN)}
+        counts, blank = self._read_counts(Q(workload__in=ids)), dict.fromkeys(_SHOWN)
+
+        def row(one: Container) -> Row:
+            known = zip(_COUNTS, self._known_counts(one, counts), strict=True)
+            own = {"is_old": one.pk in self._old, **figures.get(one.pk, blank)}
+            return one._asdict() | dict(known) | own
+
+        return [list(map(row, app)) for app in apps]
 
     def counts(self) -> dict[str, int]:
         """Of workloads, for the heading."""
-        urgent = self._having(needs_attention() & Q(severity=Severity.URGENT))
-        warned = self._having(needs_attention() & Q(severity=Severity.WARNING))
-        summary = self._summaries.filter(workload=OuterRef("pk"))
-        return self.workloads.aggregate(
-            all=Count("pk"),
-            simulated=Count("pk", filter=Q(simulated=True)),
-            waiting=Count("pk", filter=Q(last_seen=None) & ~Exists(summary)),
-            old=Count("pk", filter=self._is_old),
-            urgent=Count("pk", filter=urgent),
-            warning=Count("pk", filter=warned & ~urgent),
-        )
-
-    def _having(self, finding: Q) -> Q:
-        return Q(pk__in=self.findings.filter(finding).values("workload"))
-
-    def _urgency(self) -> Max:
-        levels = {
-            KILLED: Q(severity=Severity.URGENT, kind=FindingKind.KILLS),
-            URGENT: Q(severity=Severity.URGENT),
-            WARNING: Q(severity=Severity.WARNING),
+        every = self._containers
+        urgencies = [self._urgencies[one.pk] for one in every if one.pk in self._urgencies]
+        return {
+            "all": len(every),
+            "simulated": sum([one.simulated for one in every]),
+            "waiting": sum(one.peak_bytes is None for one in every if one.last_seen is None),
+            "old": len(self._old),
+            "urgent": len(urgencies) - urgencies.count(WARNING),
+            "warning": urgencies.count(WARNING),
         }
-        cases = [When(self._having(needs_attention() & q), then=n) for n, q in levels.items()]
-        return Max(Case(*cases, default=0))
 
-    def _sort_keys(self, by: str) -> list[Any]:
-        """A row is sorted by what it shows when folded."""
+    def urgency(self, app: App) -> int:
+        if len(app) == 1:
+            return self._urgencies.get(app[0].pk, 0)
+        return max(self._urgencies.get(one.pk, 0) for one in app)
+
+    def restarts_and_kills(self, app: App) -> tuple[int | None, ...]:
+        """Of those of its containers for which they are known."""
+        each = [self._known_counts(one, self._all_counts) for one in app]
+        if len(each) == 1:
+            return each[0]
+        known = ([count for count in own if count is not None] for own in zip(*each, strict=True))
+        return tuple(sum(own) if own else None for own in known)
+
+    def _app_first(self, one: Container) -> tuple[Any, ...]:
+        return app_first(one.app_rank, one.pk in self._old, one.peak_bytes, one.container)
+
+    def _sort_key(self) -> Callable[[App], Any]:
+        """A row is sorted by what it shows when folded. What is unknown comes last."""
+        by = self._sort.removeprefix("-")
+        last = -math.inf if is_descending(self._sort) else math.inf
+
+        def known(value: float | None) -> float:
+            return last if value is None else value
+
         if by in _SIZES:
-            return [self._of_the_app(F(f"summary__{_SIZES[by]}"))]
-        if by in self._counts:
-            return [Sum(self._counts[by])]
-        if by in ALPHABETICAL:
-            return [
-                Min(Lower(name)) for name in (["name"] if by == "name" else ["namespace", "scope"])
-            ]
-        is_shown = Q(summary__app_rank__lt=LIKE_A_SIDECAR) | Q(
-            summary__share_percent__gte=HIGH_PERCENT
-        )
-        share = Coalesce(
-            Max("summary__share_percent", filter=is_shown),
-            Case(When(containers=1, then=Max("summary__share_percent"))),
-        )
+            return lambda app: known(app[0].size)
+        if by in _COUNTS:
+            return lambda app: known(self.restarts_and_kills(app)[_COUNTS.index(by)])
+        if by == "name":
+            return lambda app: app[0].name.casefold()
+        if by == "place":
+            return lambda app: (app[0].namespace.casefold(), app[0].scope.casefold())
         if by == "share":
-            return [share]
-        return [self._urgency(), share]
+            return lambda app: known(_share(app))
+        return lambda app: (self.urgency(app), known(_share(app)))
 
-    def _of_the_app(self, size: F) -> NullIf:
-        """The size of the container with the lowest rank, which weighs more than any size."""
-        weight = Value(_BEYOND_ANY_SIZE, BigIntegerField())
-        known = Coalesce(size, -1, output_field=BigIntegerField())
-        return NullIf(Max(known - self._rank * weight) + Min(self._rank) * weight, -1)
+    @cached_property
+    def _all_counts(self) -> dict[int, list[int]]:
+        return self._read_counts(Q())
+
+    def _read_counts(self, whose: Q) -> dict[int, list[int]]:
+        hours = RestartCount.of(self._organization).filter(
+            whose, hour__gt=self._now - WINDOW_SECONDS - HOUR
+        )
+        sums = hours.values_list("workload").annotate(*map(Sum, (*_COUNTS, "unexplained")))
+        return {pk: own for pk, *own in sums}
+
+    def _known_counts(
+        self, one: Container, counts: dict[int, list[int]]
+    ) -> tuple[int | None, int | None]:
+        """None is unknown: 0 is only for what could have been seen."""
+        restarts, oom_kills, unexplained = counts.get(one.pk, (0, 0, 0))
+        is_watched = one.sees_restarts and (one.sampled_at or 0) > self._now - WINDOW_SECONDS
+        zero = 0 if is_watched else None
+        return restarts or zero, oom_kills or (None if unexplained else zero)
 
 
 def is_descending(sort: str) -> bool:
     return sort.startswith("-") == (sort.removeprefix("-") in ALPHABETICAL)
 
 
-def _read_without_jit(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """PostgreSQL overrates the subqueries, and would spend seconds on compiling them."""
-    if connection.vendor != "postgresql":
-        return list(rows)
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL jit = off")
-        return list(rows)
+def _having(apps: list[App], ids: set[int]) -> list[App]:
+    return [app for app in apps if any(one.pk in ids for one in app)]
 
 
-def _app_first(row: Row) -> tuple[int, int, str]:
-    return row["rank"], -(row["peak_bytes"] or 0), row["container"]
+def _share(app: App) -> float | None:
+    share = app[0].share_percent
+    for sidecar in app[1:]:
+        if (sidecar.share_percent or 0) >= max(HIGH_PERCENT, share or 0):
+            share = sidecar.share_percent
+    return share

@@ -5,19 +5,23 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from django.contrib import messages
-from django.db.models import Q, QuerySet
-from django.http import HttpResponse
+from django.db.models import Case, Q, QuerySet, When
+from django.http import HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 
-from lowtide.findings.pods import app_rank
+from lowtide.accounts.models import Organization
+from lowtide.changes.naming import WorkloadNames
+from lowtide.findings.pods import OLD_SECONDS, app_first, app_rank
+from lowtide.fleet.labels import COLUMNS, NONE
 from lowtide.fleet.models import Alias, Workload
 from lowtide.jobs import queue
 from lowtide.sources.pod_names import guess_owner
 from lowtide.store.replicas import MAX_SIGHTINGS, Sighting, find_new_replica, find_replica
 from lowtide.units import DAY, HOUR, iso
-from lowtide.web.common.access import NONE, PageRequest, page
-from lowtide.web.fleet.filters import COLUMNS, chosen, chosen_workloads
+from lowtide.web.common.access import PageRequest, page
+from lowtide.web.common.suggestions import MOST_SUGGESTIONS
+from lowtide.web.fleet.filters import chosen, chosen_workloads
 from lowtide.web.fleet.pasted import PodName
 
 LONGEST_SECONDS = 45 * DAY  # A StatefulSet's pod keeps its name for years.
@@ -51,6 +55,21 @@ def matching(workloads: QuerySet[Workload], search: str) -> QuerySet[Workload]:
         anywhere = (Q(**{f"{column}__icontains": word[:255]}) for column in columns)
         workloads = workloads.filter(Q(*anywhere, _connector=Q.OR))
     return workloads
+
+
+def best_matches(organization: Organization, search: str) -> QuerySet[Workload]:
+    """Those in use first, and among them any whose whole name was typed."""
+    is_named = When(name__in=search.replace("/", " ").split()[:10], then=0)
+    order = ("retired", Case(is_named, default=1), "name", "container", "scope", "namespace", "pk")
+    return matching(Workload.of(organization), search).order_by(*order)
+
+
+@page()
+def workload_names(request: PageRequest) -> HttpResponse:
+    """For a field in which a workload's name is typed."""
+    matches = best_matches(request.organization, request.GET.get("q", ""))
+    ids, names = matches.values_list("pk", flat=True), WorkloadNames(request.organization)
+    return JsonResponse([names.path(pk) for pk in ids[:MOST_SUGGESTIONS]], safe=False)
 
 
 def search_pod(request: PageRequest, pod: PodName, *, thorough: bool = True) -> Result:
@@ -129,9 +148,12 @@ def _choices(
     workloads = workloads.select_related("summary").defer("summary__document")
 
     def rank(workload: Workload) -> tuple[bool, int, int, str]:
-        peak = workload.summary.peak_bytes if hasattr(workload, "summary") else 0
+        peak, is_old = None, False
+        if summary := getattr(workload, "summary", None):
+            peak, is_old = summary.peak_bytes, (summary.sampled_at or 0) < queue.now() - OLD_SECONDS
         own = app_rank(workload.name, workload.container, workload.profile.get("role"))
-        return workload.container != pod.container, own, -peak, workload.container
+        order = app_first(own, is_old, peak, workload.container)
+        return workload.container != pod.container, *order
 
     pods = defaultdict(list)
     for workload in workloads:
@@ -167,4 +189,7 @@ def _choice(request: PageRequest, workload: Workload, sighting: Sighting | None)
     return Choice(workload, sighting, url, outside)
 
 
-urlpatterns = [path("pods/<cluster>/<namespace>/<name>", pod_page, name="pod")]
+urlpatterns = [
+    path("pods/<cluster>/<namespace>/<name>", pod_page, name="pod"),
+    path("workloads/names", workload_names, name="workload-names"),
+]

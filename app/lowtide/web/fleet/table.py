@@ -4,14 +4,13 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
-from django.urls import reverse
 
 from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.changes.rollouts import rollouts_of
 from lowtide.findings.models import WORST_FIRST, Finding
 from lowtide.types import Metric, WorkloadKey
 from lowtide.units import format_bytes, format_size
-from lowtide.web.common.access import PageRequest
+from lowtide.web.common.access import PageRequest, url_pattern
 from lowtide.web.common.tags import ago
 from lowtide.web.fleet.rows import HIGH_PERCENT, Row, is_descending
 
@@ -49,9 +48,9 @@ def lines_of(
     """For each app, its own line and then its sidecars'. `findings` are those that may be shown."""
     ids = [row["pk"] for rows in apps for row in rows]
     badges = _badges(request, list(findings.filter(workload__in=ids).order_by(*WORST_FIRST)))
-    folded = []
+    folded, url = [], url_pattern(request, "workload", 1)
     for rows in apps:
-        lines = [_line(row, _url(request, "workload", row["pk"]), badges) for row in rows]
+        lines = [_line(row, url.format(row["pk"]), badges) for row in rows]
         _fold(lines[0], lines[1:])
         folded.append(lines)
     return folded
@@ -73,21 +72,20 @@ def headings(sort: str) -> list[dict[str, Any]]:
 
 def _badges(request: PageRequest, findings: list[Finding]) -> dict[int, list[Badge]]:
     rollouts = rollouts_of(findings)
+    urls = {name: url_pattern(request, name, 1) for name in ("workload", "rollout", "finding")}
+    incident_url = url_pattern(request, "incident", 2)
     by_workload: defaultdict[int, dict[str, Badge]] = defaultdict(dict)
     for finding in findings:
         text, tone, remark = finding.label, finding.severity, finding.sentence
         if finding.kind == FindingKind.KILLS:
-            url, remark = (
-                _url(request, "incident", finding.workload_id, finding.end),
-                ago(finding.end),
-            )
+            url, remark = incident_url.format(finding.workload_id, finding.end), ago(finding.end)
         elif rollout := rollouts.get(finding.pk):
-            url, remark = _url(request, "rollout", rollout.pk), str(rollout)
+            url, remark = urls["rollout"].format(rollout.pk), str(rollout)
         else:
-            url = _url(request, "finding", finding.pk)
+            url = urls["finding"].format(finding.pk)
         if finding.muted:
             text, tone, remark = f"{text}, {finding.response}", "", ""
-            url = f"{_url(request, 'workload', finding.workload_id)}#finding-{finding.pk}"
+            url = f"{urls['workload'].format(finding.workload_id)}#finding-{finding.pk}"
         badge = Badge(text, tone if tone in _TONES else "", url, finding.sentence, remark)
         by_workload[finding.workload_id].setdefault(text, badge)
     return {pk: list(own.values()) for pk, own in by_workload.items()}
@@ -99,7 +97,7 @@ def _line(row: Row, url: str, badges: dict[int, list[Badge]]) -> Line:
     line["remark"] = line["badges"][0].remark if line["badges"] else ""
     if not row["measure"]:
         return line
-    share, peaks = row["share_percent"], row["sparkline"]
+    share = row["share_percent"]
     if share is not None and share >= NEAR_LIMIT_PERCENT:
         line["remark"] = line["remark"] or row["note"]
     return line | {
@@ -111,7 +109,6 @@ def _line(row: Row, url: str, badges: dict[int, list[Badge]]) -> Line:
         "limit": _setting(row["limit_bytes"]),
         "share": "" if share is None else f"{share:.0f}",
         "tone": _tone(share or 0),
-        "sparkline": peaks if len(peaks) < 50 else _halved(peaks),
         "age": ago(row["sampled_at"]) if row["is_old"] else "",
         "restart_count": "" if row["restarts"] is None else f"{row['restarts']:,}",
         "oom_kill_count": "" if row["oom_kills"] is None else f"{row['oom_kills']:,}",
@@ -145,13 +142,3 @@ def _tone(share: float) -> str:
 
 def _setting(size: int | None) -> str:
     return format_size(size) if size else "unknown" if size is None else "not set"
-
-
-def _halved(peaks: list[int | None]) -> list[int | None]:
-    """A row's sparkline is too narrow for all of the points."""
-    pairs = (peaks[at : at + 2] for at in range(0, len(peaks), 2))
-    return [max(filter(None, pair), default=None) for pair in pairs]
-
-
-def _url(request: PageRequest, name: str, *args: int) -> str:
-    return reverse(name, args=[request.organization.slug, *args], query=request.filters or None)

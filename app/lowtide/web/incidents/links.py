@@ -9,11 +9,11 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from lowtide.fleet.models import Workload
 from lowtide.incidents.links import PLACEHOLDERS, save_link
 from lowtide.incidents.models import LinkTemplate
 from lowtide.units import InputError
 from lowtide.web.common.access import PageRequest, go, page
+from lowtide.web.common.suggestions import label_field
 
 
 class LinkForm(forms.Form):
@@ -24,10 +24,10 @@ class LinkForm(forms.Form):
 
     def __init__(self, data: Any, link: LinkTemplate) -> None:
         super().__init__(data, initial={"label": link.label, "url": link.url, "team": link.team})
-        teams = Workload.of(link.organization_id).values_list("team", flat=True).distinct()
-        self.fields["team"] = forms.ChoiceField(
-            choices=[(team, team or "All") for team in sorted({"", link.team, *teams})],
-            required=False,
+        self.fields["team"] = label_field(
+            link.organization,
+            "team",
+            link.team,
             help_text="A team's link takes the place of the one for all with the same label.",
         )
 

@@ -11,8 +11,8 @@ from lowtide.fleet.annotations import annotations_of, overlapping
 from lowtide.fleet.models import Annotation, AnnotationKind
 from lowtide.totals.members import Members
 from lowtide.units import HOUR
-from lowtide.web.common.access import PageRequest
-from lowtide.web.fleet.charts.view import url_pattern, workload_url
+from lowtide.web.common.access import PageRequest, url_pattern
+from lowtide.web.fleet.charts.view import workload_url
 
 SLOTS = 24  # Across the chart, so that each mark can be hit on a phone too.
 LISTED = 6  # Of a slot's incidents, the newest.

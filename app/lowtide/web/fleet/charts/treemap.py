@@ -15,8 +15,8 @@ from lowtide.reclaim.wording import gib, worth
 from lowtide.totals.blocks import USED
 from lowtide.totals.members import Member, Members
 from lowtide.units import DAY
-from lowtide.web.common.access import PageRequest, page
-from lowtide.web.fleet.charts.view import chosen_members, group_of, url_pattern
+from lowtide.web.common.access import PageRequest, page, url_pattern
+from lowtide.web.fleet.charts.view import chosen_members, group_of
 
 MOST_TILES = 350  # Smaller ones could not be seen, and are joined in each group.
 MOST_TROUBLED = 100  # Drawn however small they are, and with their findings.

@@ -5,10 +5,11 @@ from typing import Any
 
 from django.urls import reverse
 
+from lowtide.fleet.labels import NONE
 from lowtide.totals.members import GROUPINGS, Member, Members
 from lowtide.totals.reading import Grid
 from lowtide.units import DAY, WEEK, InputError, iso, parse_time
-from lowtide.web.common.access import NONE, PageRequest
+from lowtide.web.common.access import PageRequest
 from lowtide.web.fleet.filters import chosen, chosen_workloads, label
 
 RANGES = {"24h": DAY, "7d": WEEK, "30d": 30 * DAY, "90d": 90 * DAY, "1y": 366 * DAY}
@@ -53,10 +54,3 @@ def group_of(request: PageRequest, by: str, member: Member) -> dict[str, Any]:
 def workload_url(request: PageRequest, pk: int, start: int = 0, end: int = 0) -> str:
     query = {"start": iso(max(start, 0)), "end": iso(end)} if end else {}
     return reverse("workload", args=[request.organization.slug, pk], query=request.filters | query)
-
-
-def url_pattern(request: PageRequest, name: str, ids: int) -> str:
-    """With {} for each of its last `ids` numbers. Reversing hundreds of routes takes too long."""
-    unlikely = 2**62
-    url = reverse(name, args=[request.organization.slug, *[unlikely] * ids], query=request.filters)
-    return url.replace(f"/{unlikely}/", "/{}/", ids)
