@@ -4,9 +4,7 @@ import re
 
 from lowtide.sources.sidecars import INJECTORS
 from lowtide.types import ContainerRole
-from lowtide.units import HOUR
 
-OLD_SECONDS = 2 * HOUR  # Twice the slowest round of refreshes.
 LIKE_A_SIDECAR, SIDECAR = 3, 4
 _SIDECAR_ROLES = (ContainerRole.INJECTED, ContainerRole.NATIVE_SIDECAR)
 _SIDECAR_NAME = re.compile(

@@ -12,12 +12,13 @@ from django.db.models import Q, QuerySet, Sum
 from lowtide.accounts.models import Organization
 from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.findings.models import Finding, RestartCount, Summary, needs_attention
-from lowtide.findings.pods import OLD_SECONDS, app_first
+from lowtide.findings.pods import app_first
 from lowtide.findings.restarts import WINDOW_SECONDS
 from lowtide.fleet.labels import COLUMNS
 from lowtide.fleet.models import Workload
 from lowtide.units import HOUR
 
+OLD_SECONDS = 2 * HOUR  # Twice the slowest round of refreshes.
 HIGH_PERCENT = 75  # Of the limit. From here on, a folded sidecar's share is shown as well.
 WARNING, URGENT, KILLED = 1, 2, 3
 ALPHABETICAL = ("name", "place")  # The other sorts start with the largest.

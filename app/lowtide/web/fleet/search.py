@@ -12,7 +12,7 @@ from django.urls import path, reverse
 
 from lowtide.accounts.models import Organization
 from lowtide.changes.naming import WorkloadNames
-from lowtide.findings.pods import OLD_SECONDS, app_first, app_rank
+from lowtide.findings.pods import app_first, app_rank
 from lowtide.fleet.labels import COLUMNS, NONE
 from lowtide.fleet.models import Alias, Workload
 from lowtide.jobs import queue
@@ -23,6 +23,7 @@ from lowtide.web.common.access import PageRequest, page
 from lowtide.web.common.suggestions import MOST_SUGGESTIONS
 from lowtide.web.fleet.filters import chosen, chosen_workloads
 from lowtide.web.fleet.pasted import PodName
+from lowtide.web.fleet.rows import OLD_SECONDS
 
 LONGEST_SECONDS = 45 * DAY  # A StatefulSet's pod keeps its name for years.
 
