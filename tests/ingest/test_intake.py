@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from lowtide.fleet.models import Source, SourceKind, Workload
+from lowtide.ingest.collecting import store
 from lowtide.ingest.collectors import delete_source
 from lowtide.ingest.intake import receive, source_named
 from lowtide.ingest.retiring import retire_gone
@@ -155,3 +158,30 @@ def test_only_a_new_kill_of_the_last_hour_is_urgent(organization):
     assert not job_after(organization, killed(60)).urgent
     assert not job_after(organization, killed(60, limit=1)).urgent
     assert not job_after(organization, killed(30), kind=SourceKind.FILE).urgent
+
+
+def test_at_the_cap_a_poll_loses_only_the_new_workloads_that_do_not_fit(organization, settings):
+    settings.MAX_WORKLOADS = 2
+    write(organization, flat("live"))
+    batch = [flat(name, start=MONDAY + DAY) for name in ("a", "b", "live")]
+    (warning,) = store(Source.of(organization).get(), batch, backfill=False)
+    assert "such as 'b' are refused" in warning
+    stored = {one.name: Window(one).history().series[0] for one in Workload.of(organization)}
+    assert {name: len(one.times) for name, one in stored.items()} == {"live": 576, "a": 288}
+
+
+def test_retired_workloads_leave_room_for_new_ones(organization, settings):
+    settings.MAX_WORKLOADS = 1
+    write(organization, flat("last-weeks"))
+    Workload.of(organization).update(retired=True)
+    assert write(organization, flat("todays")).name == "todays"
+
+
+def test_each_new_run_of_a_cron_job_is_routine(organization):
+    def run(number):
+        start, key = MONDAY + number * HOUR, WorkloadKey("prod", "shop", "CronJob", "sum", "app")
+        said = {"releases": [Release("sum:1", start, "sum:1")], "profile": Profile(team="data")}
+        return replace(flat(start=start, hours=0.2, replica=f"sum-{number}", **said), key=key)
+
+    analyzed(organization, run(0))
+    assert [job_after(organization, run(number)).routine for number in (1, 2)] == [True, True]

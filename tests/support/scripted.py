@@ -1,5 +1,8 @@
 """A collector whose faults and clock the test sets."""
 
+import json
+
+import msgspec
 import numpy as np
 
 from lowtide.fleet.models import Workload
@@ -8,7 +11,7 @@ from lowtide.jobs.models import Job, JobKind
 from lowtide.pipeline.handlers import run_job
 from lowtide.sources.base import Batch
 from lowtide.store.reading import Window
-from lowtide.types import History, WorkloadKey
+from lowtide.types import History, Span, WorkloadKey
 from lowtide.units import DAY, MINUTE
 from tests.support.stored import MONDAY, series
 
@@ -20,6 +23,14 @@ def die_in(job):
     mine.save()
 
 
+def in_parts(collector, start, end, count):
+    """The batches of every part, each share having been through JSON as in the database."""
+    shares = json.loads(msgspec.json.encode(collector.split(start, end, count)))
+    assert len(shares) > 1
+    for collector.share in shares:
+        yield from collector.collect(start, end)
+
+
 class Scripted:
     history_seconds, late_seconds, poll_seconds = 30 * DAY, 5 * MINUTE, MINUTE
     now, delay, names = MONDAY, 0, ("api", "cart")
@@ -28,11 +39,15 @@ class Scripted:
         self.source, self.windows = source, []
         self.fault = lambda start, end: None
 
+    def split(self, start, end, count):
+        return [[name] for name in self.names]
+
     def collect(self, start, end):
         self.windows.append((start, end))
         times = np.arange(start + -start % 60, min(end, self.now - self.delay) + 1, 60)
-        for name in self.names:
-            yield Batch([History(WorkloadKey(name=name), [series("0", times, times)])])
+        spans = [Span("0", int(times[0]), int(times[-1]))] if len(times) else []
+        for name in self.share or self.names:
+            yield Batch([History(WorkloadKey(name=name), [series("0", times, times)], spans)])
             if error := self.fault(start, end):
                 raise error
 

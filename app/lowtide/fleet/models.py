@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from django.db import models
+from django.db.models.functions import Now
 from django.urls import reverse
 
 from lowtide.accounts.encryption import decrypt, encrypt
@@ -60,6 +61,7 @@ class Source(Configurable):
     polled_at = models.BigIntegerField(default=0)  # The last good poll.
     poll_after = models.BigIntegerField(default=0)
     empty = models.BooleanField(default=False)  # Its last answer held no samples.
+    replicas = models.IntegerField(default=0, db_default=0)  # In its last good poll.
     failures = models.IntegerField(default=0)
     error = models.TextField(blank=True)
     warnings = models.JSONField(default=list)
@@ -100,6 +102,19 @@ class Source(Configurable):
         return expected and not self.deleted and time.time() - heard > STALE_SECONDS
 
 
+class ScanPart(Owned):
+    """One worker's share of a large source's poll or slice, until all of them are stored."""
+
+    source = models.ForeignKey(Source, models.CASCADE, related_name="+")
+    # The fields of ingest.scans.Scan.
+    start = models.BigIntegerField()
+    end = models.BigIntegerField()
+    backfill = models.BooleanField()
+    revision = models.IntegerField()
+    share = models.JSONField()  # As its collector's `split` gave it.
+    result = models.JSONField(null=True)  # An ingest.scans.ScanResult, once it is read.
+
+
 class Keyed(Owned):
     scope = models.CharField(max_length=255, blank=True)
     namespace = models.CharField(max_length=255, blank=True)
@@ -122,11 +137,13 @@ class Workload(Keyed):
     preferred_source = models.ForeignKey(Source, models.SET_NULL, null=True, related_name="+")
     simulated = models.BooleanField(default=False)
     retired = models.BooleanField(default=False)
+    created_at = models.DateTimeField(db_default=Now())
     # Of the compacted samples.
     first_seen = models.BigIntegerField(null=True)
     last_seen = models.BigIntegerField(null=True)
 
     class Meta:
+        indexes = [models.Index(fields=["organization", "name"], name="workloads_by_name")]
         constraints = [
             models.UniqueConstraint(
                 fields=["organization", *WorkloadKey._fields], name="one_workload"
@@ -164,6 +181,7 @@ class Alias(Keyed):
     blind_spots = models.JSONField(null=True)  # As in types.Profile, for this source alone.
 
     class Meta:
+        indexes = [models.Index(fields=["organization", "source", "name"], name="aliases_by_name")]
         constraints = [
             models.UniqueConstraint(
                 fields=["organization", "source", *WorkloadKey._fields], name="one_alias"

@@ -9,7 +9,8 @@ from pathlib import PurePath
 from lowtide.accounts.models import Organization
 from lowtide.fleet.models import Alias, Source, SourceKind, Workload
 from lowtide.imports.models import details_of, imports_of
-from lowtide.ingest.intake import MAX_NAME_LENGTH, MOST_AHEAD, known_workloads
+from lowtide.ingest.aliases import known_workloads
+from lowtide.ingest.intake import MAX_NAME_LENGTH, MOST_AHEAD
 from lowtide.jobs import queue
 from lowtide.pipeline.deleting import Loss, loss_of
 from lowtide.sources.files.elapsed import UNDATED

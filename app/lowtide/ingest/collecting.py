@@ -1,18 +1,19 @@
 """A source's job: poll the present, then fill in one slice of what is missing.
 
-One job does both, so that two runs of a source never overlap.
+A small source is read by that one job. A large one's scans are handed out in parts.
 """
 
 from collections.abc import Callable
 
 from django.db import DatabaseError
 
-from lowtide.fleet.models import Source
-from lowtide.ingest import rules, watermark
+from lowtide.fleet.models import ScanPart, Source
+from lowtide.ingest import parts, rules, watermark
+from lowtide.ingest.aliases import WorkloadCapError
 from lowtide.ingest.collectors import collector_for
 from lowtide.ingest.intake import name_fault, receive
 from lowtide.ingest.overrides import mistakes_in
-from lowtide.ingest.scans import Scan, ScanResult, run_scan
+from lowtide.ingest.scans import Scan, ScanResult, noting_failure, run_scan
 from lowtide.jobs import queue
 from lowtide.jobs.dispatch import BACKFILL_QUEUE
 from lowtide.jobs.models import JobKind
@@ -33,24 +34,49 @@ def collect_due(source: Source) -> None:
     if source.relayed:
         _watch_relay(source)
         return
-    scan = watermark.due_scan(source)
-    if scan and not scan.backfill:
-        watermark.record(source, scan, read(source, scan))
-        scan = watermark.due_scan(source, just_polled=True)
-    if scan and scan.backfill:
-        watermark.record(source, scan, read(source, scan))
-    if watermark.next_backfill(source) < source.poll_after:
+    under_way = parts.request_unread(source)
+    source.refresh_from_db()  # A last part may just have moved its watermark.
+    for backfill in sorted({False, True} - under_way):
+        scan = watermark.due_scan(source, just_polled=backfill)
+        if scan and scan.backfill == backfill and _begin(source, scan):
+            under_way.add(backfill)
+    # The last part of a scan asks for this job again.
+    poll_at = queue.now() + MINUTE if False in under_way else source.poll_after
+    if True not in under_way and watermark.next_backfill(source) < poll_at:
         _again(source, max(queue.now(), source.backfill_after), BACKFILL_QUEUE)
     else:
-        _again(source, source.poll_after)
+        _again(source, poll_at)
 
 
-def read(source: Source, scan: Scan) -> ScanResult:
+def _begin(source: Source, scan: Scan) -> bool:
+    """Read it here, or hand it out in parts. Returns whether it did the latter."""
+    planning, shares = ScanResult(), []
+    if (count := parts.parts_wanted(source, scan)) > 1:
+        with noting_failure(planning, DatabaseError):
+            shares = collector_for(source).split(scan.start, scan.end, count)
+    if len(shares) > 1:
+        parts.hand_out(source, scan, shares)
+    else:
+        watermark.record(source, scan, planning if planning.error else read(source, scan))
+    return len(shares) > 1
+
+
+def collect_part(part: ScanPart) -> None:
+    source = part.source
+    if source.paused or source.deleted or source.revision != part.revision:
+        parts.parts_of(source).filter(backfill=part.backfill, revision=part.revision).delete()
+        _again(source, queue.now())
+    elif part.result is None:
+        parts.finish_part(part, read(source, parts.scan_of(part), part.share))
+
+
+def read(source: Source, scan: Scan, share: object = None) -> ScanResult:
     """Store what the source has, a batch at a time."""
     try:
         collector = collector_for(source)
     except SourceError as error:
         return ScanResult().fail(error)
+    collector.share = share
     admitted = rules.admits(source.include, source.exclude)
 
     def store_batch(histories: list[History]) -> list[str]:
@@ -62,8 +88,16 @@ def read(source: Source, scan: Scan) -> ScanResult:
 
 
 def note_lost_read(source: Source) -> None:
+    """Its size may be why, so it is tried in more parts."""
     with watermark.locked(source):
         watermark.note_failure(source, ScanResult(error=WORKER_DIED, retry=True))
+        most = parts.MAX_PARTS * parts.PART_REPLICAS
+        source.replicas = min(2 * max(source.replicas, parts.PART_REPLICAS), most)
+
+
+def note_lost_part(part: ScanPart) -> None:
+    """It fails its scan, so that the source's other parts can go on to the next."""
+    parts.finish_part(part, ScanResult(error=WORKER_DIED, retry=True))
 
 
 def store(
@@ -75,8 +109,14 @@ def store(
     """One odd workload does not hold back the rest. Returns a warning for each."""
     checked = [(one, fault_of(one)) for one in histories]
     sound = [one for one, fault in checked if not fault]
-    receive(source, sound, backfill=backfill)
-    return [f"Left out: {fault}" for _, fault in checked if fault] + mistakes_in(sound)
+    warnings = [f"Left out: {fault}" for _, fault in checked if fault]
+    try:
+        receive(source, sound, backfill=backfill)
+    except WorkloadCapError as error:
+        refused = set(error.new[error.room :])
+        rest = [one for one in sound if one.key not in refused]
+        return [str(error), *warnings, *store(source, rest, backfill)]
+    return warnings + mistakes_in(sound)
 
 
 def _watch_relay(source: Source) -> None:

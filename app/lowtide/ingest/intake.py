@@ -4,20 +4,19 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from lowtide.accounts.models import Organization
 from lowtide.fleet.models import LIVE_KINDS, Alias, Source, SourceKind, Workload
+from lowtide.ingest.aliases import Known, resolve
 from lowtide.ingest.overrides import OverrideWriter, set_labelled_team
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.store import fresh
-from lowtide.store.replicas import shares_a_replica
-from lowtide.types import History, Profile, WorkloadKey
+from lowtide.types import History, Profile
 from lowtide.units import HOUR, MINUTE, InputError
 
 MAX_NAME_LENGTH = 255  # Kubernetes names end at 253.
@@ -30,15 +29,6 @@ QUICKEST_ROUND, SLOWEST_ROUND = 5 * MINUTE, HOUR
 NEW_SHARE = 0.02  # A short history is looked at again as soon as it has grown by this much.
 # Only some of a poll's batches say these, so they are left out of its digest.
 _FROM_INSIDE: dict[str, Any] = dict.fromkeys(("runtime", "allocator", "may_be_jvm"))
-
-
-class _Known(NamedTuple):
-    alias_id: int
-    workload_id: int
-    digest: str
-    first_seen: int | None
-    last_seen: int | None
-    profile: dict[str, Any]
 
 
 def source_named(organization: Organization, kind: SourceKind, name: str) -> Source:
@@ -67,9 +57,11 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
     """
     if fault := next(filter(None, map(name_fault, histories)), None):
         raise InputError(fault)
-    known = _resolve(source, histories)
+    known = resolve(source, histories)
     now = queue.now()
-    fleet_size = Workload.of(source.organization_id).filter(retired=False).count()
+    active = Workload.of(source.organization_id).filter(retired=False)
+    # Counting further would not lengthen the round.
+    fleet_size = (active if backfill else active[: SLOWEST_ROUND // SECONDS_PER_WORKLOAD]).count()
     round_seconds = min(max(fleet_size * SECONDS_PER_WORKLOAD, QUICKEST_ROUND), SLOWEST_ROUND)
     writes, overrides = [], OverrideWriter(source)
     due: dict[int, int] = {}
@@ -113,83 +105,10 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
     return [known[history.key].workload_id for history in histories]
 
 
-def _only_continues(history: History, alias: _Known) -> bool:
+def _only_continues(history: History, alias: Known) -> bool:
     """Unlike a push of last week's samples, which may change what was concluded of that week."""
     since = (alias.last_seen or math.inf) - LATE_SECONDS
     return all(one.times[0] >= since for one in history.series if len(one.times))
-
-
-def _resolve(source: Source, histories: Sequence[History]) -> dict[WorkloadKey, _Known]:
-    aliases = Alias.of(source.organization_id).filter(source=source)
-    if len(histories) < 500:
-        aliases = aliases.filter(name__in={history.key.name for history in histories})
-    columns = ("pk", "workload", "digest", "workload__first_seen", "workload__last_seen")
-    rows = aliases.values_list(*WorkloadKey._fields, *columns, "workload__profile")
-    known = {WorkloadKey(*row[:5]): _Known(*row[5:]) for row in rows}
-    new = {history.key: history for history in histories if history.key not in known}
-    if new:
-        _make_aliases(source, new)
-        return _resolve(source, histories)
-    return known
-
-
-def known_workloads(
-    organization_id: int, new: dict[WorkloadKey, History], source: Source | None = None
-) -> dict[WorkloadKey, int]:
-    """The ids of those that are stored already. With no source, they come from a file."""
-    workloads = Workload.of(organization_id)
-    ids = _ids_by_key(workloads)
-    # Two sources may name a cluster differently. A process that both see shows that it is one.
-    lookalikes: dict[tuple[str, ...], list[int]] = {}
-    for key, pk in ids.items():
-        lookalikes.setdefault((key.namespace, key.name, key.container), []).append(pk)
-    if source and source.kind != SourceKind.FILE:
-        others = workloads.exclude(aliases__source=source)
-    else:  # Files' replicas may well be called api-0 in two places.
-        live = Alias.of(organization_id).exclude(source__kind=SourceKind.FILE)
-        others = workloads.filter(pk__in=live.values("workload"))
-    known = {key: ids[key] for key in new.keys() & ids.keys()}
-    for key in sorted(new.keys() - ids.keys()):
-        if key.namespace and (alike := lookalikes.get((key.namespace, *key[3:]))):
-            twins = (one for one in others.filter(pk__in=alike) if shares_a_replica(one, new[key]))
-            if twin := next(twins, None):
-                known[key] = twin.pk
-    return known
-
-
-def _make_aliases(source: Source, new: dict[WorkloadKey, History]) -> None:
-    organization_id = source.organization_id
-    workloads = Workload.of(organization_id)
-    ids = known_workloads(organization_id, new, source)
-    unmatched = sorted(new.keys() - ids.keys())
-    if unmatched and workloads.count() + len(unmatched) > settings.MAX_WORKLOADS:
-        raise InputError(
-            f"An organization can hold {settings.MAX_WORKLOADS:,} workloads. Narrow the source with"
-            " include rules, or have the operator raise LOWTIDE_MAX_WORKLOADS."
-        )
-    workloads.bulk_create(
-        [
-            Workload(
-                organization_id=organization_id,
-                simulated=source.kind == SourceKind.DEMO,
-                **key._asdict(),
-            )
-            for key in unmatched
-        ],
-        500,
-        ignore_conflicts=True,  # Another push may be making it. An update would lock out of order.
-    )
-    if unmatched:
-        ids |= _ids_by_key(workloads)
-    aliases = [
-        Alias(organization_id=organization_id, source=source, workload_id=ids[key], **key._asdict())
-        for key in sorted(new)
-    ]
-    Alias.of(organization_id).bulk_create(aliases, 500, ignore_conflicts=True)
-
-
-def _ids_by_key(workloads: QuerySet[Workload]) -> dict[WorkloadKey, int]:
-    return {WorkloadKey(*key): pk for pk, *key in workloads.values_list("pk", *WorkloadKey._fields)}
 
 
 def _digest(history: History, previous: str) -> str:
@@ -217,7 +136,7 @@ def _news_from_inside(profile: Profile, stored: dict[str, Any], backfill: bool) 
     }
 
 
-def _describe(source: Source, alias: _Known, digest: str, profile: Profile) -> None:
+def _describe(source: Source, alias: Known, digest: str, profile: Profile) -> None:
     fields = asdict(replace(profile, **_FROM_INSIDE))
     said = {name: value for name, value in fields.items() if value is not None}
     own = {"blind_spots": said.pop("blind_spots")} if "blind_spots" in said else {}
@@ -226,7 +145,7 @@ def _describe(source: Source, alias: _Known, digest: str, profile: Profile) -> N
         _add_to_profile(source, alias, said)
 
 
-def _add_to_profile(source: Source, alias: _Known, said: dict[str, Any]) -> None:
+def _add_to_profile(source: Source, alias: Known, said: dict[str, Any]) -> None:
     rows = Workload.of(source.organization_id).filter(pk=alias.workload_id)
     workload = rows.select_for_update(no_key=True).get()
     if "team" in said:

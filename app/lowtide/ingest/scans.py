@@ -1,8 +1,9 @@
 """One read of a source, by a worker or by a relay. No Django here."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lowtide.sources.base import Collector, SourceError
@@ -32,10 +33,23 @@ class ScanResult:
     error: str = ""
     retry: bool = False
     retry_after: int = 0
+    replicas: int = 0
 
     def fail(self, error: SourceError) -> "ScanResult":
         self.error, self.retry, self.retry_after = str(error), error.retry, error.retry_after or 0
         return self
+
+
+def merged(results: list[ScanResult]) -> ScanResult:
+    """Of a scan's parts. It fails if any did, and waits as long as any was told to."""
+    warnings = dict.fromkeys(text for one in results for text in one.warnings)
+    return replace(
+        max(results, key=lambda one: (bool(one.error), one.retry_after, one.retry)),
+        found=any(one.found for one in results),
+        excluded=any(one.excluded for one in results),
+        warnings=list(warnings)[:MAX_WARNINGS],
+        replicas=sum(one.replicas for one in results),
+    )
 
 
 def run_scan(
@@ -47,12 +61,24 @@ def run_scan(
 ) -> ScanResult:
     """Give each batch to `store`, which returns warnings. Its `passing` errors are raised."""
     result, warnings = ScanResult(), []
-    try:
+    replicas: set[int] = set()
+    with noting_failure(result, passing):
         for batch in collector.collect(scan.start, scan.end):
             wanted = [one for one in batch.histories if admitted(one.key)]
             result.found |= any(len(series.times) for one in wanted for series in one.series)
             result.excluded |= len(wanted) < len(batch.histories)
+            replicas.update(
+                hash((one.key, x.replica)) for one in batch.histories for x in one.spans
+            )
             warnings += [*batch.warnings, *store(wanted)]
+    result.warnings, result.replicas = list(dict.fromkeys(warnings))[:MAX_WARNINGS], len(replicas)
+    return result
+
+
+@contextmanager
+def noting_failure(result: ScanResult, passing: type[Exception]) -> Iterator[None]:
+    try:
+        yield
     except passing:
         raise
     except SourceError as error:
@@ -63,5 +89,3 @@ def run_scan(
         logger.exception("A collector failed")
         why = f"Lowtide failed on this source ({type(error).__name__}); its log has the details."
         result.fail(SourceError(why, retry=True))
-    result.warnings = list(dict.fromkeys(warnings))[:MAX_WARNINGS]
-    return result

@@ -116,6 +116,7 @@ def _record_poll(source: Source, scan: Scan, result: ScanResult) -> None:
         if owed:
             source.backlog = _joined(source.backlog + owed)
     source.watermark, source.poll_after = scan.end, scan.end + collector.poll_seconds
+    source.replicas = 0 if source.relayed else result.replicas  # A relay reads it whole.
     note_answer(source, result)
 
 

@@ -22,6 +22,7 @@ from lowtide.fleet.models import (
 from lowtide.incidents.models import ExplainedKill
 from lowtide.ingest.automatic import unfounded_annotations
 from lowtide.ingest.collectors import delete_source
+from lowtide.ingest.parts import drop_parts
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.reclaim.models import Prediction, StoredAdvice
@@ -74,18 +75,24 @@ def delete_workloads(organization_id: int, ids: Collection[int]) -> None:
     """A few to a transaction, so that no writer waits for long."""
     ordered = sorted(ids)
     for first in range(0, len(ordered), WORKLOADS_AT_ONCE):
-        some = Workload.of(organization_id).filter(
-            pk__in=ordered[first : first + WORKLOADS_AT_ONCE]
-        )
-        with transaction.atomic():
-            list(some.select_for_update().values_list("pk"))  # Waits for whoever writes to them.
-            release_alerts(organization_id, some)
-            _only_on(organization_id, some).delete()
-            some.delete()
+        some = ordered[first : first + WORKLOADS_AT_ONCE]
+        delete_some(organization_id, some, Workload.of(organization_id))
+        queue.make_way()
     imports = Source.of(organization_id).filter(kind=SourceKind.FILE, deleted=False)
     imports.filter(aliases=None).update(deleted=True)
     forget_workloads(organization_id, set(ids))
     request_grouping(organization_id)
+
+
+@transaction.atomic
+def delete_some(organization_id: int, ids: list[int], among: QuerySet[Workload]) -> None:
+    """Those that are still `among` these, once whoever writes to them has finished."""
+    rows = Workload.of(organization_id).filter(pk__in=ids)
+    list(rows.select_for_update().values_list("pk"))
+    some = rows.filter(pk__in=list(among.filter(pk__in=ids).values_list("pk", flat=True)))
+    release_alerts(organization_id, some)
+    _only_on(organization_id, some).delete()
+    some.delete()
 
 
 def request_purge(source: Source) -> None:
@@ -103,6 +110,7 @@ def purge(source: Source) -> None:
     """Workloads that nothing else feeds go with its samples. No poll of it runs meanwhile."""
     organization_id = source.organization_id
     with queue.held(organization_id, JobKind.COLLECT, source.pk, again=source.polled):
+        drop_parts(source)
         emptied = list(loss_of(source).workloads.values_list("pk", flat=True))
         delete_workloads(organization_id, emptied)
         for workload in Workload.of(organization_id).filter(aliases__source=source).distinct():

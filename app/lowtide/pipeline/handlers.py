@@ -10,8 +10,8 @@ from django.db.models import Q
 from lowtide.accounts.models import Organization, Owned
 from lowtide.alerts.models import Channel
 from lowtide.alerts.sending import send_alerts
-from lowtide.fleet.models import Source, Workload
-from lowtide.ingest.collecting import collect_due, note_lost_read
+from lowtide.fleet.models import ScanPart, Source, Workload
+from lowtide.ingest.collecting import collect_due, collect_part, note_lost_part, note_lost_read
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.pipeline.deleting import purge
@@ -30,6 +30,7 @@ Row = TypeVar("Row", bound=Owned)
 # For each kind, the model of its subject and the function that takes one.
 HANDLERS: dict[str, tuple[type[Owned], Callable[[Any], None]]] = {
     JobKind.COLLECT: (Source, collect_due),
+    JobKind.PART: (ScanPart, collect_part),
     JobKind.PURGE: (Source, purge),
     JobKind.REPORT: (Subscription, report_if_due),
     JobKind.DELIVER: (Report, deliver),
@@ -70,6 +71,9 @@ def recover_jobs() -> None:
         logger.error("A worker died in the %s job of %s", job.kind, job.subject_id)
         if job.kind == JobKind.COLLECT and (source := _subject(job, Source)):
             note_lost_read(source)
+        # The first time, it is just tried again.
+        elif job.kind == JobKind.PART and job.failures and (part := _subject(job, ScanPart)):
+            note_lost_part(part)
 
 
 def detect_now(organization: Organization, workload_ids: Collection[int]) -> Iterator[int]:

@@ -5,6 +5,7 @@ from lowtide.alerts.lifecycle import tend_alerts
 from lowtide.ingest.retiring import retire_gone
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
+from lowtide.pipeline.forgetting import forget_empty
 from lowtide.pipeline.retention import apply_retention
 from lowtide.reclaim.trend import record_today
 
@@ -18,3 +19,5 @@ def upkeep(organization: Organization) -> None:
     tend_alerts(organization)
     record_today(organization)
     apply_retention(organization, queue.now())
+    for _ in forget_empty(organization, queue.now()):
+        queue.make_way()

@@ -4,9 +4,9 @@ import math
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -65,6 +65,16 @@ def split_list(text: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"[^\s,;]+", text)))
 
 
+def packed(sizes: Mapping[str, int], count: int) -> list[list[str]]:
+    """The names in order, in up to `count` groups of about equal size."""
+    groups: dict[int, list[str]] = {}
+    total, before = sum(sizes.values()) or 1, 0
+    for name, size in sorted(sizes.items()):
+        groups.setdefault(int((before + size / 2) * count / (total + 1)), []).append(name)
+        before += size
+    return list(groups.values())
+
+
 @dataclass
 class Batch:
     """Part of a window. A workload may come in several batches."""
@@ -86,6 +96,11 @@ class Collector(ABC, Generic[Options]):
         self.name = name  # The scope of workloads whose cluster is not named otherwise.
         self.options = options
         self.access = access
+        self.share: Any = None  # One of those that `split` gave, as JSON. It then reads only that.
+
+    def split(self, start: int, end: int, count: int) -> list[Any]:
+        """About `count` shares of a window that workers can read apart, or none if they cannot."""
+        return []
 
     @abstractmethod
     def collect(self, start: int, end: int) -> Iterator[Batch]:

@@ -3,13 +3,16 @@ import time
 import pytest
 
 from lowtide.sources.azure import clients, metrics
+from lowtide.sources.azure.collector import AzureCollector
+from lowtide.sources.azure.options import AzureOptions
 from lowtide.sources.base import Access
 from lowtide.sources.http import guarded_client
 from lowtide.types import EventKind, Metric, Platform, Profile, WorkloadKey
 from lowtide.units import DAY, GIB, HOUR, MIB, MINUTE
-from tests.sources.azure.polling import END, START, Poll, minutes, running, steady
+from tests.sources.azure.polling import END, LOOPBACK, START, Poll, minutes, running, steady
 from tests.support.azure import Azure
 from tests.support.azure_apps import JEMALLOC, SUBSCRIPTION, add_rollout, container
+from tests.support.scripted import in_parts
 
 OTHER = "55555555-5555-5555-5555-555555555555"
 
@@ -284,3 +287,15 @@ def test_a_next_link_to_another_server_gets_no_token(azure):
 def test_a_tenant_cannot_reach_a_private_address_even_for_a_token(azure):
     assert "private address" in str(Poll(azure, access=Access()).error)
     assert not azure.calls
+
+
+def test_a_poll_in_parts_gives_the_same_for_no_more_reads(azure):
+    add_rollout(azure, END, hours=2)
+    running(azure, "checkout", subscription=OTHER)
+    whole, calls = Poll(azure).histories, azure.calls.copy()
+    azure.calls.clear()
+    collector = AzureCollector("azure", AzureOptions(**azure.options()), LOOPBACK)
+    parts = [one for batch in in_parts(collector, START, END, 2) for one in batch.histories]
+    assert len({one.key for one in parts}) == 2
+    assert repr(parts) == repr(whole)
+    assert all(azure.calls[name] == calls[name] for name in ("batch", "revisions"))

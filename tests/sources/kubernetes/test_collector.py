@@ -1,11 +1,14 @@
 import time
 
 from lowtide.sources.kubernetes import api
+from lowtide.sources.kubernetes.collector import KubernetesCollector
+from lowtide.sources.kubernetes.options import KubernetesOptions
 from lowtide.types import EventKind, Metric, WorkloadKey
 from lowtide.units import GIB, HOUR, MIB
-from tests.sources.kubernetes.polling import attempt, poll, samples
+from tests.sources.kubernetes.polling import TENANT, attempt, poll, samples
 from tests.support.kubernetes import AllocatorRollout, status, termination
 from tests.support.programs import free_port, wait_for
+from tests.support.scripted import in_parts
 
 
 def test_a_rollout_with_an_allocator_change_and_an_oom_kill(cluster):
@@ -108,3 +111,13 @@ def test_rss_needs_only_nodes_stats_and_its_absence_costs_nothing_else(cluster, 
     cluster.apply("rbac-rss.yaml")
     wait_for(lambda: not attempt(**options)[0].warnings, seconds=10)
     assert (Metric.RSS, now, 350 * MIB) in samples(attempt(**options)[0].histories[0])
+
+
+def test_a_poll_in_parts_reads_each_namespace_once(cluster, namespace):
+    cluster.add_pod(namespace, "db-0", owner="StatefulSet/db")
+    collector = KubernetesCollector("prod", KubernetesOptions(**cluster.options()), TENANT)
+    batches = list(in_parts(collector, 0, 1, 3))
+    whole, _ = attempt(**cluster.options())
+    keys = sorted(one.key for batch in batches for one in batch.histories)
+    assert keys == sorted(one.key for one in whole.histories) != []
+    assert [text for batch in batches for text in batch.warnings] == []

@@ -8,6 +8,7 @@ from lowtide.sources.prometheus.options import PrometheusOptions
 from lowtide.sources.runtimes.joining import described
 from lowtide.types import History, Metric
 from lowtide.units import HOUR, MIB, MINUTE
+from tests.support.scripted import in_parts
 
 T0 = 1_760_004_000  # 10:00 UTC, long before any test runs.
 END = T0 + HOUR
@@ -61,6 +62,21 @@ def collect(url, start=T0, end=END, *, access=LOOPBACK, into=None, **options):
     for batch in collector.collect(start, end):
         fleet.add(batch)
     return fleet
+
+
+def collect_in_parts(url, start=T0, end=END, count=5):
+    fleet, collector = Fleet(), PrometheusCollector("main", PrometheusOptions(url=url), LOOPBACK)
+    for batch in in_parts(collector, start, end, count):
+        fleet.add(batch)
+    return fleet
+
+
+def contents(fleet):
+    """All that was read, in a form to compare."""
+    return set(fleet.warnings), {
+        key: (one.profile, sorted(one.spans), one.events, [samples(one, each) for each in Metric])
+        for key, one in fleet.histories.items()
+    }
 
 
 def samples(history, metric=Metric.WORKING_SET):

@@ -15,6 +15,8 @@ from tests.sources.prometheus.reading import (
     Fleet,
     at,
     collect,
+    collect_in_parts,
+    contents,
     during,
     mebibytes,
     place,
@@ -250,3 +252,7 @@ def test_metrics_over_the_servers_limit_are_read_in_parts():
     with backfilled(metrics, "victoria-metrics", ["-search.maxUniqueTimeseries=30"]) as url:
         used = samples(collect(url, T0, at(1)).one(), Metric.HEAP_USED)
     assert [value for *_, value in used] == [4 * MIB] * 20
+
+
+def test_a_poll_in_parts_finds_the_same_runtime_metrics(url, fleet):
+    assert contents(collect_in_parts(url, count=3))[1] == contents(fleet)[1]

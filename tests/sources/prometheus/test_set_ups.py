@@ -18,7 +18,14 @@ from lowtide.sources.prometheus.rows import Row
 from lowtide.store.merging import merge_series, merge_spans
 from lowtide.types import EventKind, History, Metric, Span, WorkloadKey
 from lowtide.units import DAY, GIB, HOUR, MIB, MINUTE
-from tests.sources.prometheus.reading import Fleet, collect, place, samples
+from tests.sources.prometheus.reading import (
+    Fleet,
+    collect,
+    collect_in_parts,
+    contents,
+    place,
+    samples,
+)
 from tests.sources.prometheus.test_connection import forward, gateway
 from tests.support.prometheus import WORKING_SET, Metrics, backfilled
 from tests.support.stored import refreshed, series
@@ -253,3 +260,7 @@ def test_googles_reason_is_shown_without_the_token(code):
         pytest.raises(SourceError, match="Billing is off for …"),
     ):
         collect(url, token="hunter2")
+
+
+def test_every_set_up_can_be_read_in_parts(url, whole):
+    assert contents(collect_in_parts(url, START, END)) == contents(whole)

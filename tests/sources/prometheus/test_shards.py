@@ -1,12 +1,18 @@
 """Long ranges and large fleets, under the limits of real servers."""
 
+import json
+import re
+
 import pytest
 
 from lowtide.sources.base import SourceError
 from lowtide.sources.prometheus import shards
+from lowtide.sources.prometheus.collector import PrometheusCollector
+from lowtide.sources.prometheus.options import PrometheusOptions
+from lowtide.sources.prometheus.parts import matchers_for
 from lowtide.types import Metric
 from lowtide.units import DAY, GIB, MINUTE
-from tests.sources.prometheus.reading import END, T0, TIMES, collect, place, samples
+from tests.sources.prometheus.reading import END, LOOPBACK, T0, TIMES, collect, place, samples
 from tests.support.prometheus import SERVERS, Metrics, backfilled
 
 PODS = [(namespace, f"db-{number}") for namespace in ("a.b", "c") for number in range(6)]
@@ -74,3 +80,22 @@ def test_a_namespace_stays_text_in_the_queries_that_name_it(monkeypatch):
     with backfilled(metrics) as url:
         expected = [(namespace, "db-0", time, time) for namespace in names for time in TIMES]
         assert read(collect(url)) == expected
+
+
+def test_a_crowded_namespace_is_read_some_pods_at_a_time(monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_PODS", 2)
+    metrics, pods = Metrics(), [f"db-{ending}" for ending in "adkmtx37"]
+    for pod in pods:
+        metrics.container(place("shop", pod), TIMES[:3], GIB)
+    with backfilled(metrics) as url:
+        batches = PrometheusCollector("main", PrometheusOptions(url=url), LOOPBACK).collect(T0, END)
+        read = [[x.replica for one in batch.histories for x in one.spans] for batch in batches]
+    assert list(map(set, read)) == [set(pods[:4]), set(pods[4:])]
+
+
+def test_a_part_of_many_namespaces_selects_them_all_in_a_short_matcher():
+    names = [f"preview-{number}-of-the-shop" for number in range(1000, 1500)]
+    pattern = json.loads(matchers_for(names)[0].removeprefix("namespace=~"))
+    assert len(pattern) < 500
+    assert all(re.fullmatch(pattern, name) for name in names)
+    assert not re.fullmatch(pattern, "preview-2000-of-the-shop")

@@ -18,6 +18,8 @@ from tests.sources.prometheus.reading import (
     Fleet,
     at,
     collect,
+    collect_in_parts,
+    contents,
     during,
     place,
     samples,
@@ -334,3 +336,7 @@ def test_counters_over_the_servers_limit_are_read_in_parts(server, limit):
             metrics.count(HTTP, pod | {"code": str(code)}, 1)
     with backfilled(metrics, server, [limit]) as url:
         assert rates(collect(url, T0, at(1)).one()) == steady(60, MINUTES[:2])
+
+
+def test_a_poll_in_parts_counts_the_same_requests(url, fleet):
+    assert contents(collect_in_parts(url)) == contents(fleet)

@@ -5,7 +5,11 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
+
+import msgspec
 
 from lowtide.sources.azure import histories, java, jobs
 from lowtide.sources.azure.apps import App, Revision, discover_apps, read_revisions, workload_keys
@@ -25,7 +29,7 @@ from lowtide.sources.azure.restarts import LOOKBACK_SECONDS
 from lowtide.sources.azure.transport import ThrottledError
 from lowtide.sources.base import Batch, Collector, SourceError
 from lowtide.sources.runtimes.reports import Exported
-from lowtide.types import BlindSpot, History, Runtime
+from lowtide.types import BlindSpot, History, Runtime, WorkloadKey
 from lowtide.units import DAY, MINUTE
 
 RETENTION_SECONDS = 93 * DAY
@@ -41,25 +45,57 @@ class AzureCollector(Collector[AzureOptions]):
     history_seconds = RETENTION_SECONDS
     late_seconds = 15 * MINUTE  # Metrics settle within a few minutes; logs can take longer.
 
+    def split(self, start: int, end: int, count: int) -> list["_Share"]:
+        """The apps are listed once, and each part gets whole batches of them."""
+        with closing(Clients(self.options, self.access)) as clients:
+            whole = _discover(clients, self.options, end)
+        targets = {target.app.id: target for target in whole.targets}
+        apps = [target.app for target in whole.targets]
+        ready = list(batches(apps, end - start + LOOKBACK_SECONDS))
+        size = -(-len(ready) // count) or 1
+        groups = (chain(*ready[first : first + size]) for first in range(0, len(ready), size))
+        return [replace(whole, targets=[targets[app.id] for app in group]) for group in groups]
+
     def collect(self, start: int, end: int) -> Iterator[Batch]:
         now = int(time.time())
         start = max(start, now - RETENTION_SECONDS + LOOKBACK_SECONDS + 2 * MINUTE)
         if start <= end:
             with closing(Clients(self.options, self.access)) as clients:
-                yield from _Poll(clients, self.options, start, end, now).run()
+                given = self.share and msgspec.convert(self.share, _Share)
+                share = given or _discover(clients, self.options, end)
+                yield from _Poll(clients, self.options, share, start, end, now).run()
+
+
+class _Target(NamedTuple):
+    app: App
+    key: WorkloadKey
+    refreshed: bool  # It is its turn to have its revisions read.
+
+
+@dataclass
+class _Share:
+    targets: list[_Target]
+    warnings: list[str]
+
+
+def _discover(clients: Clients, options: AzureOptions, end: int) -> _Share:
+    apps, warnings = discover_apps(clients, options)
+    keys = workload_keys(apps, options.namespace)
+    turns = -(-len(apps) // REFRESHED_APPS) or 1
+    refreshed = {app.id for app in apps[end // MINUTE % turns :: turns]}
+    return _Share([_Target(app, keys[app.id], app.id in refreshed) for app in apps], warnings)
 
 
 class _Poll:
     def __init__(
-        self, clients: Clients, options: AzureOptions, start: int, end: int, now: int
+        self, clients: Clients, options: AzureOptions, share: _Share, start: int, end: int, now: int
     ) -> None:
         self._clients, self._start, self._end = clients, start, end
         self._now = now
         self._reader = MetricsReader(clients)
-        self._apps, self._warnings = discover_apps(clients, options)
-        self._keys = workload_keys(self._apps, options.namespace)
-        turns = -(-len(self._apps) // REFRESHED_APPS) or 1
-        self._refreshed = {app.id for app in self._apps[end // MINUTE % turns :: turns]}
+        self._apps, self._warnings = [one.app for one in share.targets], share.warnings
+        self._keys = {one.app.id: one.key for one in share.targets}
+        self._refreshed = {one.app.id for one in share.targets if one.refreshed}
 
         workspaces = split_list(options.workspaces)
         self._kills = read_kills(clients, workspaces, start, end)

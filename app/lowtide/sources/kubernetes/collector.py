@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
-from lowtide.sources.base import Batch, Collector, SourceError, split_list
+from lowtide.sources.base import Batch, Collector, SourceError, packed, split_list
 from lowtide.sources.kubernetes import api
 from lowtide.sources.kubernetes.api import Api, Listed, NotOfferedError, Resource
-from lowtide.sources.kubernetes.connection import connect
+from lowtide.sources.kubernetes.connection import Connection, connect
 from lowtide.sources.kubernetes.histories import (
     Poll,
     Reading,
@@ -25,6 +26,7 @@ from lowtide.sources.overrides import ours
 from lowtide.types import Metric
 
 BATCH_WORKLOADS = 500
+PART_NAMESPACES = 50  # Past this, the requests would cost the API server more than they save.
 REQUEST_SECONDS = 65  # The API server gives up on a request after 60.
 
 
@@ -33,12 +35,24 @@ class KubernetesCollector(Collector[KubernetesOptions]):
     history_seconds = 0
     late_seconds = 0
 
+    def split(self, start: int, end: int, count: int) -> list[list[str]]:
+        """By namespace, which takes a set of requests for each."""
+        if self.options.rss:  # Every part would read every kubelet.
+            return []
+        if not (names := split_list(self.options.namespaces)):
+            with _opened(connect(self.options, self.access)) as server, suppress(NotOfferedError):
+                names = [one.metadata.name for one in server.list(api.NAMESPACES, Object, "")]
+            if len(names) > count * PART_NAMESPACES:
+                return []
+        return packed(dict.fromkeys(names, 1), count)
+
     def collect(self, start: int, end: int) -> Iterator[Batch]:
         connection = connect(self.options, self.access)
-        insecure = connection.cluster.insecure_skip_tls_verify
-        with connection.client(insecure=insecure, max_seconds=REQUEST_SECONDS) as client:
-            reader = _Reader(Api(client, connection.cluster))
-            poll = reader.read(split_list(self.options.namespaces))
+        with _opened(connection) as server:
+            reader = _Reader(server)
+            poll = reader.read(self.share or split_list(self.options.namespaces))
+        if not poll.pods and not self.share:
+            reader.warnings.insert(0, "No pods were found. Check the cluster and the namespaces.")
         if self.options.rss:
             reader.warnings += add_rss(poll.readings, poll.pods, connection, self.options)
         histories = build_histories(poll, self.options.cluster or self.name, self.options)
@@ -48,6 +62,13 @@ class KubernetesCollector(Collector[KubernetesOptions]):
             yield Batch(warnings=reader.warnings)
         if reader.errors:
             raise reader.errors[0]
+
+
+@contextmanager
+def _opened(connection: Connection) -> Iterator[Api]:
+    insecure = connection.cluster.insecure_skip_tls_verify
+    with connection.client(insecure=insecure, max_seconds=REQUEST_SECONDS) as client:
+        yield Api(client, connection.cluster)
 
 
 @dataclass
@@ -123,8 +144,6 @@ class _Reader:
                 self.errors.append(error)
         if not readable:
             raise self.errors[0]
-        if not pods:
-            self.warnings.append("No pods were found. Check the cluster and the namespaces.")
         return pods, readable
 
     def _list(

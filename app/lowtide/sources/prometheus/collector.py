@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import msgspec
+
 from lowtide.sources.base import Batch, Collector, SourceError
-from lowtide.sources.prometheus import docker, machines, pods, traffic
+from lowtide.sources.prometheus import docker, machines, parts, pods, traffic
 from lowtide.sources.prometheus.annotations import Annotations
 from lowtide.sources.prometheus.api import Api, QueryError, TooMuchError
 from lowtide.sources.prometheus.clusters import find_clusters
@@ -17,7 +19,7 @@ from lowtide.sources.prometheus.recipients import Recipients, whole
 from lowtide.sources.prometheus.replicas import Replica, build_histories
 from lowtide.sources.prometheus.rows import Row, group
 from lowtide.sources.prometheus.runtimes import Runtimes
-from lowtide.sources.prometheus.shards import Selector, Shard, equals, plan, survey
+from lowtide.sources.prometheus.shards import Selector, Shard, Size, equals, plan, sizes_of, survey
 from lowtide.sources.runtimes.joining import described
 from lowtide.types import History, Metric, Profile, Series, WorkloadKey
 from lowtide.units import DAY, HOUR, MINUTE
@@ -32,10 +34,22 @@ class PrometheusCollector(Collector[PrometheusOptions]):
     history_seconds = 30 * DAY  # Prometheus keeps 15 days by default, VictoriaMetrics a month.
     late_seconds = 5 * MINUTE  # Covers remote write, and a kill that waits to be confirmed.
 
+    def split(self, start: int, end: int, count: int) -> list[parts.Part]:
+        options = self.options
+        if options.memory_query or options.traffic_query or options.latency_query:
+            return []  # A person's own query cannot be narrowed to some namespaces.
+        with connect(options, self.access) as client:
+            clusters = find_clusters(api := Api(client), options.cluster_label, start, end)
+        _refuse_partial(api)
+        return parts.split(clusters, count)
+
     def collect(self, start: int, end: int) -> Iterator[Batch]:
+        part = msgspec.convert(self.share, parts.Part) if self.share else None
         with connect(self.options, self.access) as client:
             api = Api(client)
-            reading = _Reading(api, self.options, self.options.cluster or self.name, start, end)
+            reading = _Reading(
+                api, self.options, self.options.cluster or self.name, start, end, part
+            )
             found = False
             for histories in reading.histories():
                 found |= bool(histories)
@@ -44,10 +58,8 @@ class PrometheusCollector(Collector[PrometheusOptions]):
                     yield Batch(histories, warnings)
         if reading.failure:
             raise reading.failure
-        if api.partial:
-            message = "Prometheus gave only part of its data. Check that all of its stores are up."
-            raise SourceError(message, retry=True)
-        if not found:
+        _refuse_partial(api)
+        if not found and not part:
             yield Batch(warnings=[self._nothing_found()])
 
     def _nothing_found(self) -> str:
@@ -61,17 +73,31 @@ class PrometheusCollector(Collector[PrometheusOptions]):
         )
 
 
+def _refuse_partial(api: Api) -> None:
+    if api.partial:
+        message = "Prometheus gave only part of its data. Check that all of its stores are up."
+        raise SourceError(message, retry=True)
+
+
 class _Reading:
     """One window. A query that is refused costs its own shard, and the rest are still read."""
 
     def __init__(
-        self, api: Api, options: PrometheusOptions, scope: str, start: int, end: int
+        self,
+        api: Api,
+        options: PrometheusOptions,
+        scope: str,
+        start: int,
+        end: int,
+        part: parts.Part | None,
     ) -> None:
         self._api, self._options, self._default_scope = api, options, scope
-        self._start, self._end = start, end
+        self._start, self._end, self._part = start, end, part
         self._own = OwnQueries(api, options, scope)
         self._recipients = Recipients()
         self._measured = Processes(options, scope)
+        for known in (self._recipients.scopes, self._measured.scopes):
+            known.update(name or scope for name in (part.scopes if part else ()))
         self._profiles: dict[WorkloadKey, Profile] = {}
         self._covered: dict[str, set[tuple[str, str]]] = {}  # Each cluster's pods in cAdvisor.
         self.failure: QueryError | None = None
@@ -96,12 +122,19 @@ class _Reading:
         if self._profiles and self._measured.last_seen:
             yield from self._runtimes()
 
+    def _within(self) -> list[str]:
+        """Matchers for the apps' own series. A part asks only for those of its namespaces."""
+        if not self._part:
+            return [""]
+        namespaces = {key.namespace for key in self._profiles}
+        return parts.matchers_for(namespaces if self._part.pods else namespaces | {""})
+
     def _build(self, replicas: Iterable[Replica], start: int, end: int) -> list[History]:
         return build_histories(self._measured.note(self._recipients.note(replicas)), start, end)
 
     def _runtimes(self) -> Iterator[list[History]]:
         api, label = self._api.apart(traffic.TIMEOUT), self._options.cluster_label
-        runtimes = Runtimes(api, label, self._measured)
+        runtimes = Runtimes(api, label, self._measured, self._within())
         try:
             for histories in runtimes.read(self._start, self._end):
                 yield [
@@ -119,7 +152,9 @@ class _Reading:
             yield self._own.load(metric, self._start, self._end)
         elif self._profiles and self._recipients:
             api, label = self._api.apart(traffic.TIMEOUT), self._options.cluster_label
-            counters = traffic.Traffic(api, label, self._default_scope, self._recipients)
+            counters = traffic.Traffic(
+                api, label, self._default_scope, self._recipients, self._within()
+            )
             for found in counters.read(self._start, self._end):
                 yield {key: found[whole(key)] for key in self._profiles if whole(key) in found}
 
@@ -129,12 +164,15 @@ class _Reading:
             yield self._build(self._own.replicas(start, end), start, end)
 
     def _discovered(self) -> Iterator[list[History]]:
-        for cluster in find_clusters(
-            self._api, self._options.cluster_label, self._start, self._end
-        ):
-            self._covered[cluster.name] = set(map(machines.pod_of, cluster.counts))
-            for shard in plan(self._api, *cluster, self._start, self._end):
-                yield from self._read_pods(shard)
+        if self._part and self._part.pods:
+            for cluster in self._part.pods:
+                yield from self._read_cluster(*cluster)
+            return
+        label = self._options.cluster_label
+        for name, dialects, counts in find_clusters(self._api, label, self._start, self._end):
+            self._covered[name] = set(map(machines.pod_of, counts))
+            if not self._part:
+                yield from self._read_cluster(name, dialects, sizes_of(counts))
         yield from self._read_all(self._survey(docker.SELECTORS), self._containers)
         yield from self._read_all(self._survey([(machines.HOST_MEMORY, "")]), self._hosts)
         processes = self._survey([(machines.PROCESS_MEMORY, "")], "pod")
@@ -145,6 +183,12 @@ class _Reading:
         )
         yield from self._read_all(uncovered, self._processes)
 
+    def _read_cluster(
+        self, name: str, dialects: tuple[Dialect, ...], sizes: dict[str, Size]
+    ) -> Iterator[list[History]]:
+        for shard in plan(self._api, name, dialects, sizes, self._start, self._end):
+            yield from self._read_pods(shard)
+
     def _survey(self, selectors: list[Selector], *labels: str) -> list[Row]:
         by = ", ".join([self._options.cluster_label, "namespace", *labels])
         return survey(self._api, selectors, by, self._start, self._end)
@@ -152,20 +196,25 @@ class _Reading:
     def _read_all(self, counts: Iterable[Row], reader: Reader) -> Iterator[list[History]]:
         for name, rows in sorted(group(counts, self._cluster).items()):
             as_written = Dialect().where(equals(self._options.cluster_label, name))
-            for shard in plan(self._api, name, (as_written,), rows, self._start, self._end):
+            for shard in plan(
+                self._api, name, (as_written,), sizes_of(rows), self._start, self._end
+            ):
                 try:
                     yield from self._read(shard, reader)
                 except QueryError as error:
                     self.failure = error
 
     def _read(self, shard: Shard, reader: Reader) -> Iterator[list[History]]:
+        halves = shard.halves()
         try:
-            yield self._build(reader(shard), shard.start, shard.end)
+            if not (halves and shard.is_crowded):
+                yield self._build(reader(shard), shard.start, shard.end)
+                return
         except TooMuchError:
-            if not (halves := shard.halves()):
+            if not halves:
                 raise
-            for half in halves:
-                yield from self._read(half, reader)
+        for half in halves:
+            yield from self._read(half, reader)
 
     def _cluster(self, row: Row) -> str:
         return row.label(self._options.cluster_label)

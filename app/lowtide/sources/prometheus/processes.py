@@ -17,7 +17,7 @@ class Processes:
     def __init__(self, options: PrometheusOptions, scope: str) -> None:
         self._options, self._default_scope = options, scope
         self.last_seen: dict[Measured, int] = {}
-        self._scopes: set[str] = set()
+        self.scopes: set[str] = set()
         self._pods: dict[tuple[str, ...], dict[Measured, Container]] = defaultdict(dict)
         self._plain: dict[tuple[str, ...], set[Measured]] = defaultdict(set)
         self._docker: dict[tuple[str, str], set[Measured]] = defaultdict(set)
@@ -33,7 +33,7 @@ class Processes:
     def _note(self, replica: Replica, rows: list[Row]) -> None:
         key = replica.key
         one = Measured(key, replica.name)
-        self._scopes.add(key.scope)
+        self.scopes.add(key.scope)
         self.last_seen[one] = max(self.last_seen.get(one, 0), *(int(x.times[-1]) for x in rows))
         if key.kind == "Process" and not key.container:
             self._plain[key.scope, key.namespace, replica.name].add(one)
@@ -48,7 +48,7 @@ class Processes:
             pod[one] = Container(key.container, image, peak)
 
     def locate(self, labels: dict[str, str]) -> Whereabouts:
-        scope = scope_of(labels, self._options.cluster_label, self._scopes) or self._default_scope
+        scope = scope_of(labels, self._options.cluster_label, self.scopes) or self._default_scope
         namespace, pod, container = pod_named(labels)
         # OpenTelemetry's operator names an instance namespace.pod.container.
         space, _, rest = labels.get("exported_instance", labels.get("instance", "")).partition(".")

@@ -26,8 +26,9 @@ _MARKERS = sorted({term.name for library in _SCRAPED for term in library.markers
 
 
 class Runtimes:
-    def __init__(self, api: Api, cluster_label: str, known: Processes) -> None:
-        self._api, self._known = api, known
+    def __init__(self, api: Api, cluster_label: str, known: Processes, within: list[str]) -> None:
+        """It reads the series that any of the matchers in `within` selects."""
+        self._api, self._known, self._within = api, known, within
         self._by = ",".join(dict.fromkeys([cluster_label, OTEL_CLUSTER, *LABELS]))
         self.joiner = Joiner(known.locate, known.last_seen)
 
@@ -38,14 +39,14 @@ class Runtimes:
             last = min(end, first + length - 1)
             targets: dict[Target, dict[Term, Track]] = defaultdict(dict)
             # From a step earlier, which tells a worker from the one that replaced it.
-            for term in self._terms_in_use(first - 2 * STEP, last):
-                for row in shards.all_by_pods(
-                    self._api, partial(self._readings, term, first - STEP, last)
-                ):
-                    targets[tuple(sorted(row.labels.items()))][term] = row.times, row.values
+            for within in self._within:
+                for term in self._terms_in_use(first - 2 * STEP, last, within):
+                    read = partial(self._readings, term, first - STEP, last)
+                    for row in shards.all_by_pods(self._api, read, within):
+                        targets[tuple(sorted(row.labels.items()))][term] = row.times, row.values
             yield self.joiner.histories(targets, first, last, STEP)
 
-    def _terms_in_use(self, start: int, end: int) -> list[Term]:
+    def _terms_in_use(self, start: int, end: int, within: str) -> list[Term]:
         """In one query. Each metric has its own selector, as Azure demands."""
 
         def query(pods: str, window: str) -> str:
@@ -56,7 +57,7 @@ class Runtimes:
             )
 
         rows = shards.all_by_pods(
-            self._api, lambda pods: self._api.over(partial(query, pods), start, end)
+            self._api, lambda pods: self._api.over(partial(query, pods), start, end), within
         )
         there = {_MARKERS[int(row.label("marker"))] for row in rows}
         used = (one for one in _SCRAPED if any(term.name in there for term in one.markers))

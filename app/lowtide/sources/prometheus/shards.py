@@ -4,17 +4,17 @@ import json
 import math
 import re
 import string
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from lowtide.sources.base import SourceError
 from lowtide.sources.prometheus.api import Api, TooMuchError
 from lowtide.sources.prometheus.dialects import Dialect
-from lowtide.sources.prometheus.rows import Row
+from lowtide.sources.prometheus.rows import Row, group
 from lowtide.units import MINUTE
 
 # Twice as long as a dead container's series lingers, so that we see which of two came first.
@@ -22,11 +22,17 @@ LOOK_BACK = 10 * MINUTE
 LOOK_AHEAD = 2 * MINUTE  # kube-state-metrics tells of a kill a scrape or two after it.
 RATE_WINDOW = "5m"  # Holds two samples at any common scrape interval.
 SHARD_SAMPLES = 500_000  # Of one metric: about 15 MB of JSON.
+SHARD_PODS = 2500  # In a poll, each has few samples and about 30 KB of labels and objects.
 SHARD_NAMESPACES = 50  # Keeps a query under the 16 KB that VictoriaMetrics takes.
 WINDOW = "[...]"  # Stands for a range that is not known yet.
 _POD_ENDINGS = string.ascii_lowercase + string.digits
 
 Selector = tuple[str, str]  # A metric, and matchers for its labels.
+
+
+class Size(NamedTuple):
+    samples: int = 0
+    pods: int = 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,7 @@ class Shard:
     end: int
     pod_matcher: str = ""
     pod_endings: str = _POD_ENDINGS
+    pods: int = 0  # Before any halving.
 
     def select(self, metric: str, *matchers: str) -> str:
         namespaces = any_of("namespace", self.namespaces) if self.namespaces else ""
@@ -93,6 +100,11 @@ class Shard:
         """For metrics of nodes, whose namespace label, if any, is their exporter's."""
         return replace(self, namespaces=(), pod_matcher="")
 
+    @property
+    def is_crowded(self) -> bool:
+        """Only one namespace alone can be, and it is then read in halves."""
+        return self.pods * len(self.pod_endings) > 2 * SHARD_PODS * len(_POD_ENDINGS)
+
     def halves(self) -> list["Shard"]:
         """By namespace, then by the last letter of the pod's name; none when it is down to one."""
         if middle := len(self.namespaces) // 2:
@@ -133,18 +145,29 @@ def by_pods(ask: Callable[[str], list[Row]], endings: str = _POD_ENDINGS) -> lis
     return by_pods(ask, endings[:middle]) + by_pods(ask, endings[middle:])
 
 
+def sizes_of(counts: list[Row]) -> dict[str, Size]:
+    """By namespace."""
+    return {
+        name: Size(sum(int(row.values.sum()) for row in rows), len(rows))
+        for name, rows in group(counts, lambda row: row.label("namespace")).items()
+    }
+
+
 def plan(
-    api: Api, cluster: str, dialects: tuple[Dialect, ...], counts: list[Row], start: int, end: int
+    api: Api,
+    cluster: str,
+    dialects: tuple[Dialect, ...],
+    sizes: dict[str, Size],
+    start: int,
+    end: int,
 ) -> Iterator[Shard]:
     """Pack small namespaces together, and cut the window for one that is too big alone."""
-    sizes: Counter[str] = Counter()
-    for row in counts:
-        sizes[row.label("namespace")] += int(row.values.sum())
-    for namespaces, samples in _pack(sizes):
+    for namespaces, (samples, pods) in _pack(sizes):
         pieces = max(1, math.ceil(samples / SHARD_SAMPLES))
         length = max(LOOK_BACK, math.ceil((end - start + 1) / pieces))
         for first in range(start, end + 1, length):
-            yield Shard(api, cluster, dialects, namespaces, first, min(end, first + length - 1))
+            last = min(end, first + length - 1)
+            yield Shard(api, cluster, dialects, namespaces, first, last, pods=pods)
 
 
 def _changes(row: Row) -> Row:
@@ -153,15 +176,17 @@ def _changes(row: Row) -> Row:
     return Row(row.labels, row.times[changed], row.values[changed])
 
 
-def _pack(sizes: Counter[str]) -> Iterator[tuple[tuple[str, ...], int]]:
+def _pack(sizes: dict[str, Size]) -> Iterator[tuple[tuple[str, ...], Size]]:
     names: list[str] = []
-    total = 0
+    total = Size()
     for name, size in sorted(sizes.items()):
-        if names and (total + size > SHARD_SAMPLES or len(names) == SHARD_NAMESPACES):
+        both = Size(total.samples + size.samples, total.pods + size.pods)
+        is_full = both.samples > SHARD_SAMPLES or both.pods > SHARD_PODS
+        if names and (is_full or len(names) == SHARD_NAMESPACES):
             yield tuple(names), total
-            names, total = [], 0
+            names, both = [], size
         names.append(name)
-        total += size
+        total = both
     yield tuple(names), total
 
 
@@ -189,9 +214,9 @@ def place_of(row: Row) -> tuple[str, str, str]:
     return row.label("namespace"), row.label("pod"), row.label("container")
 
 
-def all_by_pods(api: Api, read: Callable[[str], list[Row]]) -> list[Row]:
-    """For what is added up, where a part would mislead."""
-    rows = by_pods(read)
+def all_by_pods(api: Api, read: Callable[[str], list[Row]], within: str = "") -> list[Row]:
+    """For what is added up, where a part would mislead. `within` is a further matcher."""
+    rows = by_pods(lambda pods: read(",".join(filter(None, (within, pods)))))
     if api.partial:
         raise SourceError("Prometheus gave only part of its data.", retry=True)
     return rows

@@ -28,9 +28,12 @@ Counted = dict[WorkloadKey, dict[int, list[Row]]]  # By rank.
 
 
 class Traffic:
-    def __init__(self, api: Api, cluster_label: str, scope: str, known: Recipients) -> None:
+    def __init__(
+        self, api: Api, cluster_label: str, scope: str, known: Recipients, within: list[str]
+    ) -> None:
+        """It reads the series that any of the matchers in `within` selects."""
         self._api, self._cluster_label, self._default_scope = api, cluster_label, scope
-        self._known = known
+        self._known, self._within = known, within
         self._in_use = cache(self._read_in_use)
 
     def read(self, start: int, end: int) -> Iterator[dict[WorkloadKey, Series]]:
@@ -87,6 +90,8 @@ class Traffic:
         destination = row.label("destination_workload_namespace"), row.label("destination_workload")
         if named := self._known.of_name(scope, *destination):
             return named
+        if destination[0] not in ("", "unknown", namespace):
+            return NONE  # A proxy that serves another namespace.
         if row.label("exported_job") and not row.label("k8s_pod_name"):
             return NONE  # The target is a collector or a gateway, which only passes it on.
         if pod:
@@ -123,8 +128,14 @@ class Traffic:
         )
 
     def _ask(self, query: Callable[[str], str], start: int, end: int) -> list[Row]:
-        api = self._api
-        return shards.all_by_pods(api, lambda pods: api.steps(query(pods), start, end, MINUTE))
+        def read(matchers: str) -> list[Row]:
+            return self._api.steps(query(matchers), start, end, MINUTE)
+
+        rows: dict[frozenset[tuple[str, str]], Row] = {}
+        for within in self._within:
+            for row in shards.all_by_pods(self._api, read, within):
+                rows.setdefault(frozenset(row.labels.items()), row)
+        return list(rows.values())
 
     def _scope(self, row: Row) -> str:
         return scope_of(row.labels, self._cluster_label, self._known.scopes) or self._default_scope
