@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import time
+from pathlib import Path
 
 from click.testing import CliRunner
 
@@ -13,6 +14,7 @@ from lowtide.api.scopes import Scope
 from lowtide.cli.main import main
 from lowtide.fleet.models import Source, Workload
 from tests.manual.pictures import DOCS
+from tests.support.programs import program
 from tests.support.prometheus import backfilled, rollout_with_oom_kill
 
 
@@ -21,9 +23,9 @@ def shell_blocks(text):
 
 
 def run(line):
-    program, *arguments = shlex.split(line)
+    name, *arguments = shlex.split(line)
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert (program, result.exit_code) == ("lowtide", 0), result.output
+    assert (name, result.exit_code) == ("lowtide", 0), result.output
     return result.output
 
 
@@ -34,10 +36,9 @@ def test_the_tutorial_leads_from_a_prometheus_to_a_verdict(organization, owner):
     lines = [line for line in "".join(steps).splitlines() if line != "lowtide serve"]
     with backfilled(rollout_with_oom_kill(int(time.time())).metrics) as url:
         printed = [run(line.replace("http://127.0.0.1:9090", url)) for line in lines]
-    added, _collected, findings, widened = printed
+    added, _collected, findings = printed
     assert f"    {added}" in tutorial
     assert "OOMKilled" in findings
-    assert widened == added
 
     changes = owner.get("/o/acme/changes/").text
     (verdict,) = re.findall(r'<a class="badge improved" href="(.*?)">Improved', changes)
@@ -51,7 +52,7 @@ def test_the_push_example_is_current_and_leaves_nothing_behind(
     section = (DOCS / "api.md").read_text().partition("## Pushing samples")[2]
     push, remove = shell_blocks(section)[:2]
     token = create_token(organization, "Trial", [Scope.PUSH, Scope.READ])
-    variables = {"PATH": os.environ["PATH"], "LOWTIDE_URL": live_server.url, "LOWTIDE_TOKEN": token}
+    variables = {"PATH": f"{Path(program('curl')).parent}:{os.defpath}", "LOWTIDE_URL": live_server.url, "LOWTIDE_TOKEN": token}
     done = subprocess.run(["sh", "-ec", push], env=variables, capture_output=True, text=True)
     assert "412000000" in done.stdout
     assert not Source.of(organization).get().stale
