@@ -32,7 +32,7 @@ def _started_days_ago(run):
 
 
 def _climbs_to_each_kill(run):
-    return 0.4 + 0.6 * ((run.times - END + 5 * HOUR - 120) / (69 * HOUR) % 1) + 0.003 * run.noise()
+    return 0.4 + 0.6 * run.hours / run.hours.max(initial=69) + 0.003 * run.noise()
 
 
 def _presses_on_the_limit(run):
@@ -67,7 +67,7 @@ def _service(name, level_mib, shape, **options):
 
 SERVICES = {
     FindingKind.KILLS: _service(
-        "images", 960, _climbs_to_each_kill, days=5, replicas=1, oom_kills=2
+        "images", 960, _climbs_to_each_kill, days=8, replicas=1, oom_kills=3
     ),
     FindingKind.AT_CAP: _service("search", 930, _presses_on_the_limit, replicas=1),
     FindingKind.STEP: _service("catalog", 480, _grows_at_a_deploy, days=8, deploy_days=2),
@@ -126,7 +126,7 @@ def main(folder):
     organization = organization_named(None)
     from lowtide.accounts.links import local_owner, sign_in_link
 
-    screen = {"viewport": {"width": 1000, "height": 800}, "device_scale_factor": 1.5}
+    screen = {"viewport": {"width": 1000, "height": 780}, "device_scale_factor": 1.5}
     with (
         lowtide.web_server(),
         sync_playwright() as playwright,

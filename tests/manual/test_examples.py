@@ -52,7 +52,11 @@ def test_the_push_example_is_current_and_leaves_nothing_behind(
     section = (DOCS / "api.md").read_text().partition("## Pushing samples")[2]
     push, remove = shell_blocks(section)[:2]
     token = create_token(organization, "Trial", [Scope.PUSH, Scope.READ])
-    variables = {"PATH": f"{Path(program('curl')).parent}:{os.defpath}", "LOWTIDE_URL": live_server.url, "LOWTIDE_TOKEN": token}
+    variables = {
+        "PATH": f"{Path(program('curl')).parent}:{os.defpath}",
+        "LOWTIDE_URL": live_server.url,
+        "LOWTIDE_TOKEN": token,
+    }
     done = subprocess.run(["sh", "-ec", push], env=variables, capture_output=True, text=True)
     assert "412000000" in done.stdout
     assert not Source.of(organization).get().stale
