@@ -320,10 +320,12 @@ class History:
         """The part from `start` to `end`, both included."""
         series = []
         for one in self.series:
-            if len(one.times) and start <= one.times[0] and one.times[-1] <= end:
+            if not len(one.times) or (began := one.times.item(0)) > end:
+                continue
+            if start <= began and one.times.item(-1) <= end:
                 series.append(one)
                 continue
-            first, last = np.searchsorted(one.times, (start, end + 1))
+            first, last = one.times.searchsorted((start, end + 1))
             if first < last:
                 times, values = one.times[first:last], one.values[first:last]
                 series.append(Series(one.replica, one.metric, times, values, one.stat))

@@ -16,6 +16,7 @@ from lowtide.analysis.detectors.step import Step, describe_steps, find_steps
 from lowtide.analysis.eras import Eras, measure_eras
 from lowtide.analysis.finding import Finding, FindingKind, Severity
 from lowtide.analysis.growth import measure_growth
+from lowtide.analysis.model.indexed import Indexed
 from lowtide.analysis.model.lives import Life, split_lives
 from lowtide.analysis.model.measures import best_measure, cache_free_levels, without_impossible
 from lowtide.analysis.model.workload import Model, fit_model
@@ -39,6 +40,13 @@ class Detection:
     inside: Inside | None = None
     leaking: Eras | None = None  # Of the part of the process that leaks now, if one does.
     parts: Sequence[Eras] = ()  # Of live data, and of what is outside the heap.
+    source: History | None = None  # As it was given.
+
+    def checked(self, history: History) -> Indexed:
+        """The history as analysis reads it, with all that detection has already worked out."""
+        if self.timeline and history is self.source:
+            return self.timeline.model.history
+        return with_heap_exits(without_impossible(history))
 
     @property
     def growth(self) -> Eras:
@@ -61,7 +69,8 @@ def detect(
     mark: int | None = None,
 ) -> Detection:
     """`boundaries` are the times of allocator and config changes. For `mark`, see `fit_model`."""
-    history, boundaries = with_heap_exits(without_impossible(history)), list(boundaries)
+    source, boundaries = history, list(boundaries)
+    history = with_heap_exits(without_impossible(source))
     measure = best_measure(history, GROWTH_MEASURES) or Metric.MEMORY
     model = fit_model(history, measure, thresholds, mark)
     if model is None:
@@ -87,7 +96,9 @@ def detect(
     if not has_leak and (rate := inside.collections.uncollected_rate):
         note = uncollected(rate)
     findings.sort(key=lambda finding: (finding.start, finding.kind, finding.end, finding.sentence))
-    return Detection(findings, timeline, eras, note, inside, explained.leaking, explained.parts)
+    return Detection(
+        findings, timeline, eras, note, inside, explained.leaking, explained.parts, source
+    )
 
 
 def _apart_from(outliers: list[Finding], timeline: Timeline, eras: Eras) -> Eras:
@@ -134,9 +145,11 @@ def _limit_findings(model: Model, others: list[Finding]) -> list[Finding]:
     fixes = [step.start for step in steps if step.evidence["equal_age_bytes"] < 0]
     kills = find_kills(history.events, model.thresholds, measure, model.ends, fixes, history.spans)
     leaks = [one for one in others if one.kind is FindingKind.LEAK]
+    if not lives:
+        return kills
     rss = cache_free_levels(history, measure)
     context = CapContext(rss, kill_events(history.events), model.deploys, fixes, leaks)
-    plateaus = find_plateaus(lives, measure, model.thresholds, context) if lives else []
+    plateaus = find_plateaus(lives, measure, model.thresholds, context)
     return kills + [
         replace(one, severity=Severity.URGENT)
         if any(_mostly_within(one, leak) for leak in leaks)
@@ -148,8 +161,8 @@ def _limit_findings(model: Model, others: list[Finding]) -> list[Finding]:
 def _lives_near_limit(model: Model, measure: Metric) -> list[Life]:
     """None for the many workloads that never reach their cap, which saves finding their lives."""
     history = model.history
-    limit = min(filter(None, (span.limit_bytes for span in history.spans)), default=0)
-    peak = max(one.values.max(initial=0) for one in history.series if one.metric is measure)
+    limit = min(filter(None, history.limits), default=0)
+    peak = history.samples(measure, peaks=True).peaks.max()
     if not model.thresholds.is_at_cap(peak, limit):
         return []
     return model.lives if measure is model.measure else split_lives(history, measure)
@@ -176,7 +189,7 @@ def _note(model: Model, findings: list[Finding]) -> str | None:
     if not _has_enough(model):
         span = format_duration(model.ends - model.begins)
         return f"Too little data ({span}) to tell a step or a leak from warm-up."
-    longest = max(life.end - int(life.times[0]) for life in model.lives)
+    longest = max(life.end - life.first_seen for life in model.lives)
     if longest >= MOST_OF_A_DAY or any(one.kind is FindingKind.LEAK for one in findings):
         return None
     return f"No replica was seen for over {format_duration(longest)}: too short for a slow leak."

@@ -12,7 +12,7 @@ from lowtide.analysis.model.curve import BLOCKS, Table, tabulate
 from lowtide.analysis.model.lives import Origin
 from lowtide.analysis.model.load import STEEPEST_SLOPE
 from lowtide.analysis.model.side import Side
-from lowtide.analysis.robust import median, variance_around_trend
+from lowtide.analysis.robust import Flags, median, percentile, variance_around_trend
 from lowtide.analysis.scales import (
     LITTLE,
     LONG_CLIMB,
@@ -79,9 +79,9 @@ def estimate(before: Side, after: Side) -> Effect | None:
     if not len(before) or not len(after):
         return None
     if before.model is after.model:
-        ran_on = np.isin(after.life, before.lives)
+        ran_on = _among(after, before)
         if 2 * np.count_nonzero(ran_on) > len(after):
-            before, after = before.only(np.isin(before.life, after.lives)), after.only(ran_on)
+            before, after = before.only(_among(before, after)), after.only(ran_on)
             if before.start < after.start:
                 return _in_place(before.between(0, after.start - 1), after)
             return _reversed(_in_place(after.between(0, before.start - 1), before))
@@ -90,6 +90,12 @@ def estimate(before: Side, after: Side) -> Effect | None:
     after = usual if 2 * len(usual) > len(after) else after
     found = _at_equal_age(before.only(before.dated), after.only(after.dated))
     return found or _without_shared_age(before, after)
+
+
+def _among(side: Side, other: Side) -> Flags:
+    """For each bin, whether its life is on the other side too."""
+    is_shared = other.lives.take(other.lives.searchsorted(side.lives), mode="clip") == side.lives
+    return np.asarray(is_shared[side.rows])
 
 
 def _at_equal_age(before: Side, after: Side) -> Effect | None:
@@ -113,13 +119,13 @@ def _at_equal_age(before: Side, after: Side) -> Effect | None:
     gaps = spreads[1].curve / spreads[1].level - spreads[0].curve / spreads[0].level
     noise = variance_around_trend(gaps, 2)
     old_part, new_part = (
-        side.only((youngest // width <= own // width) & (own // width <= oldest // width))
+        side.only((youngest // width * width <= own) & (own < (oldest // width + 1) * width))
         for side, own in zip(sides, ages, strict=True)
     )
     found = _compare(Method.EQUAL_AGE, before, old_part, new_part, *spreads, noise)
     late = slice(len(gaps) * 3 // 4, None)
     latest = log(spreads[1].curve[late].mean() / spreads[0].curve[late].mean())
-    whole = np.exp(before.model.level[before.bins]).mean()
+    whole = before.sizes.mean()
     return replace(
         found,
         ages=(youngest, min(old_part.oldest, new_part.oldest)),
@@ -149,7 +155,7 @@ def _without_shared_age(before: Side, after: Side) -> Effect | None:
     if (above := _growth_to_come(new)) and _growth_to_come(old):
         above = max(above, -found.change)  # Both still grow, so age could explain any fall.
     first = after.only(after.ages <= max(WARM_UP * 2, after.ages.min()))
-    earliest = float(np.median(after.model.level[first.bins])) - log(spreads[0].level)
+    earliest = median(after.model.level[first.bins]) - log(spreads[0].level)
     return replace(found, age_doubt=(below, above), earliest=earliest)
 
 
@@ -234,7 +240,7 @@ def _compare(
 ) -> Effect:
     model, change = new_part.model, log(new.level / old.level)
     noise += model.seasonality.variance(old_part.times, new_part.times)
-    as_measured = np.mean(model.bins.mean[new_part.bins] / np.exp(model.level[new_part.bins]))
+    as_measured = (model.bins.mean[new_part.bins] / new_part.sizes).mean()
     found = Effect(
         method,
         change=change,
@@ -253,7 +259,7 @@ def _allow_for_load(found: Effect, before: Side, old_part: Side, new_part: Side)
     load = new_part.model.load
     if load is None or before.model is not new_part.model:
         return found
-    moved = float(load.logs(new_part.bins).mean() - load.logs(old_part.bins).mean())
+    moved = float(load.logs[new_part.bins].mean() - load.logs[old_part.bins].mean())
     beyond = float(_beyond_known_load(before, new_part).mean())
     steepest = min(load.slope + 2 * load.slope_error, STEEPEST_SLOPE)
     if load.is_traffic:
@@ -274,8 +280,8 @@ def _beyond_known_load(before: Side, after: Side) -> Floats:
     load = after.model.load
     if load is None or not load.is_traffic or before.model is not after.model:
         return np.zeros(len(after))
-    seen = np.percentile(load.relative[before.bins], (1, 99)) * (1 - LOAD_CHANGE, 1 + LOAD_CHANGE)
-    own = load.relative[after.bins]
+    old, own = load.relative[before.bins], load.relative[after.bins]
+    seen = percentile(old, 1) * (1 - LOAD_CHANGE), percentile(old, 99) * (1 + LOAD_CHANGE)
     return np.asarray(np.log((1 + own) / (1 + own.clip(*seen))))
 
 
@@ -286,7 +292,7 @@ def _table(side: Side, ages: Ints) -> Table:
 
 def _later_half(side: Side) -> tuple[Side, Table]:
     ages = side.ages
-    youngest = ages[side.life.searchsorted(side.life)]  # Of each bin's life.
+    youngest = ages[side.edges[side.rows]]  # Of each bin's life.
     seen_for = ages - youngest
     part = side.only(2 * seen_for >= seen_for.max())
     table = _table(part, seen_for[2 * seen_for >= seen_for.max()])

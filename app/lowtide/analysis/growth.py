@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from math import exp, sqrt
+from math import exp, hypot, sqrt
 
 import numpy as np
 
 from lowtide.analysis.model.curve import BLOCKS, tabulate
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.robust import (
+    count_distinct,
     deviation,
     median,
+    pairs,
     theil_sen,
     variance_around_trend,
     variance_of_mean,
@@ -82,16 +84,17 @@ def measure_growth(side: Side, levels: Floats | None = None) -> Growth | None:
     """None if there are too few samples. `levels` stands in for the model's."""
     if not len(side):
         return None
-    levels = side.model.level if levels is None else levels
     # Growth that follows traffic is straight by work done. The scale stays that of the clock.
     work = side.model.work_age[side.bins]
     work = (work * ((side.ages.sum() + 1) / (work.sum() + 1))).astype(np.int64)
     is_usual = work <= _oldest_of_most(side, work)
     most, work, bins = side.only(is_usual), work[is_usual], side.model.bins
+    sizes = most.sizes if levels is None else np.exp(levels[most.bins])
+    levels = side.model.level if levels is None else levels
+    least, greatest = int(work.min()), int(work.max())
 
     def draw(youngest: float, oldest: float, blocks: int) -> tuple[Floats, Floats]:
-        span = max(youngest, work.min()), min(oldest, work.max())
-        table = tabulate(most, work, span, blocks, levels)
+        table = tabulate(most, work, (max(youngest, least), min(oldest, greatest)), blocks, sizes)
         if np.count_nonzero(table.seen) < FEWEST_BLOCKS:
             return table.ages[:0], table.ages[:0]
         return (table := table.only(table.seen)).ages, table.typical()
@@ -101,11 +104,9 @@ def measure_growth(side: Side, levels: Floats | None = None) -> Growth | None:
         if not len(ages):
             return None
         # Few lives may reach the last third, and those that ran side by side count once.
-        third = np.ptp(ages) / 3
+        third = (ages[-1] - ages[0]) / 3
         late = bins.slot[most.bins[(ages[-1] - third <= work) & (work <= oldest)]]
-        return _steadiest(
-            ages, curve, max(1, np.count_nonzero(np.bincount(late)) * bins.width / third)
-        )
+        return _steadiest(ages, curve, max(1, count_distinct(late) * bins.width / third))
 
     ages, curve = draw(0, np.inf, 2 * BLOCKS)
     now = trend(0, np.inf)
@@ -130,10 +131,10 @@ def measure_growth(side: Side, levels: Floats | None = None) -> Growth | None:
 def fit_trend(ages: Floats, curve: Floats, witnesses: float = 1, decay: float = np.inf) -> Trend:
     """`decay` is the time constant of the quickest slowing that still counts as steady."""
     slope, residuals = theil_sen(ages, curve)
-    length, level = float(np.ptp(ages)), median(curve)
+    length, level = float(ages[-1] - ages[0]), median(curve)
     scatter = deviation(residuals)
     noise = sqrt(12 * variance_of_mean(residuals.clip(-2 * scatter, 2 * scatter), 2))
-    error = float(np.hypot(noise, WANDER * level / sqrt(witnesses)))
+    error = hypot(noise, WANDER * level / sqrt(witnesses))
     is_steady = slope * length >= SIGNIFICANT * error
     if is_steady:
         # Medians of parts, so that one step or burst cannot make all of them rise.
@@ -152,16 +153,17 @@ def fit_trend(ages: Floats, curve: Floats, witnesses: float = 1, decay: float = 
 def _oldest_of_most(side: Side, ages: Ints) -> int:
     """One replica that outlives all its siblings may be sick, or hide a restart."""
     bins = side.model.bins
-    running = np.bincount(bins.slot[side.bins], bins.resident[side.bins])
-    oldest = np.sort(ages[side.life.searchsorted(side.lives + 1) - 1])
-    most = int(np.nan_to_num(median(running[running > 0])) + 1) // 2
+    slots = bins.slot[side.bins]
+    running = np.bincount(slots - slots.min(), bins.resident[side.bins])
+    oldest = np.sort(ages[side.edges[1:] - 1])
+    most = int(median(running[running > 0]) + 1) // 2 if running.any() else 0
     return int(oldest[-min(max(most, 1), len(oldest))])
 
 
 def _steadiest(ages: Floats, curve: Floats, witnesses: float) -> Trend:
     """The whole if it is steady, or else what follows a warm-up."""
     # Days of growth may slow somewhat and still be a leak. A run of hours must be nearly straight.
-    length = float(np.ptp(ages))
+    length = float(ages[-1] - ages[0])
     decay = min(max(MOST * DAY, length / 2), length / MOST)
     if median(curve[-3:]) > 2 * median(curve[len(curve) // 4 :][:3]):
         decay = length / 2  # No warm-up doubles so late.
@@ -199,13 +201,16 @@ def _rises(ages: Floats, curve: Floats, parts: int) -> list[float]:
 
 def _ramp(ages: Floats, curve: Floats) -> tuple[float, float] | None:
     """The ages between which it climbed, if level, climb, level fits far better than a line."""
-    if np.ptp(ages) < 2 * MOST_OF_A_DAY or np.ptp(curve[1:]) < NOISE * curve[-1]:
+    if ages[-1] - ages[0] < 2 * MOST_OF_A_DAY or np.ptp(curve[1:]) < NOISE * curve[-1]:
         return None
     ages, curve = ages[1:], curve[1:] - curve[1:].mean()  # The first holds the start-up.
-    first, last = np.triu_indices(len(ages), 1)
-    shapes = ((ages - ages[first, None]) / (ages[last] - ages[first])[:, None]).clip(0, 1)
-    shapes -= shapes.mean(axis=1, keepdims=True)
-    misfits = curve @ curve - (shapes @ curve).clip(min=0) ** 2 / (shapes**2).sum(axis=1)
+    first, last = pairs(len(ages))
+    # A ramp is the difference of two hinges, so the hinges' products give every ramp's fit.
+    hinges = np.maximum(ages - ages[:, None], 0)
+    hinges -= hinges.mean(axis=1, keepdims=True)
+    rises, products = hinges @ curve, hinges @ hinges.T
+    squares = products[first, first] + products[last, last] - 2 * products[first, last]
+    misfits = curve @ curve - np.maximum(rises[first] - rises[last], 0) ** 2 / squares
     best, line = int(np.argmin(misfits)), misfits[len(ages) - 2]
     youngest, oldest = float(ages[first[best]]), float(ages[last[best]])
     if misfits[best] >= LITTLE * line or oldest - youngest < 2 * SETTLED:

@@ -25,6 +25,8 @@ _RELEASE, _LIFE = (x.ravel() for x in np.meshgrid(*[np.geomspace(1 / 500, 1 / 2,
 _RELEASE_PRIOR = -np.log1p(
     (_RELEASE / 0.035) ** 6
 )  # Any spread up to this is as likely as another.
+_SQUARES, _LOG_LIFE = np.array([_RELEASE, _LIFE]) ** 2, np.log(_LIFE)
+_WIDTHS = np.linspace(0, 1, 40)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +54,9 @@ def measure_spread(side: Side, table: Table) -> Spread:
     model, (curve, factors) = side.model, table.fit()
     cohorts = model.bins.cohort[model.bins.firsts[table.lives]]
     groups = model.releases[table.lives] if model.release_keys else cohorts
-    release = np.unique(groups, return_inverse=True)[1]
-    coverage = np.isfinite(table.cells).mean(axis=1)
+    groups = groups - groups.min()
+    release = (np.bincount(groups) > 0).cumsum()[groups] - 1
+    coverage = np.isfinite(table.cells).sum(axis=1) / len(table.ages)
     lives = np.bincount(release, coverage).astype(np.float64)
     levels = np.bincount(release, coverage * factors) / lives
     longest = np.zeros(len(lives))
@@ -71,7 +74,7 @@ def measure_spread(side: Side, table: Table) -> Spread:
 
 def half_width(before: Spread, after: Spread, change: float, other_variance: float) -> float:
     usual = LIFE_SPREAD + NOISE / 2 * max(before.grown, after.grown)
-    belief = _RELEASE_PRIOR - np.log(_LIFE / usual) ** 2 / 2
+    belief = _RELEASE_PRIOR - (_LOG_LIFE - np.log(usual)) ** 2 / 2
     variance = np.full(len(belief), other_variance)
     for side in (before, after):
         likelihood, side_variance = _weigh(side)
@@ -85,22 +88,21 @@ def half_width(before: Spread, after: Spread, change: float, other_variance: flo
         + (1 - UNEVENTFUL_SHARE) * _density(fluke, variance + DEEP_FALL**2)
     )
     errors = np.sqrt(variance)
-    widths = np.geomspace(errors.min(), 3 * errors.max(), 40)
+    widths = errors.min() * (3 * errors.max() / errors.min()) ** _WIDTHS
     likely = weights > weights.max() / 10_000
     held = normal_within(widths[:, None] / errors[likely]) @ weights[likely] / weights[likely].sum()
-    could_be_called = abs(round(100 * np.expm1(change), 1)) >= SMALLEST_EFFECT_PERCENT
+    could_be_called = abs(round(100 * float(np.expm1(change)), 1)) >= SMALLEST_EFFECT_PERCENT
     return float(np.interp(CONFIDENCE_TO_CALL if could_be_called else CONFIDENCE, held, widths))
 
 
 def _weigh(side: Spread) -> tuple[Floats, Floats]:
     """For each pair of spreads, a side's log likelihood and the variance of its level."""
-    variances = _RELEASE[:, None] ** 2 / side.weights + _LIFE[:, None] ** 2 / side.lives
-    precision = 1 / variances
-    total = precision.sum(axis=1)
-    misses = side.scores - (precision @ side.scores / total)[:, None]
-    releases = (np.log(variances) + misses**2 * precision).sum(axis=1) + np.log(total)
-    lives = 2 * side.life_freedom * np.log(_LIFE) + side.life_squares / _LIFE**2
-    return -(releases + lives) / 2, variances @ (side.weights / side.weights.sum()) ** 2
+    variances = np.array([1 / side.weights, 1 / side.lives]).T @ _SQUARES  # A row for each release.
+    precision, scores = 1 / variances, side.scores - side.scores[0]
+    total, first, second = np.array([np.ones(len(scores)), scores, scores**2]) @ precision
+    releases = np.log(variances).sum(axis=0) + second - first**2 / total + np.log(total)
+    lives = 2 * side.life_freedom * _LOG_LIFE + side.life_squares / _SQUARES[1]
+    return -(releases + lives) / 2, (side.weights / side.weights.sum()) ** 2 @ variances
 
 
 def _density(value: float, variance: Floats) -> Floats:

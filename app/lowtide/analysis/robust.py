@@ -1,6 +1,7 @@
 """Statistics that a few wild values do not move. In tables, NaN stands for no data."""
 
-from functools import cache
+from functools import lru_cache
+from math import isfinite
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +21,12 @@ def group_medians(groups: Ints, values: Floats, size: int) -> Floats:
     if not len(values):
         return medians
     # One sort of group and value packed together is many times faster than a lexsort.
-    least, stride = values.min(), np.ptp(values) + 1
-    packed = np.sort(groups * stride + (values - least))
+    stride = values.max() - (least := values.min()) + 1
+    packed = groups * stride + (values - least)
+    packed.sort()
     counts = np.bincount(groups, minlength=size)
-    present = np.flatnonzero(counts)
-    firsts, counts = (np.cumsum(counts) - counts)[present], counts[present]
+    present = counts.nonzero()[0]
+    firsts, counts = (counts.cumsum() - counts)[present], counts[present]
     middles = (packed[firsts + (counts - 1) // 2] + packed[firsts + counts // 2]) / 2
     medians[present] = middles - present * stride + least
     return medians
@@ -39,10 +41,10 @@ def row_medians(table: Floats) -> Floats:
     if not table.shape[-1]:
         return np.full(table.shape[:-1], np.nan)
     ordered = np.sort(table, axis=-1)
-    counts = np.isfinite(table).sum(axis=-1, keepdims=True)
-    low = np.take_along_axis(ordered, np.maximum(counts - 1, 0) // 2, axis=-1)
-    high = np.take_along_axis(ordered, counts // 2, axis=-1)
-    return np.asarray((low + high)[..., 0] / 2)
+    counts = np.isfinite(table).sum(axis=-1)
+    firsts = np.arange(0, table.size, table.shape[-1]).reshape(counts.shape)
+    low, high = np.maximum(counts - 1, 0) // 2, counts // 2
+    return np.asarray((ordered.take(firsts + low) + ordered.take(firsts + high)) / 2)
 
 
 def ratio(above: Floats | Ints | float, below: Floats | Ints) -> Floats:
@@ -50,14 +52,26 @@ def ratio(above: Floats | Ints | float, below: Floats | Ints) -> Floats:
 
 
 def median(values: Floats | Ints) -> float:
-    ordered = np.sort(values[np.isfinite(values)])  # Several times quicker than np.nanmedian.
+    """Of the finite values. Many times quicker than np.nanmedian on a few."""
+    ordered = values.flatten()
+    ordered.sort()
+    if len(ordered) and not isfinite(ordered.item(0) + ordered.item(-1)):
+        ordered = ordered[np.isfinite(ordered)]
     count = len(ordered)
-    return (float(ordered[(count - 1) // 2]) + float(ordered[count // 2])) / 2 if count else np.nan
+    return (ordered.item((count - 1) // 2) + ordered.item(count // 2)) / 2 if count else np.nan
+
+
+def percentile(values: Floats | Ints, percent: float) -> float:
+    """As np.percentile, which is several times slower for selecting two places at once."""
+    index, share = divmod((len(values) - 1) * percent / 100, 1)
+    parted = np.partition(values, int(index))
+    low = parted.item(int(index))
+    return float(low + share * (parted[int(index) + 1 :].min() - low) if share else low)
 
 
 def deviation(values: Floats | Ints) -> float:
     """A standard deviation, from the median absolute one."""
-    return MAD_TO_DEVIATION * median(np.abs(values - median(values)))
+    return MAD_TO_DEVIATION * median(abs(values - median(values)))
 
 
 def theil_sen(x: Floats, y: Floats) -> tuple[float, Floats]:
@@ -65,7 +79,7 @@ def theil_sen(x: Floats, y: Floats) -> tuple[float, Floats]:
 
     SciPy's also sorts out ties and a rank interval, at ten times the cost.
     """
-    first, second = _pairs(len(x))
+    first, second = pairs(len(x))
     slope = median((y[second] - y[first]) / (x[second] - x[first]))
     offsets = y - slope * x
     return slope, offsets - median(offsets)
@@ -78,11 +92,12 @@ def robust_regression(
 
     `extra_noise` is what each row is known to stray by, beyond the noise that all share.
     """
-    residuals = np.abs(target)
+    residuals, precision = np.abs(target), np.diag(prior**-2)
+    columns, extra_variance = np.ascontiguousarray(design.T), np.square(extra_noise)
     for _ in range(ROUNDS):
-        noise = np.hypot(MAD_TO_DEVIATION * median(residuals) + TINY, extra_noise)
-        weighted = design.T / (noise**2 + residuals**2 / 4)
-        covariance = np.linalg.inv(weighted @ design + np.diag(prior**-2))
+        variance = (MAD_TO_DEVIATION * median(residuals) + TINY) ** 2 + extra_variance
+        weighted = columns * (1 / (variance + residuals**2 / 4))
+        covariance = np.linalg.inv(weighted @ design + precision)
         coefficients = covariance @ (weighted @ target)
         residuals = np.abs(target - design @ coefficients)
     return coefficients, covariance
@@ -102,17 +117,22 @@ def variance_around_trend(values: Floats, degree: int) -> float:
     """What bursts and drift add to the mean of a curve."""
     if len(values) < degree + 4:
         return float(np.var(np.diff(values)) / len(values))
-    # A bent trend is drawn against the root of age, where warm-up is nearly straight.
-    trend = np.vander(np.linspace(0, 1, len(values)) ** (1 / degree), degree + 1)
-    residuals = values - trend @ np.linalg.solve(trend.T @ trend, trend.T @ values)
-    return variance_of_mean(residuals, degree + 1)
+    trend, fit = _trend(len(values), degree)
+    return variance_of_mean(values - trend @ (fit @ values), degree + 1)
+
+
+def count_distinct(numbers: Ints) -> int:
+    """For numbers that lie close together."""
+    return int(np.count_nonzero(np.bincount(numbers - numbers.min()))) if len(numbers) else 0
 
 
 def runs(times: Ints, pause: float) -> list[slice]:
     """The stretches of sorted times in which no wait is longer than `pause`."""
     if not len(times):
         return []
-    breaks = (np.flatnonzero(np.diff(times) > pause) + 1).tolist()
+    if times.item(-1) - times.item(0) <= pause:
+        return [slice(0, len(times))]
+    breaks = ((times[1:] - times[:-1] > pause).nonzero()[0] + 1).tolist()
     return [slice(*ends) for ends in zip([0, *breaks], [*breaks, len(times)], strict=True)]
 
 
@@ -156,6 +176,14 @@ def change_points(values: Floats, variances: Floats, least: float) -> list[int]:
     return list(walls[1:-1].tolist())
 
 
-@cache
-def _pairs(count: int) -> tuple[Ints, ...]:
+@lru_cache(maxsize=128)
+def _trend(count: int, degree: int) -> tuple[Floats, Floats]:
+    """Its terms, and the matrix that fits them."""
+    # A bent trend is drawn against the root of age, where warm-up is nearly straight.
+    terms = np.vander(np.linspace(0, 1, count) ** (1 / degree), degree + 1)
+    return terms, np.linalg.solve(terms.T @ terms, terms.T)
+
+
+@lru_cache(maxsize=128)
+def pairs(count: int) -> tuple[Ints, ...]:
     return np.triu_indices(count, 1)

@@ -30,15 +30,16 @@ class Cut:
         """In a rolling deploy, old replicas stay on the old side for as long as they run."""
         if self.release is None:
             return side.between(0, self.at - 1)
-        return side.of_lives(~self._has_change(side.model))
+        return side.only(~self._has_change(side))
 
     def later(self, side: Side) -> Side:
         if self.release is None:
             return side.between(self.at, LAST_TIME)
-        return side.of_lives(self._has_change(side.model))
+        return side.only(self._has_change(side))
 
-    def _has_change(self, model: Model) -> Flags:
-        return (model.births >= self.at) & (model.releases >= (self.release or 0))
+    def _has_change(self, side: Side) -> Flags:
+        births, releases = side.model.births[side.life], side.model.releases[side.life]
+        return (births >= self.at) & (releases >= (self.release or 0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,12 @@ class Timeline:
         self.model, self.whole, self.shifts = model, Side.whole(model), find_shifts(model)
         # A pipeline marks a deploy when it starts or ends, not when the first replica does.
         self.tolerance = max(ROLLOUT_PAUSE, 2 * model.interval)
+        # Each release's first life, and the life from which all are of later releases.
+        releases, numbers = model.releases, np.arange(model.releases.max() + 1)
+        self._first_lives = np.maximum.accumulate(releases).searchsorted(numbers)
+        self._stops = np.minimum.accumulate(releases[::-1])[::-1].searchsorted(numbers, "right")
+        self._cuts: dict[int, Cut] = {}
+        self._known: dict[tuple[bytes, int, int], Side] = {}
         self.jumps = [Cut(jump.at) for jump in self.shifts.jumps]
         starts = (model.bins.life[np.argmax(model.bins.cohort == n)] for n in self.shifts.levels)
         self.shifted = list(dict.fromkeys(self._start_of(model.lives[life]) for life in starts))
@@ -78,7 +85,7 @@ class Timeline:
         keys, model = self.model.release_keys, self.model
 
         def start(release: int) -> Cut:
-            return Cut(int(model.births[model.releases == release][0]), release)
+            return Cut(int(model.births[self._first_lives[release]]), release)
 
         return {
             start(number - 1): start(number)
@@ -88,20 +95,25 @@ class Timeline:
 
     def cut(self, at: int) -> Cut:
         """The start of the rollout nearest to `at`, or else the jump nearest, or `at` itself."""
-        nearby = (jump for jump in self.jumps if abs(jump.at - at) <= self.tolerance)
-        return self.rollout_near(at, self.tolerance) or next(nearby, Cut(at))
+        if at not in self._cuts:
+            nearby = (jump for jump in self.jumps if abs(jump.at - at) <= self.tolerance)
+            self._cuts[at] = self.rollout_near(at, self.tolerance) or next(nearby, Cut(at))
+        return self._cuts[at]
 
     def rollout_near(self, at: int, reach: int) -> Cut | None:
-        model = self.model
-        distance = np.abs(model.births - at)
-        near = distance <= reach
-        if not np.any((model.births <= at) & (model.deaths >= at + model.interval)):
-            near |= model.births == model.births[model.births >= at].min(initial=LAST_TIME)
-        candidates = np.flatnonzero(near & (model.births > model.begins + model.interval))
-        candidates = candidates[np.argsort(distance[candidates], kind="stable")]
+        model, births = self.model, self.model.births
+        first, stop = births.searchsorted((at - reach, at + reach + 1)).tolist()
+        following, begun = births.searchsorted((at, at + 1)).tolist()
+        if following < len(births) and (
+            not begun or model.latest_death[begun - 1] < at + model.interval
+        ):  # Nothing ran on, so the next start is near however late it came.
+            stop = max(stop, int(births.searchsorted(births[following] + 1)))
+        first = max(first, int(births.searchsorted(model.begins + model.interval + 1)))
         # The nearest start may be a scale-out or a crash, so each release nearby gets its turn.
-        _, nearest = np.unique(model.releases[candidates], return_index=True)
-        cuts = list(filter(None, map(self._rollout, candidates[np.sort(nearest)])))
+        nearest: dict[int, int] = {}
+        for life in (first + np.abs(births[first:stop] - at).argsort(kind="stable")).tolist():
+            nearest.setdefault(model.lives[life].release, life)
+        cuts = list(filter(None, map(self._rollout, nearest.values())))
         same = (cut for cut in cuts if abs(cut.at - cuts[0].at) <= RESTART_TIME)
         return next((cut for cut in same if cut.at in model.deploys), cuts[0] if cuts else None)
 
@@ -142,20 +154,35 @@ class Timeline:
     def _pool(self, cut: Cut) -> Sides:
         walls = [*self.boundaries, *self.shifted, *self.jumps]
         previous, following = self.neighbours(cut, walls)
-        pool = self.whole.between(cut.at - LONGEST_SIDE, cut.at + LONGEST_SIDE)
+        pool = self._near(cut).between(cut.at - LONGEST_SIDE, cut.at + LONGEST_SIDE)
         pool = previous.later(pool) if previous else pool
         pool = following.earlier(pool) if following else pool
         before, after, releases = cut.earlier(pool), cut.later(pool), self.model.releases
-        before = before.of_lives(releases > releases[before.lives].max(initial=0) - MOST_RELEASES)
-        first = releases[after.lives].min(initial=LAST_TIME)
-        after = after.of_lives(releases < first + MOST_RELEASES)
+        old, new = releases[before.life], releases[after.life]
+        before = self._shared(before.only(old > old.max(initial=0) - MOST_RELEASES))
+        after = self._shared(after.only(new < new.min(initial=LAST_TIME) + MOST_RELEASES))
         pooled = Sides(cut, before, after, estimate(before, after))
         return self._if_pulled(pooled) or self._if_canary(pooled, pool) or pooled
 
+    def _near(self, cut: Cut) -> Side:
+        """All the lives that a side could have, and few more."""
+        if cut.release is None:
+            return self.whole
+        first = self._first_lives[max(cut.release - 2 * MOST_RELEASES, 0)]
+        stop = self._stops[min(cut.release + 2 * MOST_RELEASES, len(self._stops) - 1)]
+        return Side.of_range(self.model, first, stop)
+
+    def _shared(self, side: Side) -> Side:
+        """One deploy's after side is a later one's before side, and is worked out once."""
+        if not len(side):
+            return side
+        return self._known.setdefault((side.bins.tobytes(), side.start, side.end), side)
+
     def _if_canary(self, pooled: Sides, pool: Side) -> Sides | None:
         """Replicas that joined the others at the change, and stand apart from them."""
-        is_new = np.abs(self.model.births - pooled.cut.at) <= self.tolerance
-        if pooled.cut.release is not None or not is_new.any():
+        if pooled.cut.release is not None:
+            return None
+        if not (is_new := np.abs(self.model.births - pooled.cut.at) <= self.tolerance).any():
             return None
         others, canary = pool.of_lives(~is_new), pool.of_lives(is_new)
         alone, shared = estimate(others, canary), abs(pooled.effect.change) if pooled.effect else 0
@@ -165,8 +192,8 @@ class Timeline:
 
     def _if_pulled(self, pooled: Sides) -> Sides | None:
         """A release that was replaced at once is too brief to be proposed as a shift."""
-        is_brief = self.model.deaths < pooled.cut.at + WARM_UP
-        pulled, rest = pooled.after.of_lives(is_brief), pooled.after.of_lives(~is_brief)
+        is_brief = self.model.deaths[pooled.after.life] < pooled.cut.at + WARM_UP
+        pulled, rest = pooled.after.only(is_brief), pooled.after.only(~is_brief)
         if not (pooled.effect and len(pulled) and len(rest)) or pulled.runs_beside(rest):
             return None
         alone = estimate(pooled.before, pulled)
@@ -177,11 +204,14 @@ class Timeline:
     def _rollout(self, life: int) -> Cut | None:
         model = self.model
         births, deaths, release = model.births, model.deaths, int(model.releases[life])
-        same_release, lead = model.releases == release, births[life] - births
-        together = same_release & (lead >= 0) & (lead <= ROLLOUT_LENGTH)
-        together &= (births > model.begins + model.interval) & (deaths - births[life] >= lead)
-        start = int(births[together].min(initial=births[life]))
-        if start == births[same_release].min():
+        born, first = births.item(life), self._first_lives[release]
+        if born == births[first]:
+            return Cut(born, release)
+        near = slice(*births.searchsorted((born - ROLLOUT_LENGTH, born + 1)))
+        together = (model.releases[near] == release) & (deaths[near] - born >= born - births[near])
+        together &= births[near] > model.begins + model.interval
+        start = int(births[near][together].min(initial=born))
+        if start == births[first]:
             return Cut(start, release)
         # Runs of a load test are too short to count as releases, but they replace each other too.
         old = (births < start) & (deaths >= start)

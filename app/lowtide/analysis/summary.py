@@ -1,9 +1,9 @@
 """One workload as the plain JSON that `analyze` and `findings` print."""
 
 from collections.abc import Collection
-from dataclasses import asdict
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from lowtide.analysis.advice.allocation import current_allocation
@@ -13,7 +13,8 @@ from lowtide.analysis.detectors.leak import outlook
 from lowtide.analysis.eras import seconds_to_limit
 from lowtide.analysis.finding import Cause, Finding, FindingKind
 from lowtide.analysis.growth import Growth
-from lowtide.analysis.model.measures import shown_measure, without_impossible
+from lowtide.analysis.model.measures import shown_measure
+from lowtide.analysis.model.samples import Samples
 from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.analysis.scales import MOST_OF_A_DAY
 from lowtide.types import History, Metric, Series
@@ -24,12 +25,11 @@ TREND_POINTS = 24  # Enough for a sparkline.
 
 
 def summarize(history: History, detection: Detection, advice: Advice | None) -> Summary:
-    history, newest = without_impossible(history), detection.growth.newest
-    measure = shown_measure(history)
-    levels = history.levels(measure).values() if measure else ()
-    peaks = history.peaks(measure).values() if measure else ()
-    start = min((int(one.times[0]) for one in levels), default=None)
-    end = max((int(one.times[-1]) for one in levels), default=None)
+    checked, newest = detection.checked(history), detection.growth.newest
+    measure = shown_measure(checked)
+    levels = checked.samples(measure) if measure else Samples()
+    peaks = checked.samples(measure, peaks=True) if measure else Samples()
+    start, end = (int(levels.starts.min()), int(levels.ends.max())) if levels else (None, None)
     return {
         "name": history.key.name,
         "scope": history.key.scope or None,
@@ -39,10 +39,10 @@ def summarize(history: History, detection: Detection, advice: Advice | None) -> 
         "runtime": (runtime := runtime_of(history)) and runtime.value,
         "measure": measure and measure.value,
         "replicas": len(levels),
-        "samples": sum(len(one.times) for one in levels),
+        "samples": int(levels.counts.sum()),
         "start": None if start is None else iso(start),
         "end": None if end is None else iso(end),
-        "peak_bytes": max((int(one.values.max()) for one in peaks), default=None),
+        "peak_bytes": int(peaks.peaks.max()) if peaks else None,
         "limit_bytes": current_allocation(history.spans).limit_bytes or None,
         "trend_bytes": [] if start is None or end is None else trend(peaks, start, end),
         "findings": [_finding(finding) for finding in detection.findings],
@@ -51,7 +51,7 @@ def summarize(history: History, detection: Detection, advice: Advice | None) -> 
         "note": detection.note,
         "recommended_limit_bytes": advice and advice.recommended_limit_bytes,
         "reclaimable_bytes": advice and advice.reclaimable_bytes,
-        "advice": advice and asdict(advice),
+        "advice": msgspec.to_builtins(advice),
     }
 
 
@@ -112,8 +112,10 @@ def trend(
     replicas: Collection[Series], start: int, end: int, points: int = TREND_POINTS
 ) -> list[int | None]:
     """The peak of any replica in equal parts of the window, and None where there is no sample."""
-    count = min(points, sum(len(one.times) for one in replicas))
+    series = replicas if isinstance(replicas, Samples) else Samples(replicas)
+    count = min(points, int(series.counts.sum()))
     peaks = np.full(count, -1)
-    for one in replicas:
-        np.maximum.at(peaks, (one.times - start) * count // (end - start + 1), one.values)
+    for one in series.batches:
+        firsts = one.groups(parts := (one.times - start) * count // (end - start + 1))
+        np.maximum.at(peaks, parts[firsts], np.maximum.reduceat(one.values, firsts))
     return [peak if peak >= 0 else None for peak in peaks.tolist()]

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowtide.analysis.advice.allocation import current_allocation
 from lowtide.analysis.detect import Detection
-from lowtide.analysis.model.measures import shown_measure, without_impossible
+from lowtide.analysis.model.measures import shown_measure
 from lowtide.analysis.model.present import find_present
 from lowtide.analysis.summary import trend
 from lowtide.findings.models import Summary
@@ -25,12 +25,12 @@ LIVE_SECONDS = MINUTE  # Replicas of one workload are sampled up to a poll apart
 def store_summary(
     workload: Workload, history: History, detection: Detection, document: dict[str, Any]
 ) -> None:
-    history = without_impossible(history)
+    history = detection.checked(history)
     if not (measure := shown_measure(history)):
         return
-    now, live = find_present(history.levels(measure).values(), workload.kind, queue.now())
-    end = max(int(one.times[-1]) for one in history.peaks(measure).values())
-    peaks = history.between(end - PEAK_SECONDS, end).peaks(measure).values()
+    now, live = find_present(history.samples(measure), workload.kind, queue.now())
+    end = int(history.samples(measure, peaks=True).ends.max())
+    peaks = history.samples(measure, peaks=True).since(end - PEAK_SECONDS)
     spans = history.spans_by_replica()
     latest = [
         (int(one.values[-1]), spans[one.replica][-1].limit_bytes if one.replica in spans else None)
@@ -38,7 +38,6 @@ def store_summary(
     ]
     # The replica nearest to its limit, or else the largest.
     current, limit = max(latest, key=lambda pair: (pair[0] / pair[1] if pair[1] else 0, pair[0]))
-    start = min(int(one.times[0]) for one in peaks)
     store_restarts(workload, history, end)
     Summary.of(workload.organization_id).update_or_create(
         organization_id=workload.organization_id,
@@ -49,13 +48,13 @@ def store_summary(
             "sampled_at": now,
             "replicas": len(live),
             "current_bytes": current,
-            "peak_bytes": max(int(one.values.max()) for one in peaks),
+            "peak_bytes": int(peaks.peaks.max()),
             "limit_bytes": limit,
-            "request_bytes": current_allocation(history.spans).request_bytes,
+            "request_bytes": current_allocation(history.spans, end - now).request_bytes,
             "share_percent": 100 * current / limit if limit else None,
             "sees_restarts": sees_restarts(history),
             "app_rank": app_rank(workload.name, workload.container, history.profile.role),
-            "sparkline": trend(peaks, start, end, SPARKLINE_POINTS),
+            "sparkline": trend(peaks, int(peaks.starts.min()), end, SPARKLINE_POINTS),
             "deploys": detection.deploys,
             "note": detection.note or "",
             "document": document,

@@ -18,8 +18,7 @@ from lowtide.analysis.advice.window import OLD_ENOUGH, is_month_end, oldest_age
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.finding import Cause, Finding, FindingKind
 from lowtide.analysis.model.lives import Life
-from lowtide.analysis.model.measures import best_measure, largest_possible, without_impossible
-from lowtide.analysis.runtime.exits import with_heap_exits
+from lowtide.analysis.model.measures import best_measure, largest_possible
 from lowtide.types import CAP_MEASURES, History, Platform
 from lowtide.units import HOUR, format_bytes, format_duration, iso, parse_time, plural
 
@@ -41,12 +40,12 @@ def advise(
     `earlier_peaks` maps the start of older UTC days to their peaks. `previous` keeps sizes steady,
     and remembers a cut or a fix from before the history.
     """
-    history = with_heap_exits(without_impossible(raw))
+    history = detection.checked(raw)
     measure = best_measure(history, CAP_MEASURES)
     whole = Usage.of(history, measure) if measure else None
     if whole is None:
         return Advice(action=Action.WAIT, summary="Wait for memory samples.", policy=rules.policy)
-    largest = max(largest_possible(raw), whole.peak)
+    largest = max(largest_possible(history), whole.peak)
     peaks = {day: peak for day, peak in (earlier_peaks or {}).items() if peak <= largest}
     fixed_at = parse_time(previous.fixed_at) if previous and previous.fixed_at else 0
     evidence = Evidence(history, detection, rules, whole, peaks, fixed_at)
@@ -61,7 +60,7 @@ def advise(
     reasons = [*_basis(evidence), *decision.reasons, _age_sentence(age, usage)]
     if decision.action is Action.CUT and not any(map(is_month_end, [*whole.peaks_by_day, *peaks])):
         reasons.append("No month end has been seen. Check whether it does more work then.")
-    if faulty := _count_samples(raw) - _count_samples(history):
+    if faulty := history.impossible:
         reasons.append(f"Left out as impossibly large: {plural(faulty, 'reading')}.")
     sizes, gap = decision.sizes, allocator_gap(evidence)
     request = sizes.request_bytes if evidence.catalog.has_requests else paid_bytes(sizes)
@@ -96,10 +95,6 @@ def advise(
         coverage_percent=round(100 * usage.coverage, 1),
     )
     return with_past_cut(advice, evidence, previous)
-
-
-def _count_samples(history: History) -> int:
-    return sum(len(one.times) for one in history.series)
 
 
 def _reclaimable(evidence: Evidence, decision: Decision) -> int | None:

@@ -28,17 +28,28 @@ def is_same_size(size: int, other: int) -> bool:
     return min(size, other) >= max(size, other) * (1 - REAL_CHANGE_SHARE)
 
 
-def current_allocation(spans: Sequence[Span]) -> Allocation:
-    """The newest known value of each size. In a rollout, that of the replica that got it last."""
-    live_since = max((span.end for span in spans), default=0) - SHORTEST_GAP
-    given_at = first_given(spans)
+def current_allocation(spans: Sequence[Span], skew: int = 0) -> Allocation:
+    """The newest known value of each size. In a rollout, that of the replica that got it last.
 
-    def recency(span: Span) -> tuple[int, int, int]:
-        return min(span.end, live_since), given_at[span], paid_bytes(span)
+    `skew` is how far a replica's fast clock puts the newest span past the present.
+    """
+    live_since = max((span.end for span in spans), default=0) - skew - SHORTEST_GAP
+    live = [span for span in spans if span.end >= live_since]
 
-    newest = sorted(spans, key=recency, reverse=True)
-    known = ((getattr(span, name) for span in newest) for name in Allocation._fields)
-    return Allocation(*(next((v for v in values if v is not None), None) for values in known))
+    def newest(name: str) -> int | None:
+        size = attrgetter(name)
+        known = [one for one in live if size(one) is not None]
+        known = known or [one for one in spans if size(one) is not None]
+        if len(sizes := set(map(size, known))) < 2:
+            return next(iter(sizes), None)
+        replicas = {span.replica for span in known}
+        given_at = first_given([span for span in spans if span.replica in replicas])
+        last = max(
+            known, key=lambda one: (min(one.end, live_since), given_at[one], paid_bytes(one))
+        )
+        return int(size(last))
+
+    return Allocation(*map(newest, Allocation._fields))
 
 
 def first_given(spans: Sequence[Span]) -> dict[Span, int]:

@@ -6,6 +6,7 @@ from lowtide.analysis.advice.evidence import PEAK_MEMORY, Evidence
 from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.finding import Cause
 from lowtide.analysis.growth import FEWEST_BLOCKS, Growth, fit_trend
+from lowtide.analysis.robust import median
 from lowtide.analysis.scales import LITTLE, LONG_CLIMB, MOST_OF_A_DAY, NOISE
 from lowtide.units import DAY, HOUR, MIB
 
@@ -43,7 +44,7 @@ def _grows(era: Growth) -> bool:
     first = len(era.ages) // 4
     trend = fit_trend(era.ages[first:], era.curve[first:])
     is_clear = trend.interval[0] > 0 and trend.gain >= LEAST_GAIN_BYTES
-    is_new = trend.last - (1 - LITTLE) * trend.gain >= np.median(era.curve[:first])
+    is_new = trend.last - (1 - LITTLE) * trend.gain >= median(era.curve[:first])
     late = fit_trend(era.ages[3 * first :], era.curve[3 * first :])
     return bool(
         era.ages[-1] >= MOST_OF_A_DAY and is_clear and is_new and late.rate > LITTLE * trend.rate
@@ -53,9 +54,8 @@ def _grows(era: Growth) -> bool:
 def _new_high(usage: Usage) -> float:
     """A floor that has just left all earlier ones may be a leak too young to show a slope."""
     old, new = 0, 0
-    for one in () if usage.is_intermittent else usage.replicas:
-        ages = (usage.end - one.times) // HOUR
-        firsts = np.flatnonzero(np.diff(ages, prepend=-1))
+    for one in () if usage.is_intermittent else usage.replicas.batches:
+        firsts = one.groups(ages := (usage.end - one.times) // HOUR)
         floors, ages = np.minimum.reduceat(one.values, firsts), ages[firsts]
         old = max(old, int(floors[ages * HOUR >= LONG_CLIMB].max(initial=0)))
         new = max(new, int(floors[ages == 0].max(initial=0)))

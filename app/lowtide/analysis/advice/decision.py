@@ -50,14 +50,15 @@ def _propose(evidence: Evidence, previous: Allocation, previous_heap: int | None
             reason = "That leaves less than a tenth of its limit to spare."
             return _raise_limit(evidence, previous, reason)
         return _keep(evidence, "It nears the limit, but RSS does not: the rest is probably cache.")
-    if 0 < paid_bytes(evidence.current) < usage.level() and not evidence.is_page_cache:
+    paid = paid_bytes(evidence.current)
+    if paid and usage.usually_exceeds(paid) and not evidence.is_page_cache:
         return _raise_request(evidence, previous)
     if heap.is_managed and not heap.can_be_sized:
         reason = "Only the heap's largest size and its use can show how much of this it needs."
         summary = "Keep its size, unless heap figures show room to spare."
         return Decision(Action.KEEP, summary, Allocation(), (reason,), (_HEAP_FOLLOWS_LIMIT,))
     need = needed(usage, evidence.peak, evidence.rules.policy.margins)
-    if not paid_bytes(evidence.current):
+    if not paid:
         decision = _suggest(evidence, need)
     elif heap.is_managed:
         decision = _cut_with_heap(evidence, need, previous, previous_heap)
@@ -91,7 +92,7 @@ def _raise_limit(
         return Decision(Action.FIX_FIRST, summary, reasons=(reason,))
     if request == before:
         request = limit
-    elif request and request < usage.level() and not evidence.is_page_cache:
+    elif request and usage.usually_exceeds(request) and not evidence.is_page_cache:
         request = _usual_size(evidence, previous, limit)
     may_follow = evidence.heap.is_managed and not evidence.heap.is_fixed
     return resize(

@@ -14,9 +14,12 @@ from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.advice.window import Drop, find_drops, month_end_peak
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.detectors.at_cap import CACHE_BELOW
+from lowtide.analysis.model.indexed import Indexed
 from lowtide.analysis.model.measures import accompanies, cache_free_levels, replica_hours
-from lowtide.types import CAP_MEASURES, BlindSpot, Event, History, Metric, Series
-from lowtide.units import HOUR, WEEK
+from lowtide.analysis.model.samples import joined
+from lowtide.analysis.robust import percentile
+from lowtide.types import CAP_MEASURES, BlindSpot, Event, Metric, Series
+from lowtide.units import HOUR, LAST_TIME, WEEK
 
 PEAK_MEMORY = 5 * WEEK  # A peak counts this long, even where its raw samples expire sooner.
 CPU_PERCENTILE = 99.5  # Leaves out start-ups: a CPU shortage slows a replica, but does not kill it.
@@ -24,7 +27,7 @@ CPU_PERCENTILE = 99.5  # Leaves out start-ups: a CPU shortage slows a replica, b
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    history: History
+    history: Indexed
     detection: Detection
     rules: Rules
     whole: Usage
@@ -61,7 +64,7 @@ class Evidence:
     @cached_property
     def current(self) -> Allocation:
         """Kubernetes gives a request to whatever has a limit, so there, none is an unknown one."""
-        sizes = current_allocation(self.history.spans)
+        sizes = current_allocation(self.history.spans, self.whole.skew)
         return sizes._replace(request_bytes=sizes.request_bytes or None) if sizes[0] else sizes
 
     @property
@@ -99,20 +102,16 @@ class Evidence:
     @cached_property
     def other_peak(self) -> int:
         """In other measures, where this one has no readings or is of an unknown kind."""
-        usage = self.usage
-        others = [
-            one
-            for one in self.history.series
-            if one.metric in CAP_MEASURES
-            and one.metric is not usage.measure
-            and one.values.max(initial=0) > usage.peak
-        ]
-        is_known = others and usage.measure is not Metric.MEMORY
-        seen = np.unique(replica_hours(usage.replicas if is_known else ()))
-        times = np.concatenate([seen[:0], *(one.times for one in others)])
-        values = np.concatenate([seen[:0], *(one.values for one in others)])
-        unseen = (times >= self.fixed_at) & ~np.isin(times // HOUR, seen)
-        return int(values[unseen].max(initial=0))
+        usage, peak = self.usage, 0
+        for metric in CAP_MEASURES:
+            other = self.history.samples(metric, peaks=True)
+            if metric is not usage.measure and other.peaks.max(initial=0) > usage.peak:
+                seen = [] if usage.measure is Metric.MEMORY else replica_hours(usage.replicas)
+                hours = np.unique(seen)
+                for one in other.batches:
+                    unseen = (one.times >= self.fixed_at) & ~np.isin(one.times // HOUR, hours)
+                    peak = int(one.values[unseen].max(initial=peak))
+        return peak
 
     @cached_property
     def peak_with_cache(self) -> int | None:
@@ -131,16 +130,18 @@ class Evidence:
     @cached_property
     def is_page_cache(self) -> bool:
         """Whether RSS shows that much of the peak is cache, which the kernel can take back."""
-        rss = self._rss and Usage.of(self.history, Metric.RSS, self.usage.start)
-        return bool(rss and rss.peak < self.usage.peak * CACHE_BELOW)
+        if not self._rss:
+            return False
+        rss = self.history.samples(Metric.RSS, peaks=True).peak_between(self.usage.start, LAST_TIME)
+        return 0 < rss < self.usage.peak * CACHE_BELOW
 
     @cached_property
     def busy_millicores(self) -> float | None:
         if not accompanies(self.history, Metric.CPU, self.usage.measure):
             return None
-        cpu = self.history.levels(Metric.CPU).values()
-        values = np.concatenate([one.values[one.times >= self.usage.start] for one in cpu])
-        return float(np.percentile(values, CPU_PERCENTILE)) / 1000 if len(values) else None
+        cpu = self.history.samples(Metric.CPU).batches
+        values = joined(one.values[one.times >= self.usage.start] for one in cpu)
+        return percentile(values, CPU_PERCENTILE) / 1000 if len(values) else None
 
     @cached_property
     def _rss(self) -> dict[str, Series]:

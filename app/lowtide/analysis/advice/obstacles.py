@@ -34,7 +34,7 @@ def find_obstacle(evidence: Evidence) -> Obstacle | None:
     if leak := next((one for one in leaks if one.ongoing), None):
         reason = f"{leak.sentence} Any limit only sets the time of the next kill."
         return Obstacle(Action.FIX_FIRST, "Fix the leak before changing its size.", reason)
-    limits = [span.limit_bytes or 0 for span in evidence.history.spans]
+    limits = evidence.history.limits
     if limits and all(limits) and evidence.usage.peak > MOST_OVER_LIMIT * max(limits):
         reason = "It has readings of many times its limit, which no platform allows."
         return Obstacle(Action.WAIT, "Check the units of its memory and its limit.", reason)
@@ -116,7 +116,7 @@ def _raise_or_wait(evidence: Evidence, at: int, limit_then: int, reason: str) ->
 
 def _mixed_sizes(evidence: Evidence) -> Obstacle | None:
     """Until a rollout is over, there is no one size to change."""
-    since = evidence.usage.watched_since(HOUR)
+    since = evidence.usage.watched_since(HOUR + evidence.usage.skew)
     live = [span for span in evidence.history.spans if span.end >= since]
     for sizes in ([span.limit_bytes for span in live], [span.request_bytes for span in live]):
         if (known := sorted(filter(None, sizes))) and not is_same_size(known[0], known[-1]):

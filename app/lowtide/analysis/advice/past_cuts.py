@@ -90,6 +90,8 @@ def _find_cut(spans: Sequence[Span], now: int, size: Callable[[Span], int]) -> C
 
     So undoing a short raise is no cut, and two cuts in a row count as one.
     """
+    if max(map(size, spans), default=0) <= now:
+        return None
     spans = sorted((span for span in spans if size(span)), key=lambda span: span.start)
     larger = [span for span in spans if size(span) > now > 0 and not is_same_size(size(span), now)]
     stood: Counter[int] = Counter()

@@ -19,9 +19,10 @@ from lowtide.analysis.advice.obstacles import (
 )
 from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE, are_alike, replica_hours
+from lowtide.analysis.model.samples import Samples
 from lowtide.analysis.runtime.wording import uncollected
 from lowtide.analysis.scales import DEEP_FALL
-from lowtide.types import BlindSpot, ContainerRole, Event, EventKind, Platform, Stat
+from lowtide.types import BlindSpot, ContainerRole, Event, EventKind, History, Platform, Stat
 from lowtide.units import HOUR, format_bytes, format_size, iso, plural
 
 LONGEST_INTERVAL = 3 * HOUR  # Samples further apart can miss the top of a daily pattern.
@@ -89,12 +90,15 @@ def _unseen_peaks(evidence: Evidence) -> Obstacle | None:
     if usage.misses_a_pattern or usage.interval > LONGEST_INTERVAL:
         reason = "Some hour of the day or day of the week has no samples, and may be its busiest."
         return Obstacle(Action.WAIT, "Wait for samples from all of the week.", reason)
-    series = [one for one in evidence.history.series if one.metric is usage.measure]
-    means = [one for one in series if one.stat is Stat.MEAN and len(one.times)]
-    peaks = [one for one in series if one.stat is not Stat.MEAN and len(one.times)]
-    if not means or (peaks and are_alike([means, peaks])):
+    series = evidence.history.series_of(usage.measure)
+    if all(one.stat is not Stat.MEAN for one in series):
         return None
-    if len(replica_hours(peaks)) >= ENOUGH_COVERAGE * len(replica_hours(series)):
+    every = evidence.history.samples(usage.measure)
+    peaks = History(evidence.history.key, [one for one in series if one.stat is not Stat.MEAN])
+    seen = Samples(peaks.peaks(usage.measure).values())
+    if seen and are_alike([every, seen]):
+        return None
+    if len(replica_hours(seen)) >= ENOUGH_COVERAGE * len(replica_hours(every)):
         return None
     reason = "Only averages were collected, and it is the brief peaks that kill."
     return Obstacle(Action.WAIT, "Collect its maximum too, or its raw samples.", reason)
@@ -113,6 +117,8 @@ def _still_growing(evidence: Evidence) -> Obstacle | None:
 
 def _recently_capped(evidence: Evidence) -> Obstacle | None:
     """A peak that an earlier, smaller limit cut short."""
+    if not any(0 < limit < evidence.limit for limit in evidence.history.limits):
+        return None
     usage = evidence.usage
     series, since = {one.replica: one for one in usage.replicas}, usage.watched_since(KILL_MEMORY)
     for span in () if evidence.is_page_cache else evidence.history.spans:
@@ -135,8 +141,7 @@ def _unseen_scaling(evidence: Evidence) -> Obstacle | None:
     if profile.autoscaler_percent and profile.shares_pod:
         reason = "The target is for all of its containers together, so a cut could add replicas."
         return Obstacle(Action.WAIT, "Leave it: its pod is scaled on memory.", reason)
-    is_unknown = evidence.busy_millicores is None
-    if profile.platform is Platform.CONSUMPTION and is_unknown:
+    if profile.platform is Platform.CONSUMPTION and evidence.busy_millicores is None:
         reason = "Less memory comes with less CPU on Container Apps, and its CPU use is unknown."
         return Obstacle(Action.WAIT, "Wait for CPU samples.", reason)
     return None

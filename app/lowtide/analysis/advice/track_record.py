@@ -3,15 +3,17 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from lowtide.analysis.advice.advise import advise
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.advice.policy import Rules
-from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.detect import detect
+from lowtide.analysis.model.indexed import Indexed
 from lowtide.analysis.model.measures import without_impossible
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.types import EventKind, History, Metric
-from lowtide.units import DAY, WEEK
+from lowtide.units import DAY, LAST_TIME, WEEK
 
 LONGEST_TRIAL, SHORTEST_TRIAL = 3 * WEEK, DAY  # Of the time after the advice.
 
@@ -31,30 +33,31 @@ def backtest(
     earlier: Backtest | None = None,
 ) -> Backtest | None:
     """Advises at a midnight about half way through. None while the history is too short."""
-    series = [one for one in history.series if one.metric is measure and len(one.times)]
-    start = min(int(one.times[0]) for one in series)
-    end = max(int(one.times[-1]) for one in series)
+    checked = without_impossible(history)
+    series = checked.samples(measure)
+    start, end = int(series.starts.min()), int(series.ends.max())
     at = max(start + rules.policy.margins.days * DAY, (start + end) // 2, end - LONGEST_TRIAL)
     at = -(-at // DAY) * DAY
     if end - at < SHORTEST_TRIAL:
         return None
-    samples = sum(int(one.times.searchsorted(at)) for one in series)
+    samples = sum(int(np.count_nonzero(one.times < at)) for one in series.batches)
     basis = f"{samples} {rules.policy} {rules.requests_only}"
     if earlier and earlier[:2] == (at, basis):
         size = earlier.size
     else:
         size = _cut_advised(history, at, rules, thresholds)
-    return Backtest(at, basis, size, bool(size) and _is_exceeded(history, measure, at, size))
+    return Backtest(at, basis, size, bool(size) and _is_exceeded(checked, measure, at, size))
 
 
 def _cut_advised(history: History, at: int, rules: Rules, thresholds: Thresholds) -> int:
     past = history.between(0, at - 1)
-    past = replace(past, spans=[span._replace(end=min(span.end, at - 1)) for span in past.spans])
+    past = replace(
+        past, spans=[one if one.end < at else one._replace(end=at - 1) for one in past.spans]
+    )
     advice = advise(past, detect(past, thresholds), rules)
     return advice.changes[0].after if advice.action is Action.CUT else 0
 
 
-def _is_exceeded(history: History, measure: Metric, at: int, size: int) -> bool:
-    later = Usage.of(without_impossible(history), measure, at)
+def _is_exceeded(history: Indexed, measure: Metric, at: int, size: int) -> bool:
     killed = any(one.kind is EventKind.OOM_KILL and one.at >= at for one in history.events)
-    return killed or (later is not None and later.peak > size)
+    return killed or history.samples(measure, peaks=True).peak_between(at, LAST_TIME) > size

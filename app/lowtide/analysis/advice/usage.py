@@ -1,13 +1,17 @@
 """What a workload used, and how completely that was seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval
-from lowtide.analysis.model.present import up_to_present
+from lowtide.analysis.model.present import find_present
+from lowtide.analysis.model.samples import Samples, joined
+from lowtide.analysis.robust import median, percentile
 from lowtide.analysis.scales import MOST_OF_A_DAY
 from lowtide.types import JOB_KINDS, History, Ints, Metric, Series
 from lowtide.units import DAY, HOUR, WEEK
@@ -23,26 +27,30 @@ class Usage:
 
     kind: str
     measure: Metric
-    replicas: list[Series]
+    series: Sequence[Series]
     read_at: int | None = None
 
     @classmethod
     def of(cls, history: History, measure: Metric, since: int = 0) -> Self | None:
-        replicas = []
-        for one in history.peaks(measure).values():
-            kept = (one.values > 0) & (one.times >= since)  # A zero is a missing reading.
-            if kept.any():
-                times, values = one.times[kept], one.values[kept]
-                replicas.append(Series(one.replica, measure, times, values, one.stat))
-        return cls(history.key.kind, measure, replicas, history.read_at) if replicas else None
+        series = indexed(history).samples(measure, peaks=True).without_zeros().since(since)
+        return cls(history.key.kind, measure, series, history.read_at) if series else None
+
+    @cached_property
+    def replicas(self) -> Samples:
+        return self.series if isinstance(self.series, Samples) else Samples(self.series)
 
     @cached_property
     def start(self) -> int:
-        return min(int(one.times[0]) for one in self.replicas)
+        return int(self.replicas.starts.min())
 
     @cached_property
     def end(self) -> int:
-        return max(int(one.times[-1]) for one in self.replicas)
+        return int(self.replicas.ends.max())
+
+    @cached_property
+    def skew(self) -> int:
+        """How far a replica's fast clock puts `end` past the present."""
+        return self.end - find_present(self.replicas, self.kind, self.read_at).at
 
     @cached_property
     def interval(self) -> int:
@@ -50,22 +58,23 @@ class Usage:
 
     @cached_property
     def peak(self) -> int:
-        return int(self.daily_peaks.max())
+        return int(self.replicas.peaks.max())
 
     def peak_between(self, start: int, end: int) -> int:
-        parts = (one.values[(one.times >= start) & (one.times <= end)] for one in self.replicas)
-        return max(int(part.max(initial=0)) for part in parts)
+        return self.replicas.peak_between(start, end)
 
     def last_reached(self, size: float) -> int:
-        return max(int(one.times[one.values >= size].max(initial=0)) for one in self.replicas)
+        batches = self.replicas.batches
+        return max(int(one.times[one.values >= size].max(initial=0)) for one in batches)
 
     @cached_property
     def peaks_by_day(self) -> dict[int, int]:
         """The start of each UTC day that has data, in order, and its peak."""
         first = self.start // DAY
         peaks = np.zeros(self.end // DAY - first + 1, dtype=np.int64)
-        for one in self.replicas:
-            np.maximum.at(peaks, one.times // DAY - first, one.values)
+        for one in self.replicas.batches:
+            firsts = one.groups(days := one.times // DAY)
+            np.maximum.at(peaks, days[firsts] - first, np.maximum.reduceat(one.values, firsts))
         return {(first + day) * DAY: int(peaks[day]) for day in np.flatnonzero(peaks).tolist()}
 
     @cached_property
@@ -75,19 +84,24 @@ class Usage:
     @cached_property
     def usual_peak(self) -> float:
         """An ordinary day's peak, or that of the last few days if they are higher."""
-        return float(max(np.median(self.daily_peaks), self.daily_peaks[-RECENT_DAYS:].min()))
+        return float(max(median(self.daily_peaks), self.daily_peaks[-RECENT_DAYS:].min()))
 
-    def level(self, percentile: float = 50) -> float:
+    def level(self, percent: float = 50) -> float:
         """A percentile of the readings, or of the last few days' if that is higher."""
-        values = np.concatenate([one.values for one in self.replicas])
-        recent = np.concatenate([one.times > self.end - RECENT_DAYS * DAY for one in self.replicas])
-        return float(max(np.percentile(part, percentile) for part in (values, values[recent])))
+        batches, since = self.replicas.batches, self.end - RECENT_DAYS * DAY
+        recent = joined(one.values[one.times > since] for one in batches)
+        every = joined(one.values for one in batches)
+        return max(percentile(every, percent), percentile(recent, percent))
 
-    def level_of_largest(self, percentile: float) -> float:
+    def usually_exceeds(self, size: int) -> bool:
+        return size < self.peak and size < self.level()
+
+    def level_of_largest(self, percent: float) -> float:
         """The same for the replica with the peak, such as a leader, if it ran for long."""
-        largest = max(self.replicas, key=lambda one: (one.values.max(), len(one.times)))
+        replicas = self.replicas
+        largest = replicas[int(np.argmax(replicas.counts * (replicas.peaks == self.peak)))]
         is_long = len(largest.times) * self.interval >= WEEK
-        return float(np.percentile(largest.values, percentile)) if is_long else 0
+        return percentile(largest.values, percent) if is_long else 0
 
     @cached_property
     def daily_growth(self) -> float:
@@ -103,13 +117,14 @@ class Usage:
         """Whether gaps are times when nothing ran, and not times when nothing was collected."""
         if self.kind in JOB_KINDS:
             return True
-        resumes = self._times[self._before_gaps + 1]
+        resumes = self._gaps[1]
         if len(resumes) + 1 < LEAST_RUNS:
             return False
         outlived = np.zeros(len(resumes) + 1, dtype=bool)
-        for one in self.replicas:
+        for one in self.replicas.batches:
             stretches = np.searchsorted(resumes, one.times, side="right")
             carries_on = one.values[1:] > one.values[:-1] * FRESH_START_SHARE
+            carries_on[one.edges[1:-1] - 1] = False
             outlived[stretches[1:][(np.diff(stretches) > 0) & carries_on]] = True
         return bool(outlived.sum() < len(resumes) / 2)
 
@@ -123,7 +138,7 @@ class Usage:
         """The seconds that have data. A day with a run counts in full."""
         if self.is_intermittent:
             return min(sum(day + DAY > after for day in self.peaks_by_day) * DAY, self.length)
-        return self._seconds(self._times[self._times > after])
+        return self._seconds(*self._joined(*self._stretches_after(after)))
 
     def watched_since(self, seconds: int) -> int:
         """From when it has that much data. Only time that was seen can put trouble behind it."""
@@ -131,8 +146,7 @@ class Usage:
             days = list(self.peaks_by_day)[::-1][: seconds // DAY]
             return min([*days, self.end - seconds])
         since = self.end - seconds
-        for gap in self._before_gaps[::-1].tolist():
-            stopped, resumed = self._times[gap : gap + 2].tolist()
+        for stopped, resumed in np.transpose(self._gaps)[::-1].tolist():
             if resumed <= since:
                 break
             since -= resumed - stopped
@@ -141,16 +155,13 @@ class Usage:
     @cached_property
     def misses_a_pattern(self) -> bool:
         """Whether it runs at some hour of the day, or on some weekday, that was never seen."""
-        gaps = self._before_gaps
-        if self.is_intermittent or not len(gaps):
+        if self.is_intermittent or not len(self._gaps[0]):
             return False
         hours = np.arange(self.start // HOUR, self.end // HOUR + 1)
         running, unseen = np.zeros((2, len(hours)), dtype=bool)
         for one in self.replicas:
             running[one.times[0] // HOUR - hours[0] : one.times[-1] // HOUR - hours[0]] = True
-        for first, last in zip(
-            *(self._times[at] // HOUR - hours[0] for at in (gaps, gaps + 1)), strict=True
-        ):
+        for first, last in np.transpose(self._gaps) // HOUR - hours[0]:
             unseen[first + 1 : last] = True
         # A day is any 24 hours of the week, since it may begin in any time zone.
         in_day, in_week = (np.bincount(hours % n, ~unseen, n) == 0 for n in (24, 168))
@@ -167,27 +178,46 @@ class Usage:
 
     @cached_property
     def average_replicas(self) -> float:
-        replicas = up_to_present(self.replicas, self.kind, self.read_at)
-        end = max(int(one.times[-1]) for one in replicas)
-        ran = sum(self._seconds(one.times[one.times > end - WEEK]) for one in replicas)
+        now = self.end - self.skew
+        starts, ends = self._stretches_after(now - WEEK)
+        starts, ends = starts[starts <= now], np.minimum(ends[starts <= now], now)
         if self.is_intermittent:
-            return ran / min(self.length, WEEK)
-        return ran / self._seconds(self._times[(self._times > end - WEEK) & (self._times <= end)])
+            return self._seconds(starts, ends) / min(self.length, WEEK)
+        return self._seconds(starts, ends) / self._seconds(*self._joined(starts, ends))
 
     @cached_property
-    def _times(self) -> Ints:
-        # Merging sorted runs is several times quicker than np.unique.
-        times = np.sort(np.concatenate([one.times for one in self.replicas]), kind="stable")
-        return times[np.flatnonzero(np.diff(times, prepend=-1))]
+    def _stretches(self) -> tuple[Ints, Ints, Ints]:
+        """Each run of one replica's samples with no gap: the replica's number, start and end."""
+        parts = []
+        for one in self.replicas.batches:
+            firsts = one.split(one.times[1:] - one.times[:-1] > self._gap)
+            lasts = np.append(firsts[1:], 0) - 1
+            parts.append((one.owners(firsts), one.times[firsts], one.times[lasts]))
+        numbers, starts, ends = map(joined, zip(*parts, strict=True))
+        return numbers, starts, ends
+
+    def _stretches_after(self, after: int) -> tuple[Ints, Ints]:
+        numbers, starts, ends = (part[self._stretches[2] > after] for part in self._stretches)
+        for index in np.flatnonzero(starts <= after).tolist():
+            times = self.replicas[numbers[index]].times
+            starts[index] = times[times.searchsorted(after, "right")]
+        return starts, ends
+
+    def _joined(self, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+        """The stretches in which any replica was sampled."""
+        starts, ends = np.sort(starts), np.sort(ends)
+        gaps = np.flatnonzero(starts[1:] - ends[:-1] > self._gap)
+        return np.append(starts[:1], starts[gaps + 1]), np.append(ends[gaps], ends[-1:])
 
     @cached_property
-    def _before_gaps(self) -> Ints:
-        return np.flatnonzero(np.diff(self._times) > self._gap)
+    def _gaps(self) -> tuple[Ints, Ints]:
+        """When every replica's samples stopped, and when some resumed."""
+        starts, ends = self._joined(*self._stretches[1:])
+        return ends[:-1], starts[1:]
 
     @property
     def _gap(self) -> int:
         return max(SHORTEST_GAP, 3 * self.interval)
 
-    def _seconds(self, times: Ints) -> int:
-        steps = np.diff(times, append=times[-1:] + self.interval)
-        return int(np.where(steps > self._gap, self.interval, steps).sum())
+    def _seconds(self, starts: Ints, ends: Ints) -> int:
+        return int((ends - starts).sum()) + len(starts) * self.interval

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.model.indexed import Indexed
 from lowtide.analysis.model.lives import Life, sampling_interval
 from lowtide.analysis.model.measures import cache_free_levels
 from lowtide.analysis.robust import median, runs
 from lowtide.analysis.scales import NEAR_LIMIT, PASSING, SETTLED
 from lowtide.analysis.thresholds import Thresholds
-from lowtide.types import Event, History, Metric, Series, limits_at
+from lowtide.types import Event, Metric, Series, limits_at
 from lowtide.units import DAY, HOUR, MINUTE, format_bytes, format_duration, plural
 
 LONGEST_DIP = 20 * MINUTE  # A collection or a quick restart does not end a stay.
@@ -69,16 +70,18 @@ def find_plateaus(
     return [_describe(one, one is plateaus[-1], lives, measure, context) for one in plateaus]
 
 
-def is_full_of_cache(history: History, thresholds: Thresholds) -> bool:
+def is_full_of_cache(history: Indexed, thresholds: Thresholds) -> bool:
     """Whether the newest reading is at the cap only through page cache."""
-    sets = history.levels(Metric.WORKING_SET).values()
-    newest = max(sets, key=lambda one: (one.times[-1], one.values[-1]), default=None)
-    rss = newest and cache_free_levels(history, Metric.WORKING_SET).get(newest.replica)
-    if newest is None or rss is None:
+    if not (sets := history.samples(Metric.WORKING_SET)):
         return False
-    spans = [span for span in history.spans if span.replica == newest.replica]
+    last = (sets[number] for number in np.flatnonzero(sets.ends == sets.ends.max()).tolist())
+    newest = max(last, key=lambda one: one.values[-1])
+    spans = history.spans_by_replica().get(newest.replica, [])
     cap = limits_at(spans, newest.times[-1:])[0] * thresholds.cap_percent / 100
-    return bool(0 < cap <= newest.values[-1] and rss.values[-1] < CACHE_BELOW * newest.values[-1])
+    if not 0 < cap <= newest.values[-1]:
+        return False
+    rss = cache_free_levels(history, Metric.WORKING_SET).get(newest.replica)
+    return bool(rss and rss.values[-1] < CACHE_BELOW * newest.values[-1])
 
 
 def _stays(life: Life, thresholds: Thresholds, interval: int, newest: int) -> Iterator[_Stay]:
@@ -122,10 +125,10 @@ def _lasts_until(plateau: _Plateau, time: int, lives: list[Life], fixes: list[in
         return True
     seen: set[int] = set()
     for life in lives:
-        if life.end > plateau.end and life.times[0] < time:
+        if life.end > plateau.end and life.first_seen < time:
             between = life.times[slice(*np.searchsorted(life.times, (plateau.end, time)))]
             watched = np.minimum(np.diff(between), 2 * HOUR).sum()  # A gap shows nothing.
-            if watched > (PASSING if life.times[0] >= plateau.end - DAY else DAY):
+            if watched > (PASSING if life.first_seen >= plateau.end - DAY else DAY):
                 return False
             seen.update(np.unique(between // HOUR).tolist())
     return len(seen) * HOUR <= 2 * PASSING  # However many deploys come between.

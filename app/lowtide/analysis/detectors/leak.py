@@ -8,6 +8,7 @@ from lowtide.analysis.eras import Eras, last_level, seconds_to_limit
 from lowtide.analysis.finding import Finding, FindingKind, Severity
 from lowtide.analysis.growth import Growth, Trend
 from lowtide.analysis.model.workload import Model
+from lowtide.analysis.robust import count_distinct
 from lowtide.analysis.scales import (
     DEEP_FALL,
     LITTLE,
@@ -122,7 +123,7 @@ def reaches_cap(era: Growth) -> bool:
 def _ends_by_design(era: Growth) -> bool:
     """Short climbs that come again and again are recycled workers, jobs or mere warm-ups."""
     side, model, length = era.side, era.side.model, era.ages[-1] - era.ages[0]
-    running = len(np.unique(model.bins.slot[side.bins])) * model.bins.width
+    running = count_distinct(model.bins.slot[side.bins]) * model.bins.width
     if length >= MOST_OF_A_DAY or running < 2 * length:
         return False
     names = {model.lives[number].replica for number in side.lives.tolist()}

@@ -18,7 +18,7 @@ from lowtide.analysis.scales import (
     NOISE,
     SIGNIFICANT,
 )
-from lowtide.types import Floats, Ints
+from lowtide.types import Ints
 from lowtide.units import DAY, MINUTE, format_bytes, format_duration
 
 SHORTEST_TOOTH = 45 * MINUTE  # Quicker teeth are garbage collection.
@@ -42,7 +42,7 @@ def find_sawtooth(model: Model) -> list[Finding]:
     judged = [
         lives
         for lives in by_replica.values()
-        if lives[-1].end - lives[0].times[0] > FEWEST_TEETH * SHORTEST_TOOTH
+        if lives[-1].end - lives[0].first_seen > FEWEST_TEETH * SHORTEST_TOOTH
     ]
     teeth = [one for lives in judged if (one := _teeth(model, lives))]
     if not teeth or 2 * len(teeth) < len(judged) or _are_deploys(teeth, model.interval):
@@ -78,16 +78,20 @@ def find_sawtooth(model: Model) -> list[Finding]:
     return [finding]
 
 
-def _joined(lives: list[Life], interval: int) -> tuple[Ints, Floats]:
+def _joined(lives: list[Life], interval: int) -> tuple[Ints, Ints]:
     """About a sample a minute of all a replica's lives: recycling its only worker ends a life."""
     stride = max(1, MINUTE // interval)
-    values = np.concatenate([life.values[::stride] for life in lives], dtype=np.float64)
+    if len(lives) == 1:
+        return lives[0].times[::stride], lives[0].values[::stride]
+    values = np.concatenate([life.values[::stride] for life in lives])
     return np.concatenate([life.times[::stride] for life in lives]), values
 
 
 def _teeth(model: Model, lives: list[Life]) -> _Teeth | None:
     times, values = _joined(lives, model.interval)
     moves = values[2:] - values[:-2]  # Over two samples, since a mean can straddle a fall.
+    if np.count_nonzero(moves < -model.thresholds.min_change) <= FEWEST_TEETH:
+        return None
     noise = median(np.abs(np.diff(values))[:: len(values) // 1000 + 1])
     least = max(model.thresholds.min_change, SIGNIFICANT * MAD_TO_DEVIATION * noise)
     falls = np.flatnonzero(-moves > np.maximum(least, NOISE * values[:-2]))

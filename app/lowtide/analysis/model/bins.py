@@ -6,9 +6,10 @@ import numpy as np
 
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
+from lowtide.analysis.model.samples import Batch, batches
 from lowtide.analysis.robust import Flags, group_medians, median
 from lowtide.types import Floats, Ints
-from lowtide.units import DAY, HOUR, MINUTE
+from lowtide.units import DAY, HOUR, LAST_TIME, MINUTE
 
 WIDEST_BIN = 15 * MINUTE  # Spans most collector cycles, and still shows a warm-up.
 MOST_SLOTS = 20_000  # Over the whole window.
@@ -55,22 +56,20 @@ class Bins:
 
 
 def bin_lives(lives: list[Life], interval: int) -> Bins:
-    begins = min(int(life.times[0]) for life in lives)
-    births, deaths = np.array([(life.start, life.end) for life in lives]).T
+    begins = min(life.first_seen for life in lives)
+    births, deaths = np.array([life.start for life in lives]), np.array([one.end for one in lives])
     span, lengths = deaths.max() - begins, deaths - births
     wanted = min(WIDEST_BIN, span / 100, median(lengths) / 8)
     width = interval * max(1, round(max(wanted, span / MOST_SLOTS) / interval))
-    starts, ends, means = zip(*(_bin(life, width) for life in lives), strict=True)
-    counts = [len(one) for one in starts]
-    life = np.repeat(np.arange(len(lives)), counts)
-    start, end = np.concatenate(starts), np.concatenate(ends)
+    parts = zip(*(_bin(batch, births, width) for batch in batches(lives)), strict=True)
+    life, start, end, mean = map(np.concatenate, parts)
     time = (start + end) // 2
     slot = (time - begins) // width
     longest = np.zeros(slot.max() + 1, dtype=np.int64)
     np.maximum.at(longest, slot, lengths[life])
     return Bins(
         width=width,
-        firsts=np.cumsum([0, *counts]),
+        firsts=np.append(0, np.bincount(life).cumsum()),
         life=life,
         cohort=_cohorts(np.array([one.release for one in lives]), births, deaths)[life],
         start=start,
@@ -80,23 +79,27 @@ def bin_lives(lives: list[Life], interval: int) -> Bins:
         dated=np.array([one.started_at is not None for one in lives])[life],
         slot=slot,
         resident=lengths[life] >= np.minimum(longest[slot] // 3, DAY),
-        mean=np.concatenate(means),
+        mean=mean,
     )
 
 
-def _bin(life: Life, width: int) -> tuple[Ints, Ints, Floats]:
-    first = life.times[0] - (life.times[0] - life.start) % width
-    edges = life.times.searchsorted(np.arange(first, life.end + width + 1, width))
-    counts = edges[1:] - edges[:-1]
-    firsts, counts = edges[:-1][counts > 0], counts[counts > 0]
-    means = np.add.reduceat(life.values, firsts, dtype=np.float64) / counts
-    return life.times[firsts], life.times[firsts + counts - 1], means
+def _bin(batch: Batch, births: Ints, width: int) -> tuple[Ints, Ints, Ints, Floats]:
+    firsts = batch.groups((batch.times - batch.each(births)) // width)
+    stops = np.append(firsts[1:], len(batch.times))
+    means = np.add.reduceat(batch.values, firsts, dtype=np.float64) / (stops - firsts)
+    return batch.owners(firsts), batch.times[firsts], batch.times[stops - 1], means
 
 
 def _cohorts(releases: Ints, births: Ints, deaths: Ints) -> Ints:
     """A release has another cohort each time that most of those who began one have ended."""
     keys = releases * (MOST_COHORTS + 1)
-    for release in np.flatnonzero(np.bincount(releases) > 1):
+    last_birth, first_death = (
+        np.zeros(releases.max() + 1, int),
+        np.full(releases.max() + 1, LAST_TIME),
+    )
+    np.maximum.at(last_birth, releases, births)
+    np.minimum.at(first_death, releases, deaths)
+    for release in np.flatnonzero(last_birth > first_death):
         own, first = np.flatnonzero(releases == release), 0
         starts, ends = births[own], deaths[own]
         while first < len(own):

@@ -20,8 +20,9 @@ class Table:
     cells: Floats
 
     def only(self, columns: Flags) -> "Table":
-        rows = np.isfinite(self.cells[:, columns]).any(axis=1)
-        return Table(self.lives[rows], self.ages[columns], self.cells[rows][:, columns])
+        cells = self.cells.compress(columns, axis=1)
+        rows = np.isfinite(cells).any(axis=1)
+        return Table(self.lives[rows], self.ages[columns], cells.compress(rows, axis=0))
 
     @property
     def seen(self) -> Flags:
@@ -29,9 +30,10 @@ class Table:
 
     def fit(self) -> tuple[Floats, Floats]:
         """The curve and the factors. A plain mean would jump wherever a large life ends."""
-        present, cells = np.isfinite(self.cells).astype(np.float64), np.nan_to_num(self.cells)
+        is_known = np.isfinite(self.cells)
+        present, cells = is_known.astype(np.float64), np.where(is_known, self.cells, 0)
         by_age, by_life, factors = cells.sum(axis=0), cells.sum(axis=1), np.ones(len(cells))
-        for _ in range(ROUNDS):
+        for _ in range(1 if is_known.all() else ROUNDS):
             curve = by_age / (factors @ present)
             factors = by_life / (present @ curve)
         return curve, factors
@@ -46,16 +48,16 @@ def tabulate(
     ages: Ints,
     span: tuple[float, float],
     blocks: int = BLOCKS,
-    levels: Floats | None = None,
+    sizes: Floats | None = None,
     width: int = 0,
 ) -> Table:
-    """`ages` has one for each of the side's bins, and `levels` a log for each of the model's."""
+    """`ages` has one for each of the side's bins, as has `sizes`, which stands in for its own."""
     width = width or side.model.bins.width
-    first, last = (int(age // width) for age in span)
+    first, last = int(span[0] // width), int(span[1] // width)
     count = max(1, min(blocks, last - first + 1))
-    kept = (first <= ages // width) & (ages // width <= last)
-    column = (ages[kept] // width - first) * count // (last - first + 1)
-    cell = side.lives.searchsorted(side.life[kept]) * count + column
-    values = np.exp((side.model.level if levels is None else levels)[side.bins[kept]])
-    cells = group_means(cell, values, len(side.lives) * count).reshape(-1, count)
-    return Table(side.lives, group_means(column, ages[kept], count), cells)
+    steps, rows, sizes = ages // width - first, side.rows, side.sizes if sizes is None else sizes
+    if not (kept := (steps >= 0) & (steps <= last - first)).all():
+        steps, rows, sizes, ages = steps[kept], rows[kept], sizes[kept], ages[kept]
+    column = steps * count // (last - first + 1)
+    cells = group_means(rows * count + column, sizes, len(side.lives) * count).reshape(-1, count)
+    return Table(side.lives, group_means(column, ages, count), cells)

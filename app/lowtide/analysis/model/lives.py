@@ -1,12 +1,15 @@
 """Splits replicas into lives, so that memory can be judged by process age."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from itertools import pairwise
+from functools import lru_cache
+from itertools import groupby, pairwise
+from operator import attrgetter
 
 import numpy as np
 
+from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.releases import inferred_releases, reported_releases
 from lowtide.analysis.model.restarts import infer_restarts
 from lowtide.analysis.robust import median, runs
@@ -26,7 +29,7 @@ class Origin(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # Not frozen, which would triple the cost of making one.
 class Life:
     replica: str
     times: Ints  # Never empty.
@@ -36,15 +39,13 @@ class Life:
     origin: Origin
     release: int = 0  # Deploys are numbered in time order.
     release_key: str | None = None  # What the source calls it.
+    first_seen: int = field(init=False)
+    start: int = field(init=False)  # When it started or, where that is unknown, `first_seen`.
+    end: int = field(init=False)
 
-    @property
-    def start(self) -> int:
-        """When it started or, where that is unknown, when it was first seen."""
-        return int(self.times[0]) if self.started_at is None else self.started_at
-
-    @property
-    def end(self) -> int:
-        return int(self.times[-1])
+    def __post_init__(self) -> None:
+        self.first_seen, self.end = self.times.item(0), self.times.item(-1)
+        self.start = self.first_seen if self.started_at is None else self.started_at
 
     @property
     def limit(self) -> int:
@@ -58,10 +59,7 @@ class Life:
 
 def split_lives(history: History, measure: Metric, mark: int | None = None) -> list[Life]:
     """Every life in the history, in order of start. For `mark`, see `infer_restarts`."""
-    levels = [
-        one for one in map(_without_zeros, history.levels(measure).values()) if len(one.times)
-    ]
-    if not levels:
+    if not (levels := indexed(history).samples(measure).without_zeros()):
         return []
     spans = history.spans_by_replica()
     interval = sampling_interval(levels)
@@ -70,25 +68,24 @@ def split_lives(history: History, measure: Metric, mark: int | None = None) -> l
     if history.key.kind == "Container":
         restarts = {(event.replica, event.at + 1) for event in history.events}
         lives = [part for life in lives for part in _since_creation(life, restarts, slack, mark)]
-    lives.sort(key=lambda life: (life.start, life.end, int(life.values.sum())))
-    lives = _date_fresh_starts(_undate_hidden_starts(lives, slack))
+    lives = _in_order(lives)
+    if any(life.origin is Origin.INFERRED for life in lives):
+        lives = _date_fresh_starts(_undate_hidden_starts(lives, slack))
 
-    starts = np.array([life.start for life in lives])
-    ends = np.array([life.end for life in lives])
+    starts, ends = [life.start for life in lives], [life.end for life in lives]
     keys = [_release_key(life, spans.get(life.replica, [])) for life in lives]
     if any(keys):
         numbers = reported_releases(starts, ends, keys)
     else:
-        numbers = inferred_releases(starts, ends, interval)
-    return [
-        replace(life, release=number, release_key=key)
-        for life, number, key in zip(lives, numbers.tolist(), keys, strict=True)
-    ]
+        numbers = inferred_releases(np.array(starts), np.array(ends), interval).tolist()
+    for life, number, key in zip(lives, numbers, keys, strict=True):
+        life.release, life.release_key = number, key
+    return lives
 
 
 def deploy_times(lives: Sequence[Life]) -> list[int]:
     """When each release began, leaving out those that were running when the data begins."""
-    begins = min((int(life.times[0]) for life in lives), default=0)
+    begins = min((life.first_seen for life in lives), default=0)
     firsts = {life.release: life.start for life in reversed(lives)}
     return sorted(start for release, start in firsts.items() if release and start > begins)
 
@@ -96,20 +93,27 @@ def deploy_times(lives: Sequence[Life]) -> list[int]:
 def sampling_interval(series: Sequence[Series | Life]) -> int:
     """The usual seconds between samples."""
     some = series[:: len(series) // 50 + 1]
-    gaps = np.concatenate([np.diff(one.times)[:: len(one.times) // 500 + 1] for one in some])
-    return int(np.median(gaps)) if len(gaps) else MINUTE
+    strided = ((one.times, len(one.times) // 500 + 1) for one in some)
+    gaps = np.concatenate([times[1::step] - times[:-1:step] for times, step in strided])
+    return int(median(gaps)) if len(gaps) else MINUTE
 
 
-def _without_zeros(series: Series) -> Series:
-    if series.values.min() > 0:
-        return series
-    kept = series.values > 0
-    return replace(series, times=series.times[kept], values=series.values[kept])
+def _in_order(lives: list[Life]) -> list[Life]:
+    """Those that ran at the same times go by size, so that no result depends on their names."""
+    when = attrgetter("start", "end")
+    ordered = []
+    for _, run in groupby(sorted(lives, key=when), when):
+        same = list(run)
+        ordered += sorted(same, key=lambda life: np.add.reduce(life.values)) if same[1:] else same
+    return ordered
 
 
 def _cut(series: Series, spans: list[Span], mark: int | None) -> Iterator[Life]:
     """One replica's lives. Restarts are inferred only before its first reported start."""
     times, values, limits = series.times, series.values, _limits(spans, series.times)
+    if len(spans) == 1 and (start := spans[0].started_at) is not None and start <= times.item(0):
+        yield Life(series.replica, times, values, limits, start, Origin.REPORTED)
+        return
     reported = sorted({span.started_at for span in spans if span.started_at is not None})
     cuts = dict(zip(np.searchsorted(times, reported).tolist(), reported, strict=True))
     unreported = slice(min(cuts, default=len(times)))
@@ -150,9 +154,15 @@ def _since_creation(
 
 def _limits(spans: list[Span], times: Ints) -> Ints:
     """Most replicas have one limit throughout, which then takes no memory."""
-    if len({span.limit_bytes for span in spans}) > 1 or (spans and spans[0].start > times[0]):
+    is_mixed = len(spans) > 1 and len({span.limit_bytes for span in spans}) > 1
+    if is_mixed or (spans and spans[0].start > times.item(0)):
         return limits_at(spans, times)
-    return np.broadcast_to(limits_at(spans, times[:1]), times.shape)
+    return constant(spans[0].limit_bytes or 0 if spans else 0, len(times))
+
+
+@lru_cache(maxsize=256)
+def constant(value: int, count: int) -> Ints:
+    return np.broadcast_to(np.int64(value), count)
 
 
 def _undate_hidden_starts(lives: list[Life], slack: int) -> list[Life]:
@@ -166,7 +176,7 @@ def _undate_hidden_starts(lives: list[Life], slack: int) -> list[Life]:
     )
     unwatched = watched[1:, 0] - np.maximum.accumulate(watched[:-1, 1])
     resumes = watched[np.append(True, unwatched > slack), 0]
-    firsts = np.array([life.times[0] for life in lives])
+    firsts = np.array([life.first_seen for life in lives])
     hidden = firsts - resumes[np.searchsorted(resumes, firsts, side="right") - 1] <= slack / 3
     return [
         replace(life, started_at=None, origin=Origin.UNKNOWN)
@@ -216,5 +226,7 @@ def _begins_cold(life: Life) -> bool:
 
 
 def _release_key(life: Life, spans: list[Span]) -> str | None:
-    keys = (span.release for span in reversed(spans) if span.release and span.start <= life.end)
-    return next(keys, None)
+    for span in reversed(spans):
+        if span.release and span.start <= life.end:
+            return span.release
+    return None

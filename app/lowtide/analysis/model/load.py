@@ -1,21 +1,30 @@
 """How busy each replica was, and how much of its memory follows that."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from lowtide.analysis.model.bins import Bins
+from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE
-from lowtide.analysis.robust import group_means, median, robust_regression
+from lowtide.analysis.model.samples import Samples
+from lowtide.analysis.robust import (
+    count_distinct,
+    group_means,
+    median,
+    percentile,
+    robust_regression,
+)
 from lowtide.analysis.scales import NOISE, SETTLED, WARM_UP
-from lowtide.types import Floats, History, Ints, Metric, Series
-from lowtide.units import DAY
+from lowtide.types import Floats, History, Ints, Metric
+from lowtide.units import DAY, LAST_TIME
 
 STEEPEST_SLOPE = 2  # At the usual load, this makes all of memory proportional to it.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Load:
     metric: Metric  # Requests per replica, or else CPU.
     relative: Floats  # For each bin, as a multiple of the mean.
@@ -28,12 +37,15 @@ class Load:
         """A change can raise CPU and memory together, so CPU casts doubt but corrects nothing."""
         return self.metric is Metric.REQUESTS
 
-    def logs(self, bins: Ints | slice = slice(None)) -> Floats:
+    @cached_property
+    def logs(self) -> Floats:
         """Zero at the mean. The 1 stands for the memory that an idle process holds."""
-        return np.log((1 + self.relative[bins]) / 2)
+        return np.log((1 + self.relative) / 2)
 
     def work_ages(self, bins: Bins) -> Ints:
         """The age that each bin would have had at the mean load, for the growth that it has."""
+        if not self.growth_share:
+            return bins.age
         gained = np.cumsum((self.relative - 1) * (bins.age > WARM_UP) * bins.width)
         gained -= gained[bins.firsts[bins.life]]
         return np.maximum(bins.age + self.growth_share * gained, 0).astype(np.int64)
@@ -41,37 +53,43 @@ class Load:
 
 def fit_load(history: History, lives: list[Life], bins: Bins) -> Load | None:
     for metric in (Metric.REQUESTS, Metric.CPU):
-        if not (series := history.levels(metric)):
+        if not (series := indexed(history).samples(metric)):
             continue
         load = _per_replica(series, lives, bins)
-        if np.isfinite(load).mean() >= ENOUGH_COVERAGE and (mean := np.nanmean(load)) > 0:
-            relative = np.nan_to_num(load / mean, nan=1)
+        if (known := np.isfinite(load)).mean() >= ENOUGH_COVERAGE and (
+            mean := load[known].mean()
+        ) > 0:
+            relative = np.where(known, load / mean, 1)
             return Load(metric, relative, *_slopes(bins, relative))
     return None
 
 
-def _per_replica(series: dict[str, Series], lives: list[Life], bins: Bins) -> Floats:
-    if "" in series:
-        starts, ends = np.sort([(life.times[0], life.end) for life in lives], axis=0).T
+def _per_replica(series: Samples, lives: list[Life], bins: Bins) -> Floats:
+    numbers = {name: number for number, name in enumerate(series.replicas)}
+    if "" in numbers:
+        starts, ends = np.sort([(life.first_seen, life.end) for life in lives], axis=0).T
         running = starts.searchsorted(bins.time, "right") - ends.searchsorted(bins.time)
-        return np.asarray(_means(series[""], bins, slice(None)) / running)
-    load = np.full(len(bins.time), np.nan)
-    for number, life in enumerate(lives):
-        if life.replica in series:
-            load[bins.of(number)] = _means(series[life.replica], bins, bins.of(number))
-    return load
-
-
-def _means(series: Series, bins: Bins, part: slice) -> Floats:
-    """Over each bin or, if it holds no reading, at one within the hour after."""
-    times, starts = series.times, bins.start[part]
-    first = times.searchsorted(starts).clip(max=len(times) - 1)
-    stop = np.maximum(times.searchsorted(bins.end[part], "right"), first + 1)
-    bounds = np.column_stack([first, stop]).ravel()[:-1]
-    means = np.add.reduceat(series.values[: stop[-1]], bounds.clip(max=stop[-1] - 1))[::2] / (
-        stop - first
+        return np.asarray(_means(series, np.full(len(running), numbers[""]), bins) / running)
+    return _means(
+        series, np.array([numbers.get(one.replica, -1) for one in lives])[bins.life], bins
     )
-    return np.where(np.abs(times[first] - starts) <= WARM_UP, means, np.nan)
+
+
+def _means(series: Samples, numbers: Ints, bins: Bins) -> Floats:
+    """Of each bin's series, over the bin or, if it holds no reading, at one within the hour."""
+    means, order = np.full(len(numbers), np.nan), numbers.argsort(kind="stable")
+    ordered, shifts = numbers[order], np.arange(len(series)) * LAST_TIME
+    for batch in series.batches:
+        own = order[slice(*ordered.searchsorted((batch.part.start, batch.part.stop)))]
+        # Each series is moved past the one before, so that one search serves them all.
+        times, shift = batch.times + batch.each(shifts), shifts[numbers[own]]
+        starts, last = bins.start[own] + shift, batch.edges[numbers[own] - batch.part.start + 1] - 1
+        first = np.minimum(times.searchsorted(starts), last)
+        stop = np.maximum(times.searchsorted(bins.end[own] + shift, "right"), first + 1)
+        sums = np.append(0, batch.values.cumsum(dtype=np.float64))
+        is_near = np.abs(times[first] - starts) <= WARM_UP
+        means[own] = np.where(is_near, (sums[stop] - sums[first]) / (stop - first), np.nan)
+    return means
 
 
 def _slopes(bins: Bins, relative: Floats) -> tuple[float, float, float]:
@@ -84,7 +102,7 @@ def _slopes(bins: Bins, relative: Floats) -> tuple[float, float, float]:
         return 0, STEEPEST_SLOPE, 0
     moves = np.log((1 + relative[earlier + lag]) / (1 + relative[earlier]))
     # Nor can a change in place: the largest moves of load are left out.
-    kept = np.abs(moves) <= np.percentile(np.abs(moves), 90)
+    kept = np.abs(moves) <= percentile(np.abs(moves), 90)
     earlier, moves, work = earlier[kept], moves[kept], np.cumsum(relative)
     gains = np.log(bins.mean[earlier + lag] / bins.mean[earlier])
     life = bins.life[earlier]
@@ -95,7 +113,7 @@ def _slopes(bins: Bins, relative: Floats) -> tuple[float, float, float]:
     prior = np.full(2, float(STEEPEST_SLOPE))
     (slope, by_work), covariance = robust_regression(np.column_stack([moves, busy]), gained, prior)
     # Pairs overlap and replicas share their load, so few of the pairs are independent.
-    overlap = len(earlier) / len(np.unique(bins.slot[earlier] // lag))
+    overlap = len(earlier) / count_distinct(bins.slot[earlier] // lag)
     errors = np.sqrt(np.diag(covariance) * overlap)
     slope, by_work = (
         float(x * (x > 2 * error)) for x, error in zip((slope, by_work), errors, strict=True)

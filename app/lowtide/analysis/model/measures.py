@@ -1,10 +1,13 @@
 """Which of a workload's measures, and which of its readings, can be relied on."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
+from lowtide.analysis.model.indexed import Indexed, indexed
+from lowtide.analysis.model.samples import Samples, joined
 from lowtide.types import CAP_MEASURES, MEASURES, History, Ints, Metric, Series
 from lowtide.units import GIB, HOUR
 
@@ -17,7 +20,8 @@ LARGEST_MACHINE = 32 * 1024 * GIB
 
 def usable_measures(history: History, preferred: Sequence[Metric]) -> list[Metric]:
     """Those that cover the history and its newest day, in the order given."""
-    series = {metric: own for metric in preferred if (own := _series(history, metric))}
+    history = indexed(history)
+    series = {metric: own for metric in preferred if (own := history.samples(metric))}
     if len(series) < 2 or are_alike(series.values()):
         return list(series)
     hours = {metric: replica_hours(own) for metric, own in series.items()}
@@ -49,62 +53,57 @@ def cache_free_levels(history: History, measure: Metric) -> dict[str, Series]:
     return history.levels(Metric.RSS) if is_known else {}
 
 
-def replica_hours(series: Iterable[Series]) -> Ints:
-    """The number of each hour that has a reading, once for each replica."""
-    hours: dict[str, Ints] = {}
-    for one in series:
-        own = _readings(one) // HOUR
-        own = own[np.diff(own, prepend=-1) > 0]
-        hours[one.replica] = np.union1d(hours[one.replica], own) if one.replica in hours else own
-    return np.concatenate([np.empty(0, np.int64), *hours.values()])
+def replica_hours(series: Samples) -> Ints:
+    """The number of each hour that has a reading, once for each series."""
+    batches = (series.without_zeros() if _zero_is_missing(series) else series).batches
+    return joined(one.times[one.groups(one.times // HOUR)] // HOUR for one in batches)
 
 
-def are_alike(groups: Collection[list[Series]]) -> bool:
+def are_alike(groups: Collection[Samples]) -> bool:
     """Whether they were plainly collected together, which saves counting their hours."""
-    if len({frozenset(one.replica for one in series) for series in groups}) > 1:
+    if any(one.replicas != other.replicas for one, other in pairwise(groups)):
         return False
-    counts, spans, ends = np.transpose(
-        [
-            (
-                sum(len(_readings(one)) for one in series),
-                sum(one.times[-1] - one.times[0] for one in series),
-                max(one.times[-1] for one in series),
-            )
-            for series in groups
-        ]
-    )
-    return bool(np.ptp(ends) < HOUR and all(np.ptp(x) <= x.max() / 100 for x in (counts, spans)))
+    counts = [int(one.counts.sum()) - one.zeros * _zero_is_missing(one) for one in groups]
+    spans = [int((one.ends - one.starts).sum()) for one in groups]
+    ends = [int(one.ends.max()) for one in groups]
+    are_near = all(max(sizes) - min(sizes) <= max(sizes) / 100 for sizes in (counts, spans))
+    return are_near and max(ends) - min(ends) < HOUR
 
 
 def largest_possible(history: History) -> int:
-    limits = [span.limit_bytes or 0 for span in history.spans]
+    limits = indexed(history).limits
     return FAULTY_OVER_LIMIT * max(limits) if limits and all(limits) else FAULTY_WITHOUT_LIMIT
 
 
-def without_impossible(history: History) -> History:
+def without_impossible(history: History) -> Indexed:
     """Where many readings are that large, they are real or the limit is wrong, and they stay."""
-    largest = largest_possible(history)
-    memory = [one.values for one in history.series if one.metric in MEASURES]
-    if not (faulty := sum(np.count_nonzero(values > largest) for values in memory)):
+    history = indexed(history)
+    if history.impossible is not None:
         return history
+    largest = largest_possible(history)
+    peaks = (history.samples(one, peaks=both).peaks for one in MEASURES for both in (False, True))
+    if all(own.max(initial=0) <= largest for own in peaks):
+        history.impossible = 0
+        return history
+    memory = [one.values for one in history.series if one.metric in MEASURES]
+    faulty = sum(np.count_nonzero(values > largest) for values in memory)
     if faulty > max(1, MOST_FAULTY_SHARE * sum(map(len, memory))):
         largest = LARGEST_MACHINE
 
     def cleaned(one: Series) -> Series:
-        kept = (one.values <= largest) | (one.metric not in MEASURES)
+        if one.metric not in MEASURES or (kept := one.values <= largest).all():
+            return one
         return replace(one, times=one.times[kept], values=one.values[kept])
 
-    return replace(history, series=[x for x in map(cleaned, history.series) if len(x.times)])
+    return replace(
+        history,
+        series=[one for one in map(cleaned, history.series) if len(one.times)],
+        impossible=sum(int(np.count_nonzero(values > largest)) for values in memory),
+    )
 
 
-def _series(history: History, metric: Metric) -> list[Series]:
-    return [one for one in history.series if one.metric is metric and len(one.times)]
-
-
-def _readings(series: Series) -> Ints:
-    """Their times. A zero is a missing reading, except of cache."""
-    is_whole = series.metric is Metric.CACHE or series.values.all()
-    return series.times if is_whole else series.times[series.values > 0]
+def _zero_is_missing(series: Samples) -> bool:
+    return bool(series) and series[0].metric is not Metric.CACHE
 
 
 def _fullest(counts: dict[Metric, int]) -> list[Metric]:

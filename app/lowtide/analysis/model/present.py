@@ -27,13 +27,14 @@ def find_present(replicas: Collection[Series], kind: str, clock: int | None = No
     Those that end with the newest sample are running. So are those that end earlier, where a
     clock explains that better than a scale-down or a rollout does.
     """
-    newest = max(int(one.times[-1]) for one in replicas)
-    rest = [one for one in replicas if newest - one.times[-1] <= 2 * DAY]
+    ends = [one.times.item(-1) for one in replicas]
+    newest = max(ends)
+    rest = [one for one, end in zip(replicas, ends, strict=True) if newest - end <= 2 * DAY]
     running, rest = _ending_at(rest, newest)
     at, most = newest, len(running)
-    rest = [one for one in rest if newest - one.times[-1] <= LARGEST_SKEW]
+    rest = [one for one in rest if newest - one.times.item(-1) <= LARGEST_SKEW]
     while rest:
-        end = max(int(one.times[-1]) for one in rest)
+        end = max(one.times.item(-1) for one in rest)
         group, rest = _ending_at(rest, end)
         is_ahead = clock is not None and clock < min(at - POLL_SECONDS / 2, end + LONGEST_DELAY)
         is_majority = len(group) >= most
@@ -69,11 +70,13 @@ def _ending_at(replicas: list[Series], end: int) -> tuple[list[Series], list[Ser
 
 
 def _ends_at(series: Series, end: int) -> bool:
-    behind, last = end - series.times[-1], series.times[-10:]
+    behind, last = end - series.times.item(-1), series.times[-10:]
     if behind <= POLL_SECONDS:
         return True
     # The first test only saves the second, for thousands of finished jobs.
-    return bool(behind <= 1.5 * (last[-1] - last[0]) and behind <= 1.5 * median(np.diff(last)))
+    return bool(
+        behind <= 1.5 * (last.item(-1) - last.item(0)) and behind <= 1.5 * median(np.diff(last))
+    )
 
 
 def _may_be_fast(ahead: list[Series], behind: list[Series], lead: int) -> bool:

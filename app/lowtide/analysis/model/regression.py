@@ -8,7 +8,15 @@ life starts at noon and lasts a day, age gets the credit: a cycle comes back dow
 import numpy as np
 
 from lowtide.analysis.model.bins import WIDEST_BIN, Bins
-from lowtide.analysis.robust import Flags, deviation, group_means, median, ratio, robust_regression
+from lowtide.analysis.robust import (
+    Flags,
+    deviation,
+    group_means,
+    median,
+    percentile,
+    ratio,
+    robust_regression,
+)
 from lowtide.analysis.scales import (
     DEEP_FALL,
     LITTLE,
@@ -29,8 +37,12 @@ _ANGLES = np.outer(np.arange(0, DAY, MINUTE), HARMONICS) * (2 * np.pi / DAY)
 DAILY_TERMS = np.hstack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
+def minute_of_day(times: Ints) -> Ints:
+    return (times - times // DAY * DAY) // MINUTE  # Several times quicker than a remainder.
+
+
 def daily_terms(times: Ints) -> Floats:
-    return DAILY_TERMS[times % DAY // MINUTE]
+    return DAILY_TERMS.take(minute_of_day(times), axis=0)
 
 
 class Regression:
@@ -123,7 +135,7 @@ class Regression:
         lag = self.step * max(1, min(seconds // self.step, rows // 3))
         first, second = self._pairs(lag)
         falls = np.append(means[first] - means[second], 0)
-        return max(float(np.quantile(falls, 1 - min(lag / DAY, 1) / 3)), 0) * max(seconds / lag, 1)
+        return max(percentile(falls, 100 - 100 * min(lag / DAY, 1) / 3), 0) * max(seconds / lag, 1)
 
     def belies(self, pattern: Floats, logs: Floats) -> bool:
         """Whether lives ran through the pattern's falls, or its rises, and never moved with it."""

@@ -15,9 +15,9 @@ RESTART_TIME = 10 * MINUTE  # A replica that stopped this long ago may still be 
 SHORTEST_RELEASE = 20 * MINUTE  # Replicas replaced sooner are jobs, or crashing.
 
 
-def reported_releases(starts: Ints, ends: Ints, keys: Sequence[str | None]) -> Ints:
+def reported_releases(starts: list[int], ends: list[int], keys: Sequence[str | None]) -> list[int]:
     """A number for each life, in order of start. A rollback is a new release of an old key."""
-    numbers = np.zeros(len(keys), dtype=np.int64)
+    numbers = [0] * len(keys)
     known: dict[str, tuple[int, int]] = {}  # Each key's number, and when it was last seen running.
     newest = -1
     for index, key in enumerate(keys):
@@ -27,7 +27,7 @@ def reported_releases(starts: Ints, ends: Ints, keys: Sequence[str | None]) -> I
         number, seen = known.get(key, (None, 0))
         if number is None or (number != newest and starts[index] > seen + SHORTEST_RELEASE):
             number = newest = newest + 1
-        known[key] = number, max(seen, int(ends[index]))
+        known[key] = number, max(seen, ends[index])
         numbers[index] = number
     return numbers
 

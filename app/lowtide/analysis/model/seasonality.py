@@ -6,7 +6,7 @@ import numpy as np
 from bottleneck import move_median
 
 from lowtide.analysis.model.bins import WIDEST_BIN, Bins
-from lowtide.analysis.model.regression import Regression, daily_terms
+from lowtide.analysis.model.regression import Regression, daily_terms, minute_of_day
 from lowtide.analysis.robust import (
     deviation,
     group_medians,
@@ -32,16 +32,18 @@ class Seasonality:
 
     def at(self, times: Ints) -> Floats:
         weekend = _weekend_at(self.weekend, self.weekend_start, times)
-        return np.asarray(self.daily[times % DAY // MINUTE] + weekend)
+        return np.asarray(self.daily[minute_of_day(times)] + weekend)
 
     def variance(self, before: Ints, after: Ints) -> float:
         """How much doubt about the pattern adds to a comparison of samples at these times."""
-        old, new = (
-            daily_terms(times[:: len(times) // 200 | 1]).mean(axis=0) for times in (before, after)
+        some = (times[:: len(times) // 200 | 1] for times in (before, after))
+        old, new = (np.ones(len(times)) @ daily_terms(times) / len(times) for times in some)
+        first, second = (
+            np.count_nonzero(_hours_of_week(self.weekend_start, times) < 48) / len(times)
+            for times in (before, after)
         )
-        weekends = (_weekend_at(np.ones(24), self.weekend_start, x).mean() for x in (before, after))
         # A weekend is known to within a part of its depth, or of what the daily cycle suggests.
-        doubt = (np.ptp(self.daily) + abs(self.weekend.mean())) / 8 * np.diff(list(weekends))[0]
+        doubt = (np.ptp(self.daily) + abs(self.weekend.mean())) / 8 * (second - first)
         return float((new - old) @ self.covariance @ (new - old) + doubt**2)
 
 
@@ -50,12 +52,15 @@ def fit_seasonality(bins: Bins, ages: Ints, logs: Floats) -> tuple[Seasonality, 
     fit = Regression(bins, ages)
     warm = bins.resident & (bins.age >= min(fit.step, bins.age[bins.resident].max()))
     jobs = _nightly_jobs(*bins.across_replicas(logs, warm), bins.width)
-    jobs *= np.ptp(jobs) < 3 * fit.fall(fit.means(logs), HOUR)  # Or only a restart brings it down.
-    logs = logs - jobs[bins.time % DAY // MINUTE]
+    if jobs.any():
+        # Or only a restart brings it down.
+        jobs *= np.ptp(jobs) < 3 * fit.fall(fit.means(logs), HOUR)
+        logs = logs - jobs[minute_of_day(bins.time)]
     daily, covariance, aging = fit.solve(logs)
     weekend, start = _weekend(*bins.across_replicas(logs - aging, warm))
     # Deploys may happen to draw one.
-    weekend *= not fit.belies(_weekend_at(weekend, start, bins.time), logs)
+    if weekend.any() and fit.belies(_weekend_at(weekend, start, bins.time), logs):
+        weekend = np.zeros(24)
     if weekend.any():
         daily, covariance, aging = fit.solve(logs - _weekend_at(weekend, start, bins.time))
     return Seasonality(daily + jobs, covariance, weekend, start), aging
@@ -82,8 +87,13 @@ def _nightly_jobs(times: Ints, levels: Floats, width: int) -> Floats:
 
 
 def _weekend_at(weekend: Floats, start: int, times: Ints) -> Floats:
-    hours = (times - SATURDAY - start * HOUR) % WEEK // HOUR
-    return np.where(hours < 48, weekend[hours % 24], 0.0)
+    week = np.concatenate([weekend, weekend, np.zeros(5 * 24)])
+    return week[_hours_of_week(start, times)]
+
+
+def _hours_of_week(start: int, times: Ints) -> Ints:
+    hours = (times - (SATURDAY + start * HOUR)) // HOUR
+    return hours - hours // 168 * 168  # NumPy divides five times faster than it takes a remainder.
 
 
 def _weekend(times: Ints, levels: Floats) -> tuple[Floats, int]:

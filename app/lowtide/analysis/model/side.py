@@ -1,18 +1,19 @@
 """A part of a model: some of its lives, over some of their time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from lowtide.analysis.model.lives import Life
+from lowtide.analysis.model.samples import within
 from lowtide.analysis.model.workload import Model
 from lowtide.analysis.robust import Flags
-from lowtide.types import Ints
+from lowtide.types import Floats, Ints, Metric, Series
 from lowtide.units import LAST_TIME, InputError, iso
 
 Window = tuple[int, int]  # Start and end, both included.
+_MOMENTS = np.linspace(0, 1, 200)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +26,23 @@ class Side:
     def whole(cls, model: Model) -> "Side":
         return cls(model, np.arange(len(model.level)))
 
+    @classmethod
+    def of_range(cls, model: Model, first: int, stop: int) -> "Side":
+        """The lives from one number up to another."""
+        return cls(model, np.arange(model.bins.firsts[first], model.bins.firsts[stop]))
+
+    @classmethod
+    def during(cls, model: Model, start: int, end: int) -> "Side":
+        """As `between` on the whole, but the cost does not grow with the history."""
+        first, stop = model.latest_death.searchsorted(start), model.births.searchsorted(end + 1)
+        return cls.of_range(model, int(first), int(stop)).between(start, end)
+
     def __len__(self) -> int:
         return len(self.bins)
 
     @cached_property
     def life(self) -> Ints:
-        """Of each bin, as are the next three."""
+        """Of each bin, as are the next five."""
         return self.model.bins.life[self.bins]
 
     @property
@@ -45,33 +57,58 @@ class Side:
     def dated(self) -> Flags:
         return self.model.bins.dated[self.bins]
 
+    @property
+    def sizes(self) -> Floats:
+        return self.model.sizes[self.bins]
+
+    @property
+    def rows(self) -> Ints:
+        """The place of its life in `lives`."""
+        return np.arange(len(self.lives)).repeat(self.edges[1:] - self.edges[:-1])
+
+    @cached_property
+    def edges(self) -> Ints:
+        """Where each life's bins begin, and where the last one's end."""
+        begins = np.ones(len(self) + 1, bool)
+        begins[1:-1] = self.life[1:] != self.life[:-1]
+        return begins.nonzero()[0]
+
     @cached_property
     def lives(self) -> Ints:
-        return self.life[np.diff(self.life, prepend=-1) > 0]
+        return self.life[self.edges[:-1]]
+
+    @cached_property
+    def spans(self) -> tuple[Ints, Ints]:
+        """The times from and until which each life counts."""
+        bins = self.model.bins
+        return (
+            np.maximum(bins.start[self.bins[self.edges[:-1]]], self.window[0]),
+            np.minimum(bins.end[self.bins[self.edges[1:] - 1]], self.window[1]),
+        )
 
     @cached_property
     def start(self) -> int:
-        return max(int(self.model.bins.start[self.bins].min()), self.window[0])
+        return int(self.spans[0].min())
 
     @cached_property
     def end(self) -> int:
-        return min(int(self.model.bins.end[self.bins].max()), self.window[1])
+        return int(self.spans[1].max())
 
     @cached_property
     def oldest(self) -> int:
-        ends = np.minimum(self.model.bins.end[self.bins], self.window[1])
-        return int((ends - self.model.births[self.life]).max())
+        return int((self.spans[1] - self.model.births[self.lives]).max())
 
+    @cached_property
     def replica_counts(self) -> Ints:
         """At evenly spread moments when any was running."""
-        starts, ends = self._edges()
-        moments = np.linspace(self.start, self.end, 200)
+        starts, ends = self.spans
+        moments = self.start + (self.end - self.start) * _MOMENTS
         running = np.sort(starts).searchsorted(moments, "right")
         running -= np.sort(ends).searchsorted(moments)
         return running[running > 0]
 
     def only(self, kept: Flags) -> "Side":
-        return replace(self, bins=self.bins[kept])
+        return self if kept.all() else Side(self.model, self.bins[kept], self.window)
 
     def of_lives(self, kept: Flags) -> "Side":
         """`kept` has an entry for each of the model's lives."""
@@ -86,28 +123,64 @@ class Side:
         """Whether the other side was running for most of this one's time, as with a canary."""
         return 2 * (min(self.end, other.end) - max(self.start, other.start)) > self.end - self.start
 
-    def stretches(self) -> Iterator[tuple[Life, int, int]]:
-        """Each life, with the times from and until which it counts."""
-        lives = (self.model.lives[number] for number in self.lives.tolist())
-        return zip(lives, *(times.tolist() for times in self._edges()), strict=True)
+    def parts(self) -> list[tuple[Life, slice]]:
+        """Each life, with those of its samples that count."""
+        lives = [self.model.lives[number] for number in self.lives.tolist()]
+        parts = [(life, slice(0, len(life.times))) for life in lives]
+        for row in self._cut_short.nonzero()[0].tolist():
+            start, end = self.spans[0][row], self.spans[1][row]
+            parts[row] = lives[row], within(lives[row].times, start, end)
+        return parts
 
-    def mean(self) -> float | None:
-        """Of the samples as measured."""
-        parts = [life.values[within(life.times, *times)] for life, *times in self.stretches()]
-        count = sum(map(len, parts))
-        return sum(float(part.sum(dtype=np.float64)) for part in parts) / count if count else None
+    def mean(self, metric: Metric | None = None) -> float | None:
+        """Of the samples as measured, or of another metric's while its lives ran."""
+        count, total = self.totals(metric).sum(axis=1).tolist()
+        return total / count if count else None
 
-    def _edges(self) -> tuple[Ints, Ints]:
-        firsts, lasts = self.life.searchsorted(self.lives), self.life.searchsorted(self.lives + 1)
-        starts, ends = self.model.bins.start, self.model.bins.end
-        return (
-            np.maximum(starts[self.bins[firsts]], self.window[0]),
-            np.minimum(ends[self.bins[lasts - 1]], self.window[1]),
-        )
+    def peak(self) -> int:
+        """By the maxima, where there are any. 0 if there is no reading."""
+        return int(self.totals(self.model.measure, peaks=True)[1].max(initial=0))
+
+    def totals(self, metric: Metric | None = None, *, peaks: bool = False) -> Floats:
+        """For each life, the number of its readings and their sum or, of peaks, the highest.
+
+        Those of whole lives are kept, since every deploy nearby asks for them.
+        """
+        model = self.model
+        kept = model.totals[metric, peaks]
+        found = kept.take(self.lives, axis=1)
+        rows = (self._cut_short | np.isnan(found[0])).nonzero()[0]
+        if len(rows):
+            history, (starts, ends) = model.history, self.spans
+            series = (history.peaks if peaks else history.levels)(metric) if metric else {}
+            columns = (x[rows].tolist() for x in (self.lives, starts, ends))
+            found.T[rows] = [
+                _total(model, model.lives[life], series, start, end, peaks=peaks)
+                for life, start, end in zip(*columns, strict=True)
+            ]
+            whole = rows[~self._cut_short[rows]]
+            kept[:, self.lives[whole]] = found[:, whole]
+        return found
+
+    @cached_property
+    def _cut_short(self) -> Flags:
+        """For each life, whether only a part of it counts."""
+        model, (starts, ends) = self.model, self.spans
+        first_seen = model.bins.start[model.bins.firsts[self.lives]]
+        return np.asarray((starts > first_seen) | (ends < model.deaths[self.lives]))
 
 
-def within(times: Ints, start: int, end: int) -> slice:
-    return slice(*times.searchsorted((start, end + 1)))
+def _total(
+    model: Model, life: Life, series: dict[str, Series], start: int, end: int, *, peaks: bool
+) -> tuple[int, float]:
+    """With no `series`, of the life's own samples. One with no replica name speaks for all."""
+    if (own := series.get(life.replica, series.get("")) if series else life) is None:
+        return 0, 0
+    # A sample taken as a life starts may sum up the last minutes of the one before it.
+    values = own.values[within(own.times, max(start, life.start + peaks * model.interval), end)]
+    if peaks:
+        return len(values), np.maximum.reduce(values, initial=0)
+    return len(values), np.add.reduce(values, dtype=np.float64)
 
 
 def check_window(window: Window) -> Window:

@@ -3,12 +3,14 @@
 log memory = life + curve by age + load + seasonality
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from lowtide.analysis.model.bins import Bins, bin_lives
+from lowtide.analysis.model.indexed import Indexed, indexed
 from lowtide.analysis.model.lives import Life, deploy_times, sampling_interval, split_lives
 from lowtide.analysis.model.load import Load, fit_load
 from lowtide.analysis.model.seasonality import Seasonality, fit_seasonality
@@ -21,7 +23,7 @@ from lowtide.units import HOUR
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    history: History
+    history: Indexed
     measure: Metric
     thresholds: Thresholds
     lives: list[Life]  # In order of start, and never empty.
@@ -57,6 +59,25 @@ class Model:
         return np.array([life.end for life in self.lives])
 
     @cached_property
+    def latest_death(self) -> Ints:
+        """For each life, the last end among it and those that started before it."""
+        return np.maximum.accumulate(self.deaths)
+
+    @cached_property
+    def replicas(self) -> set[str]:
+        return {life.replica for life in self.lives}
+
+    @cached_property
+    def totals(self) -> dict[tuple[Metric | None, bool], Floats]:
+        """What `Side.totals` has worked out so far, and NaN for the rest."""
+        return defaultdict(partial(np.full, (2, len(self.lives)), np.nan))
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """`level` in bytes."""
+        return np.exp(self.level)
+
+    @cached_property
     def releases(self) -> Ints:
         return np.array([life.release for life in self.lives])
 
@@ -80,6 +101,7 @@ def fit_model(
     history: History, measure: Metric, thresholds: Thresholds, mark: int | None = None
 ) -> Model | None:
     """None if there are no samples. `mark` is a known change, where a restart is likely."""
+    history = indexed(history)
     lives = split_lives(history, measure, mark)
     return fit_lives(history, measure, thresholds, lives) if lives else None
 
@@ -87,12 +109,12 @@ def fit_model(
 def fit_lives(
     history: History, measure: Metric, thresholds: Thresholds, lives: list[Life]
 ) -> Model:
-    interval = max(sampling_interval(lives), 1)
+    history, interval = indexed(history), max(sampling_interval(lives), 1)
     bins = bin_lives(lives, interval)
     logs, ages, load = np.log(bins.mean), bins.age, fit_load(history, lives, bins)
     work = load.work_ages(bins) if load else ages
     if load and load.is_traffic:
-        logs, ages = logs - load.slope * load.logs(), work
+        logs, ages = logs - load.slope * load.logs, work
     seasonality, aging = fit_seasonality(bins, ages, logs)
     level = logs - seasonality.at(bins.time)
     return Model(

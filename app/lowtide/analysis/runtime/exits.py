@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import TypeVar
 
 from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.types import Event, EventKind, History, Metric, Runtime
@@ -11,9 +12,10 @@ FULL_HEAP = 0.9  # Of the largest. A collector gives up before the last byte.
 LAST_WORDS = 20 * MINUTE  # An older reading says little about an exit.
 # ExitOnOutOfMemoryError gives 3. V8 aborts, and so do CrashOnOutOfMemoryError and native faults.
 _EXIT_CODES: dict[Runtime | None, int] = {Runtime.JVM: 3, Runtime.NODE: 134}
+AnyHistory = TypeVar("AnyHistory", bound=History)
 
 
-def with_heap_exits(history: History) -> History:
+def with_heap_exits(history: AnyHistory) -> AnyHistory:
     """Crashes with the runtime's own code for it, or with a full heap, become kills."""
     if not any(event.kind is EventKind.CRASH for event in history.events):
         return history
@@ -41,4 +43,4 @@ def with_heap_exits(history: History) -> History:
         event._replace(kind=EventKind.HEAP_FULL) if is_heap_exit(event) else event
         for event in history.events
     ]
-    return replace(history, events=events)
+    return history if events == history.events else replace(history, events=events)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lowtide.analysis.effect import LOAD_CHANGE, Effect, Method, estimate, percent
 from lowtide.analysis.model.side import Side
-from lowtide.analysis.robust import median
+from lowtide.analysis.robust import median, percentile
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import DEEP_FALL
 from lowtide.analysis.verdicts.figures import at_other_hours, no_data, summarize
@@ -119,10 +119,11 @@ def _is_resized(result: Comparison, before: Side) -> bool:
         result.after.figures,
         result.after.figures.replicas or 1,
     )
-    seen = np.percentile(before.replica_counts(), (5, 95))
     moved = count / (old.replicas or 1) - 1
     traffic = (percent_change(old.requests_per_second, new.requests_per_second) or 0) / 100
-    is_new = abs(moved) >= LOAD_CHANGE and not seen[0] <= count <= seen[1]
+    is_new = abs(moved) >= LOAD_CHANGE and not (
+        percentile(before.replica_counts, 5) <= count <= percentile(before.replica_counts, 95)
+    )
     return is_new and traffic / moved < 1 / 2
 
 

@@ -112,7 +112,7 @@ def _hides_a_restart(timeline: Timeline, at: int) -> bool:
     """From memory alone a restart must be plain to be inferred. At a known change, less will do."""
     if timeline.cut(at).release is not None:
         return False
-    running = [life for life in timeline.model.lives if life.times[0] < at <= life.end]
+    running = [life for life in timeline.model.lives if life.first_seen < at <= life.end]
     restarted = (
         len(infer_restarts(life.times, life.values, life.limits, at))
         for life in running
@@ -167,8 +167,8 @@ def _raw_change(
 ) -> float | None:
     """What a dashboard shows of the hours on each side, if the windows hold those."""
     at, whole = sides.cut.at, timeline.whole
-    old = whole.between(at - SETTLED, at - 1).between(*before or whole.window)
-    new = whole.between(at, at + SETTLED).between(*after or whole.window)
+    old = Side.during(timeline.model, at - SETTLED, at - 1).between(*before or whole.window)
+    new = Side.during(timeline.model, at, at + SETTLED).between(*after or whole.window)
     old, new = (old, new) if len(old) and len(new) else (sides.before, sides.after)
     return percent_change(old.mean(), new.mean())
 

@@ -9,7 +9,7 @@ import numpy as np
 from lowtide.analysis.detectors.at_cap import CACHE_BELOW
 from lowtide.analysis.model.lives import Life, sampling_interval
 from lowtide.analysis.model.measures import best_measure, cache_free_levels
-from lowtide.analysis.model.side import within
+from lowtide.analysis.model.samples import within
 from lowtide.analysis.robust import median
 from lowtide.analysis.scales import LITTLE, NOISE
 from lowtide.types import CAP_MEASURES, Floats, History

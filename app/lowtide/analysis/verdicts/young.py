@@ -13,7 +13,8 @@ from lowtide.analysis.effect import LOAD_CHANGE, Effect, Method, estimate
 from lowtide.analysis.model.bins import bin_lives
 from lowtide.analysis.model.lives import Life, sampling_interval
 from lowtide.analysis.model.load import STEEPEST_SLOPE
-from lowtide.analysis.model.side import Side, within
+from lowtide.analysis.model.samples import within
+from lowtide.analysis.model.side import Side
 from lowtide.analysis.model.workload import Model, fit_lives
 from lowtide.analysis.robust import median
 from lowtide.analysis.scales import LONG_CLIMB, MOST_OF_A_DAY, WARM_UP
