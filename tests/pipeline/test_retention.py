@@ -2,22 +2,26 @@ import time
 from dataclasses import replace
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from lowtide.accounts.audit import record
 from lowtide.accounts.models import AuditEntry
-from lowtide.changes.models import Comparison
-from lowtide.findings.models import Finding
+from lowtide.changes.models import Comparison, Share
+from lowtide.findings.models import Action, Finding
+from lowtide.findings.thread import Author, add_entry
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation
+from lowtide.incidents.models import ExplainedKill
 from lowtide.pipeline.retention import apply_retention
 from lowtide.pipeline.upkeep import upkeep
 from lowtide.reports.models import Delivery, Recipient, Report, Subscription
 from lowtide.reports.subscribing import save_subscription, send_now
 from lowtide.store.models import Replica
 from lowtide.store.reading import Window
-from lowtide.types import Event, EventKind, Metric
+from lowtide.types import Event, EventKind, Metric, Release
 from lowtide.units import DAY, HOUR
-from tests.support.stored import MONDAY, analyzed, flat, refreshed
+from tests.support.stored import MONDAY, analyzed, flat, refreshed, write
 
 
 @pytest.fixture
@@ -175,3 +179,72 @@ def test_the_audit_log_and_the_email_archive_expire(organization, other_organiza
         apply_retention(organization, int(time.time()) + day * DAY)
         kept[day] = [model.unscoped.count() for model in (AuditEntry, Report, Delivery, Recipient)]
     assert kept == {29: [2, 2, 2, 2], 31: [2, 1, 1, 2], 399: [2, 1, 1, 2], 401: [1, 1, 1, 2]}
+
+
+def test_nothing_is_left_of_the_last_day_of_a_workload_that_stopped(organization, arrives):
+    workload = arrives(0, killed(flat(), on(0) + HOUR))
+    assert ExplainedKill.of(organization).exists()
+    for day in (400, 401):
+        apply_retention(organization, on(day))
+    assert (Window(workload).spans(), Window(workload).events()) == ([], [])
+    assert not Replica.on(workload).exists()
+    assert not ExplainedKill.of(organization).exists()
+
+
+@pytest.mark.parametrize("day", [39, 500])
+def test_an_hour_with_nothing_due_does_not_visit_the_workloads_whose_days_are_spared(
+    organization, arrives, day
+):
+    def queries():
+        apply_retention(organization, on(day))
+        with CaptureQueriesContext(connection) as made:
+            apply_retention(organization, on(day) + HOUR)
+        return len(made)
+
+    counts = []
+    for name in ("one", "two"):
+        workload = arrives(3, flat(name, mib=600, hours=72, replica="old"))
+        change = Annotation(organization=organization, kind="allocator", start=on(3))
+        save_annotation(change, [workload])
+        arrives(3, flat(name, mib=300, hours=48, replica="new", start=on(3)))
+        counts.append(queries())
+        assert rollup_days(workload) == [0, 1, 2, 3, 4]
+    assert counts[0] == counts[1]
+
+
+def deployed(day):
+    history = flat(start=on(day), replica=f"api-{day}")
+    history.spans = [history.spans[0]._replace(release=f"v{day}")]
+    return replace(history, releases=[Release(f"v{day}", on(day), f"api:v{day}")])
+
+
+@pytest.mark.parametrize(("history_days", "kept"), [(None, [1, 2, 3, 4, 5]), (400, [1, 2, 3])])
+def test_old_deploys_go_only_if_the_operator_asks_and_nobody_touched_them(
+    organization, arrives, settings, history_days, kept
+):
+    settings.HISTORY_DAYS = history_days
+    for day in range(5):
+        write(organization, deployed(day))
+    workload = arrives(6, deployed(5))
+    marks = Annotation.of(organization).order_by("start")
+    edited, shared, windowed, *_ = Comparison.of(organization).order_by("at")
+    save_annotation(edited.annotation)
+    Share(organization=organization, comparison=shared, author="sre").save()
+    Comparison.of(organization).filter(pk=windowed.pk).update(windows={"after": [on(3), on(4)]})
+    apply_retention(organization, int(time.time()) + 399 * DAY)
+    assert marks.count() == 5
+    apply_retention(organization, int(time.time()) + 401 * DAY)
+    refreshed(workload)
+    assert [one.start for one in marks] == [on(day) for day in kept]
+    assert Comparison.of(organization).count() == len(kept)
+
+
+def test_old_findings_go_with_the_history_unless_open_or_answered(organization, arrives, settings):
+    settings.HISTORY_DAYS = 400
+    for name in ("open", "over", "answered"):
+        arrives(0, flat(name, mib=1000))
+    findings = Finding.of(organization)
+    findings.exclude(workload__name="open").update(open=False)
+    add_entry(findings.get(workload__name="answered"), Author("sre", ""), Action.COMMENTED, "Seen.")
+    apply_retention(organization, int(time.time()) + 401 * DAY)
+    assert {one.workload.name for one in findings} == {"open", "answered"}

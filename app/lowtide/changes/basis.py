@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from django.db.models import QuerySet
 
 from lowtide.analysis.model.measures import best_measure
 from lowtide.analysis.sides import LONGEST_SIDE
 from lowtide.analysis.verdicts.result import Comparison as Result
-from lowtide.changes.models import standing_comparisons
+from lowtide.changes.models import EVENTFUL, Comparison, standing_comparisons
 from lowtide.fleet.models import Workload
 from lowtide.types import GROWTH_MEASURES, History, Ints
 from lowtide.units import WEEK, parse_time
@@ -17,6 +18,8 @@ from lowtide.units import WEEK, parse_time
 # A verdict still open after this long is of a workload that has stopped reporting.
 LONGEST_WAIT = LONGEST_SIDE + WEEK
 METHOD_VERSION = 2  # Raise it to have every stored verdict judged again, once.
+
+RangesByWorkload = dict[int, list[tuple[int, int]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,9 +99,24 @@ class SampleTimes:
 
 
 def needed_ranges(workload: Workload, now: int) -> list[tuple[int, int]]:
+    own = standing_comparisons(workload.organization_id).filter(workload=workload)
+    return ranges_still_read(own, now).get(workload.pk, [])
+
+
+def ranges_still_read(comparisons: QuerySet[Comparison], now: int) -> RangesByWorkload:
     """The times whose raw samples open verdicts still read. A final one needs none."""
-    waiting = standing_comparisons(workload.organization_id).filter(
-        workload=workload, final=False, at__gte=now - LONGEST_WAIT
-    )
-    starts = [basis["start"] for basis in waiting.values_list("basis", flat=True)]
-    return [(min(starts), now)] if starts and min(starts) <= now else []
+    waiting = comparisons.filter(final=False, at__gte=now - LONGEST_WAIT)
+    firsts = {pk: min(start for start, _ in own) for pk, own in _sides(waiting).items()}
+    return {pk: [(start, now)] for pk, start in firsts.items() if start <= now}
+
+
+def ranges_charted(comparisons: QuerySet[Comparison]) -> RangesByWorkload:
+    """The two sides of each, but for routine deploys that moved nothing."""
+    return _sides(comparisons.filter(EVENTFUL))
+
+
+def _sides(comparisons: QuerySet[Comparison]) -> RangesByWorkload:
+    ranges: RangesByWorkload = {}
+    for pk, start, end in comparisons.values_list("workload", "basis__start", "basis__end"):
+        ranges.setdefault(pk, []).append((start, end))
+    return ranges

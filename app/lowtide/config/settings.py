@@ -37,6 +37,8 @@ WORKER_QUEUES = env.list("LOWTIDE_WORKER_QUEUES", default=[])
 LEASE_SECONDS = max(env.int("LOWTIDE_LEASE_SECONDS", 30), 2)  # How long a dead worker holds a job.
 RAW_DAYS = max(env.int("LOWTIDE_RAW_DAYS", 35), 1)
 ROLLUP_DAYS = max(env.int("LOWTIDE_ROLLUP_DAYS", 400), RAW_DAYS)
+_HISTORY_DAYS = env.int("LOWTIDE_HISTORY_DAYS", 0)
+HISTORY_DAYS = max(_HISTORY_DAYS, ROLLUP_DAYS) if _HISTORY_DAYS > 0 else None  # None is for good.
 AUDIT_DAYS = max(env.int("LOWTIDE_AUDIT_DAYS", 400), 1)
 EMAIL_DAYS = max(env.int("LOWTIDE_EMAIL_DAYS", 400), 7)  # An email is retried for a week.
 METRICS_TOKEN = env.str("LOWTIDE_METRICS_TOKEN", "").strip()
@@ -86,7 +88,9 @@ _SQLITE = {
     "OPTIONS": {
         "transaction_mode": "IMMEDIATE",
         "timeout": 60,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;",
+        # Without a limit, the log stays as large as the largest import ever made it.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;"
+        f"PRAGMA journal_size_limit={64 * 2**20};",
     },
 }
 _DATABASE: dict[str, Any] = _SQLITE if EMBEDDED else env.db_url("DATABASE_URL")

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from lowtide.analysis import finding as detected
 from lowtide.analysis.finding import FindingKind, Severity
-from lowtide.findings.models import Finding
+from lowtide.findings.models import Finding, Summary
 from lowtide.findings.thread import end_snooze_if_urgent
 from lowtide.fleet.models import Workload
 from lowtide.store.retention import samples_have_expired
@@ -28,7 +28,7 @@ def store_findings(workload: Workload, found: list[detected.Finding], since: int
         (not (row.response or row.note), abs(row.start - new.start), row.pk, index)
         for index, new in enumerate(found)
         for row in stored
-        if _same(row, new)
+        if is_same(row, new)
     )
     unmatched, matches = {row.pk: row for row in stored}, {}
     for *_, pk, index in pairs:
@@ -38,7 +38,10 @@ def store_findings(workload: Workload, found: list[detected.Finding], since: int
         fields = asdict(new) | {"replica": new.replica or "", "cause": new.cause or ""}
         fields["withdrawn"] = False
         fields["open"] = fields.pop("ongoing")
-        if (row := matches.get(index)) is None:
+        row = matches.get(index)
+        if has_expired and _was_seen_with_more(workload, new, row):
+            continue
+        if row is None:
             rows.create(organization_id=workload.organization_id, workload=workload, **fields)
             continue
         if has_expired and row.start < since + DAY:
@@ -59,7 +62,20 @@ def store_findings(workload: Workload, found: list[detected.Finding], since: int
             rows.filter(pk=row.pk).update(open=False, withdrawn=withdrawn)
 
 
-def _same(row: Finding, new: detected.Finding) -> bool:
+def is_expiring(workload: Workload, at: int) -> bool:
+    """Whether the samples at that time, or those just before it, have expired."""
+    return samples_have_expired(workload, at - EXPIRING_SECONDS, at)
+
+
+def _was_seen_with_more(workload: Workload, new: detected.Finding, row: Finding | None) -> bool:
+    """What is over stays as it was described with all of its evidence, or stays unreported."""
+    if new.ongoing or (row and row.open) or new.kind is FindingKind.KILLS:
+        return False
+    summaries = Summary.of(workload.organization_id).filter(workload=workload)
+    return is_expiring(workload, new.start) and summaries.filter(sampled_at__gt=new.end).exists()
+
+
+def is_same(row: Finding, new: detected.Finding) -> bool:
     if (row.kind, row.replica) != (new.kind, new.replica or ""):
         return False
     if new.kind is FindingKind.STEP:

@@ -4,25 +4,27 @@ from django.conf import settings
 
 from lowtide.accounts.deletion import delete_in_batches
 from lowtide.accounts.models import AuditEntry, Organization
-from lowtide.changes.basis import Basis, needed_ranges
-from lowtide.changes.models import EVENTFUL, standing_comparisons
+from lowtide.analysis.sides import LONGEST_SIDE
+from lowtide.changes.basis import needed_ranges, ranges_charted, ranges_still_read
+from lowtide.changes.models import standing_comparisons
 from lowtide.findings.models import SHOWN, Finding
-from lowtide.fleet.models import Workload
+from lowtide.incidents.models import ExplainedKill
+from lowtide.jobs import queue
+from lowtide.pipeline.history import expire_history
 from lowtide.reports.models import Delivery, Recipient, Report
-from lowtide.store.retention import expire, workloads_to_expire
+from lowtide.store.retention import expire, kept_kill_times, workloads_to_expire
 from lowtide.totals.storing import expire_totals
 from lowtide.units import DAY, to_datetime
 
 
 def apply_retention(organization: Organization, now: int) -> None:
     """One workload to a transaction, so that no writer waits for long."""
-    for workload in workloads_to_expire(organization, now).only("organization"):
-        charted = _charted_ranges(workload)
-        expire(workload, now, keep_raw=needed_ranges(workload, now), keep_charts=charted)
-        expire_totals(workload)
+    if settings.HISTORY_DAYS:
+        expire_history(organization, now - settings.HISTORY_DAYS * DAY)
+    _expire_samples(organization, now)
     # A withdrawn finding is kept in case it returns, which it cannot once its samples are gone.
     cutoff = now - settings.RAW_DAYS * DAY
-    unshown = Finding.of(organization).exclude(SHOWN)
+    unshown = Finding.of(organization).exclude(SHOWN).filter(thread=None)
     delete_in_batches(unshown.filter(end__lt=cutoff, detected_at__lt=to_datetime(cutoff)))
     delete_in_batches(AuditEntry.of(organization).filter(at__lt=now - settings.AUDIT_DAYS * DAY))
     emails = Report.of(organization).filter(end__lt=now - settings.EMAIL_DAYS * DAY)
@@ -33,8 +35,17 @@ def apply_retention(organization: Organization, now: int) -> None:
     )
 
 
-def _charted_ranges(workload: Workload) -> list[tuple[int, int]]:
-    """The two sides of each comparison, but for routine deploys that moved nothing."""
-    eventful = standing_comparisons(workload.organization_id).filter(EVENTFUL, workload=workload)
-    bases = map(Basis.load, eventful.values_list("basis", flat=True))
-    return [(basis.start, basis.end) for basis in bases]
+def _expire_samples(organization: Organization, now: int) -> None:
+    standing = standing_comparisons(organization)
+    old = standing.filter(at__lt=now - settings.ROLLUP_DAYS * DAY + LONGEST_SIDE)
+    spared = ranges_still_read(standing, now), ranges_charted(old)
+    for workload in workloads_to_expire(organization, now, *spared):
+        # Read again, since a verdict may have come while the others were done.
+        charted = ranges_charted(standing.filter(workload=workload)).get(workload.pk, [])
+        expire(workload, now, keep_raw=needed_ranges(workload, now), keep_charts=charted)
+        expire_totals(workload)
+        explained = ExplainedKill.of(organization).filter(workload=workload)
+        explained.filter(at__lt=now - settings.ROLLUP_DAYS * DAY).exclude(
+            at__in=kept_kill_times(workload)
+        ).delete()
+        queue.make_way()

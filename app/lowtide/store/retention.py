@@ -4,11 +4,12 @@ A day's age counts from the day itself or from its last write, whichever is late
 last year's incident lasts as long as today's samples.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, Min, OuterRef, QuerySet
+from django.db.models import Exists, Max, Min, OuterRef, QuerySet, Subquery
 
 from lowtide.accounts.models import Organization
 from lowtide.fleet.models import Workload
@@ -18,6 +19,7 @@ from lowtide.store.models import (
     Replica,
     Rollup,
     StoredEvent,
+    StoredRelease,
     StoredSpan,
     WorkloadRow,
 )
@@ -26,13 +28,29 @@ from lowtide.units import DAY
 Ranges = Sequence[tuple[int, int]]
 
 
-def workloads_to_expire(organization: Organization, now: int) -> QuerySet[Workload]:
+def workloads_to_expire(
+    organization: Organization,
+    now: int,
+    keep_raw: Mapping[int, Ranges],
+    keep_charts: Mapping[int, Ranges],
+) -> Iterator[Workload]:
+    """Those with something to drop. Most hours there is none, though many have days spared."""
     chunks = _expired(Chunk.of(organization), settings.RAW_DAYS, now)
     rollups = _expired(Rollup.of(organization), settings.ROLLUP_DAYS, now)
-    own = {"workload": OuterRef("pk")}
-    return Workload.of(organization).filter(
-        Exists(chunks.filter(**own)) | Exists(rollups.filter(**own))
-    )
+
+    def day(rows: QuerySet[DayRow], order: str) -> Subquery:
+        return Subquery(rows.filter(workload=OuterRef("pk")).order_by(order).values("day")[:1])
+
+    ends = [day(rows, order) for rows in (chunks, rollups) for order in ("day", "-day")]
+    for pk, *days in list(Workload.of(organization).values_list("pk", *ends)):
+        raw = keep_raw.get(pk, ())
+        charted = [*raw, *keep_charts.get(pk, ())]
+        for rows, kept, (first, last) in ((chunks, raw, days[:2]), (rollups, charted, days[2:])):
+            if first is None or any(a // DAY <= first and last <= b // DAY for a, b in kept):
+                continue
+            if _outside(rows.filter(workload=pk), kept, "day", "day", DAY).exists():
+                yield from Workload.of(organization).filter(pk=pk).only("organization")
+                break
 
 
 @transaction.atomic
@@ -47,13 +65,29 @@ def expire(workload: Workload, now: int, *, keep_raw: Ranges, keep_charts: Range
     # Limits, kills and replica names last as long as the rollups beside them.
     first_day = now // DAY - settings.ROLLUP_DAYS
     imported = Rollup.on(workload).filter(day__lt=first_day, written_day__gte=first_day)
-    horizon = (imported.aggregate(day=Min("day", default=first_day))["day"] - 1) * DAY
+    horizon = imported.aggregate(day=Min("day", default=first_day))["day"] * DAY
+    if Rollup.on(workload).filter(day=horizon // DAY).exists():
+        horizon -= DAY  # What held just before the oldest day describes its first samples.
     for rows, first, last in (
         (StoredSpan.on(workload), "start", "end"),
         (StoredEvent.on(workload), "at", "at"),
         (Replica.on(workload), "first_seen", "last_seen"),
     ):
         _outside(rows, kept, first, last).filter(**{f"{last}__lt": horizon}).delete()
+
+
+def expire_releases(workload: Workload, before: int) -> None:
+    StoredRelease.on(workload).filter(at__lt=before).delete()
+
+
+def kept_kill_times(workload: Workload) -> QuerySet[StoredEvent, dict[str, Any]]:
+    return StoredEvent.on(workload).values("at")
+
+
+def last_written_day(workload: Workload) -> int:
+    """Of the raw samples that are kept, or 0."""
+    day: int = Chunk.on(workload).aggregate(day=Max("written_day", default=0))["day"]
+    return day
 
 
 def samples_have_expired(workload: Workload, start: int, end: int) -> bool:
