@@ -17,8 +17,8 @@ from concurrent.futures import ProcessPoolExecutor
 from benchmarks.polling import CONTAINERS, poll, report
 from lowtide.sources.prometheus.collector import PrometheusCollector
 from lowtide.sources.prometheus.shards import LOOK_BACK
-from lowtide.store import codec
 from lowtide.store.buckets import Buckets
+from lowtide.store.samples import Samples
 from lowtide.types import Metric
 from lowtide.units import DAY, GIB, HOUR, MIB
 from tests.sources.runtimes.expositions import NODE, golang, micrometer
@@ -92,8 +92,8 @@ def stored_bytes(*, exports: bool) -> int:
     for history in histories:
         for metric in Metric:
             if series := [one for one in history.series if one.metric is metric]:
-                rollup = Buckets.of_series(series, metric).every(HOUR)
-                total += len(codec.pack_series(series)) + len(rollup.pack())
+                samples = Samples.merge([Samples.of(series)])
+                total += len(samples.pack()) + len(Buckets.of_samples(samples).every(HOUR).pack())
     return total // containers
 
 

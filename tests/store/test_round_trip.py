@@ -7,7 +7,6 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lowtide.store import codec
 from lowtide.store.compaction import compact
 from lowtide.store.reading import Window
 from lowtide.types import History, Metric, Span, Stat, WorkloadKey
@@ -105,10 +104,3 @@ def test_each_moment_has_the_limit_last_written_for_it(organization, writes):
     spans = Window(workload).spans()
     for time, limit in expected.items():
         assert [span.limit_bytes for span in spans if span.start <= time <= span.end] == [limit]
-
-
-@given(st.lists(st.integers(-(2**63), 2**63 - 1), max_size=300), st.booleans())
-def test_packing_loses_nothing(values, lasting):
-    packed = codec.pack({"name": "ü"}, [np.array(values, np.int64)], lasting=lasting)
-    header, (column,) = codec.unpack(memoryview(packed))
-    assert (header, column.tolist()) == ({"name": "ü"}, values)

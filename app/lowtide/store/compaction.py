@@ -2,119 +2,146 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from django.db import transaction
 
 from lowtide.fleet.models import Workload
-from lowtide.store import codec, fresh
+from lowtide.store import fresh, rows
 from lowtide.store.buckets import Buckets
-from lowtide.store.merging import merge_series, merge_spans
-from lowtide.store.models import Chunk, Fresh, Replica, Rollup, StoredEvent, StoredSpan
+from lowtide.store.merging import merge_spans
+from lowtide.store.models import Chunk, Fresh, Rollup, StoredSpan
 from lowtide.store.releases import record_releases
-from lowtide.types import MEASURES, Event, History, Metric, Series, Span
+from lowtide.store.rows import ChunkRow, insert, list_chunks
+from lowtide.store.samples import Samples, cuts
+from lowtide.types import MEASURES, Event, Metric, Span
 from lowtide.units import DAY, HOUR
 
-ROWS_AT_ONCE = 200  # Bounds the memory and the lock when a backlog has built up.
-_DAY_KEY = ["workload", "day", "metric", "source", "organization"]
+_DAY_COLUMNS = ("source_id", "day", "metric", "written_day", "packed")
+_REPLACE_CHUNK = """(workload_id, day, metric, source_id, "first", organization_id) DO UPDATE SET
+    written_day = excluded.written_day, packed = excluded.packed, samples = excluded.samples,
+    "last" = excluded."last"
+"""
+_REPLACE_ROLLUP = """(workload_id, day, metric, source_id, organization_id) DO UPDATE SET
+    written_day = excluded.written_day, packed = excluded.packed, peak = excluded.peak
+"""
+_WIDEN_REPLICA = """(workload_id, name, organization_id) DO UPDATE SET
+    first_seen = CASE WHEN excluded.first_seen < store_replica.first_seen
+        THEN excluded.first_seen ELSE store_replica.first_seen END,
+    last_seen = CASE WHEN excluded.last_seen > store_replica.last_seen
+        THEN excluded.last_seen ELSE store_replica.last_seen END
+"""
 
 
 def compact(workload: Workload) -> None:
     """Also brings `first_seen` and `last_seen` up to date."""
-    while _compact_some(workload) == ROWS_AT_ONCE:
+    while _compact_some(workload):
         pass
 
 
 @transaction.atomic
-def _compact_some(workload: Workload) -> int:
+def _compact_some(workload: Workload) -> bool:
+    """Whether more were waiting. A backlog goes in batches, to bound the memory and the lock."""
     workload.lock()
-    rows = Fresh.on(workload).order_by("pk").values_list("pk", "source", "packed")[:ROWS_AT_ONCE]
-    by_source: defaultdict[int, list[History]] = defaultdict(list)
-    for _, source_id, packed in rows:
-        by_source[source_id].append(fresh.unpack(packed))
+    batch, has_more = fresh.oldest(workload)
+    by_source: defaultdict[int, list[fresh.Write]] = defaultdict(list)
+    for write in batch:
+        by_source[write.source_id].append(write)
     for source_id, writes in by_source.items():
-        series = merge_series(one for write in writes for one in write.series)
-        _store_series(workload, source_id, series)
-        store_replicas(workload, [one for one in series if one.metric in MEASURES])
+        if samples := Samples.merge(write.samples for write in writes):
+            _store_samples(workload, source_id, samples)
+            store_replicas(workload, replica_times(samples))
         _store_spans(workload, source_id, [span for write in writes for span in write.spans])
         _store_events(workload, source_id, [event for write in writes for event in write.events])
         if reports := [(source_id, write.releases) for write in writes if write.releases]:
             record_releases(workload, reports)
-    Fresh.on(workload).filter(pk__in=[row[0] for row in rows]).delete()
-    return len(rows)
+    if batch:
+        Fresh.on(workload).filter(pk__in=[write.pk for write in batch]).delete()
+    return has_more
 
 
-def _store_series(workload: Workload, source_id: int, series: list[Series]) -> None:
-    pieces: defaultdict[tuple[int, str], list[Series]] = defaultdict(list)
-    for one in series:
-        for day, piece in _by_day(one):
-            pieces[day, one.metric].append(piece)
-    touched = {"source": source_id, "day__in": {day for day, _ in pieces}}
-    old_chunks, old_rollups = (
-        {
-            (day, metric): packed
-            for day, metric, packed in rows.filter(**touched).values_list("day", "metric", "packed")
-        }
-        for rows in (Chunk.on(workload), Rollup.on(workload))
-    )
-    chunks, rollups = [], []
-    for (day, metric), new in pieces.items():
-        old = codec.unpack_series(old_chunks[day, metric])[0] if (day, metric) in old_chunks else []
-        merged = merge_series([*old, *new])
-        hourly = Buckets.of_series(merged, Metric(metric)).every(HOUR)
-        if (day, metric) in old_rollups:
-            hourly = with_expired(hourly, Buckets.unpack(old_rollups[day, metric]))
-        row = _owner(workload) | {"source_id": source_id, "day": day, "metric": metric}
-        row["written_day"] = int(time.time()) // DAY
-        samples = sum(len(one.times) for one in merged)
-        chunks.append(Chunk(**row, packed=codec.pack_series(merged), samples=samples))
-        rollups.append(Rollup(**row, packed=hourly.pack(), peak=int(hourly.high.max())))
-    upsert: dict[str, Any] = {"update_conflicts": True, "unique_fields": _DAY_KEY}
-    changed = ["packed", "written_day"]
-    Chunk.on(workload).bulk_create(chunks, 200, update_fields=[*changed, "samples"], **upsert)
-    Rollup.on(workload).bulk_create(rollups, 200, update_fields=[*changed, "peak"], **upsert)
+def _store_samples(workload: Workload, source_id: int, samples: Samples) -> None:
+    days = np.unique(samples.times // DAY).tolist()
+    touched = {"source": source_id, "day__in": days}
+    chunks: defaultdict[tuple[int, str], list[ChunkRow]] = defaultdict(list)
+    for row in list_chunks(workload, **touched):
+        chunks[row.start // DAY, row.metric].append(row)
+    stored = Rollup.on(workload).filter(**touched)
+    small = {row[:2]: row[2] for row in stored.values_list("day", "metric", rows.IF_SMALL)}
+    today = int(time.time()) // DAY
+    for metric, own in samples.by_metric().items():
+        for day in days:
+            if not (new := own.between(day * DAY, day * DAY + DAY - 1)):
+                continue
+            if (rollup := small.get((day, metric), b"")) is None:
+                rollup = stored.values_list("packed", flat=True).get(day=day, metric=metric)
+            key, old = (source_id, day, metric, today), chunks[day, metric]
+            hourly = _store_chunks(workload, key, old, new)
+            is_small = len(new) + sum(row.samples for row in old) <= rows.SMALL_CHUNK
+            if rollup:
+                hourly = hourly.or_stored(Buckets.unpack(rollup))
+            packed = hourly.pack() if rollup or not is_small else b""
+            summed = [(*key, packed, int(hourly.high.max()))]
+            insert(workload, "store_rollup", (*_DAY_COLUMNS, "peak"), summed, _REPLACE_ROLLUP)
 
 
-def with_expired(hourly: Buckets, stored: Buckets) -> Buckets:
-    """Keep the stored rollup for each hour that it sums up more of: its samples have expired."""
-    both = Buckets.join([stored, hourly])
-    both = both.where(np.lexsort((both.count, both.cells)))
-    return both.where(np.diff(both.cells, append=-1) != 0)
+def _store_chunks(
+    workload: Workload, key: tuple[int, int, Metric, int], old: list[ChunkRow], new: Samples
+) -> Buckets:
+    """Adds a day's new samples. Returns the whole hours of the chunks around them."""
+    source_id, day, metric, today = key
+    midnight = day * DAY
+    since, until = int(new.times.min()) // HOUR * HOUR, (int(new.times.max()) // HOUR + 1) * HOUR
+    hours, read = None, []
+    for start, stop, stored in _stretches(old, midnight):
+        if stop <= since or start >= until:
+            continue
+        read += start, stop
+        parts = [stored.unpack(workload)] if stored else []
+        parts.append(added := new.between(start, stop - 1))
+        for first, after in pairwise([start, *cuts(parts, rows.CHUNK_SAMPLES), stop]):
+            chunk = Samples.merge(part.between(first, after - 1) for part in parts)
+            if added:
+                edges = first - midnight, int(chunk.times.max()) - midnight
+                row = (*key, chunk.pack(), len(chunk), *edges)
+                columns = (*_DAY_COLUMNS, "samples", "first", "last")
+                insert(workload, "store_chunk", columns, [row], _REPLACE_CHUNK)
+            own = Buckets.of_samples(chunk).every(HOUR)
+            hours = Buckets.join([hours, own]).every(HOUR) if hours else own
+    if len(old) > 1:  # A day expires as a whole.
+        whole = Chunk.on(workload).filter(source=source_id, day=day, metric=metric)
+        whole.exclude(written_day=today).update(written_day=today)
+    return (hours or Buckets.join([])).between(read[0], read[-1] - HOUR)
 
 
-def _by_day(series: Series) -> Iterator[tuple[int, Series]]:
-    days = series.times // DAY
-    for first, last in pairwise([0, *(np.flatnonzero(np.diff(days)) + 1), len(days)]):
-        times, values = series.times[first:last], series.values[first:last]
-        yield int(days[first]), Series(series.replica, series.metric, times, values, series.stat)
+def _stretches(old: list[ChunkRow], midnight: int) -> Iterator[tuple[int, int, ChunkRow | None]]:
+    """The start and stop of each chunk's share of the day."""
+    if not old:
+        return iter([(midnight, midnight + DAY, None)])
+    starts = [row.start for row in old]
+    return zip(starts, [*starts[1:], midnight + DAY], old, strict=True)
 
 
-def store_replicas(workload: Workload, series: list[Series]) -> None:
-    if not series:
+def replica_times(samples: Samples) -> Iterator[tuple[str, int, int]]:
+    """The name, first time and last time of each series of memory."""
+    firsts, lasts = samples.times[samples.firsts].tolist(), samples.times[samples.lasts].tolist()
+    for (name, metric, _), first, last in zip(samples.keys, firsts, lasts, strict=True):
+        if metric in MEASURES:
+            yield name, first, last
+
+
+def store_replicas(workload: Workload, sightings: Iterable[tuple[str, int, int]]) -> None:
+    seen: dict[str, tuple[int, int]] = {}
+    for name, first, last in sightings:
+        earlier = seen.get(name, (first, last))
+        seen[name] = min(first, earlier[0]), max(last, earlier[1])
+    if not seen:
         return
-    edges: defaultdict[str, list[int]] = defaultdict(list)
-    for one in series:
-        edges[one.replica] += int(one.times[0]), int(one.times[-1])
-    names = list(edges)
-    for position in range(0, len(names), 5000):  # SQLite bounds a query's parameters.
-        known = Replica.on(workload).filter(name__in=names[position : position + 5000])
-        for name, *seen in known.values_list("name", "first_seen", "last_seen"):
-            edges[name] += seen
-    replicas = [
-        Replica(**_owner(workload), name=name, first_seen=min(seen), last_seen=max(seen))
-        for name, seen in edges.items()
-    ]
-    Replica.on(workload).bulk_create(
-        replicas,
-        1000,
-        update_conflicts=True,
-        unique_fields=["workload", "name", "organization"],
-        update_fields=["first_seen", "last_seen"],
-    )
-    times = [time for seen in edges.values() for time in seen]
+    replicas = [(name, *times) for name, times in seen.items()]
+    insert(workload, "store_replica", ("name", "first_seen", "last_seen"), replicas, _WIDEN_REPLICA)
+    times = [time for own in seen.values() for time in own]
     times += [time for time in (workload.first_seen, workload.last_seen) if time is not None]
     workload.first_seen, workload.last_seen = min(times), max(times)
     workload.save(update_fields=["first_seen", "last_seen"])
@@ -124,22 +151,19 @@ def _store_spans(workload: Workload, source_id: int, spans: list[Span]) -> None:
     if not spans:
         return
     start, end = min(span.start for span in spans), max(span.end for span in spans)
-    rows = StoredSpan.on(workload).filter(source=source_id)
-    nearby = rows.filter(end__gte=start - HOUR, start__lte=end + HOUR)
-    stored = {Span(*row): pk for pk, *row in nearby.values_list("pk", *Span._fields)}
-    merged = set(merge_spans([*stored, *spans]))
+    own = StoredSpan.on(workload)
+    nearby = own.filter(source=source_id, end__gte=start - HOUR, start__lte=end + HOUR)
+    names = {span.replica for span in spans}
+    found = nearby.values_list("pk", *Span._fields).iterator()
+    stored = {Span(*row): pk for pk, *row in found if row[0] in names}
+    merged = dict.fromkeys(merge_spans([*stored, *spans]))
     outdated = [pk for span, pk in stored.items() if span not in merged]
-    for position in range(0, len(outdated), 5000):
-        rows.filter(pk__in=outdated[position : position + 5000]).delete()
-    row = _owner(workload) | {"source_id": source_id}
-    rows.bulk_create([StoredSpan(**row, **span._asdict()) for span in merged - stored.keys()], 1000)
+    for position in range(0, len(outdated), 5000):  # SQLite bounds a query's parameters.
+        own.filter(pk__in=outdated[position : position + 5000]).delete()
+    new = [(source_id, *span) for span in merged if span not in stored]
+    insert(workload, "store_storedspan", ("source_id", *Span._fields), new)
 
 
 def _store_events(workload: Workload, source_id: int, events: list[Event]) -> None:
-    row = _owner(workload) | {"source_id": source_id}
-    stored = [StoredEvent(**row, **event._asdict()) for event in dict.fromkeys(events)]
-    StoredEvent.on(workload).bulk_create(stored, 1000, ignore_conflicts=True)
-
-
-def _owner(workload: Workload) -> dict[str, int | str]:
-    return {"organization_id": workload.organization_id, "workload_id": workload.pk}
+    new = [(source_id, *event) for event in dict.fromkeys(events)]
+    insert(workload, "store_storedevent", ("source_id", *Event._fields), new, "DO NOTHING")

@@ -1,16 +1,19 @@
 """Takes one source's samples out of a workload that others feed too."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from django.db import transaction
 
 from lowtide.fleet.models import Workload
-from lowtide.store import codec
 from lowtide.store.buckets import Buckets
-from lowtide.store.compaction import compact, store_replicas
+from lowtide.store.compaction import compact, replica_times, store_replicas
 from lowtide.store.models import Chunk, Replica, Rollup, StoredEvent, StoredRelease, StoredSpan
-from lowtide.types import MEASURES, Metric, Series
+from lowtide.store.rows import list_chunks
+from lowtide.types import MEASURES
 from lowtide.units import DAY
+
+SIGHTINGS_AT_ONCE = 200_000
 
 
 @transaction.atomic
@@ -25,7 +28,7 @@ def delete_samples(workload: Workload, source_id: int) -> set[int]:
     days |= {
         at // DAY for at in StoredEvent.on(workload).filter(**own).values_list("at", flat=True)
     }
-    for table in (Chunk, Rollup, StoredSpan, StoredEvent):
+    for table in (Rollup, Chunk, StoredSpan, StoredEvent):
         table.on(workload).filter(**own).delete()
     for release in StoredRelease.on(workload):
         if release.keys.pop(str(source_id), None) is None:
@@ -38,23 +41,20 @@ def delete_samples(workload: Workload, source_id: int) -> set[int]:
     Replica.on(workload).delete()
     workload.first_seen = workload.last_seen = None
     workload.save(update_fields=["first_seen", "last_seen"])
-    for series in _remaining(workload):
-        store_replicas(workload, series)
+    sightings = _remaining(workload)
+    while some := list(islice(sightings, SIGHTINGS_AT_ONCE)):
+        store_replicas(workload, some)
     summed, raw = (set(one.on(workload).values_list("day", flat=True)) for one in (Rollup, Chunk))
     return days - (summed - raw)
 
 
-def _remaining(workload: Workload) -> Iterator[list[Series]]:
-    """A day at a time. Where raw samples have expired, each hour stands for a sample."""
-    chunks = Chunk.on(workload).filter(metric__in=MEASURES)
-    for packed in chunks.values_list("packed", flat=True).iterator(10):
-        yield codec.unpack_series(packed)[0]
-    expired = Rollup.on(workload).filter(metric__in=MEASURES).exclude(day__in=chunks.values("day"))
-    for metric, packed in expired.values_list("metric", "packed"):
+def _remaining(workload: Workload) -> Iterator[tuple[str, int, int]]:
+    """When each replica was seen. Where raw samples have expired, each hour stands for a sample."""
+    for row in list_chunks(workload, metric__in=MEASURES):
+        yield from replica_times(row.unpack(workload))
+    raw = Chunk.on(workload).filter(metric__in=MEASURES).values("day")
+    expired = Rollup.on(workload).filter(metric__in=MEASURES).exclude(day__in=raw)
+    for packed in expired.values_list("packed", flat=True).iterator(5):
         hourly = Buckets.unpack(packed)
-        yield [
-            Series(
-                hourly.names[hourly.replica[a]], Metric(metric), hourly.times[a:b], hourly.high[a:b]
-            )
-            for a, b in hourly.runs()
-        ]
+        replica, times = hourly.replica.tolist(), hourly.times.tolist()
+        yield from ((hourly.names[replica[a]], times[a], times[b - 1]) for a, b in hourly.runs())

@@ -1,45 +1,107 @@
 """Writes land as one packed row per workload, and wait there for compaction."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import asdict
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 
-from lowtide.fleet.models import Source
+from lowtide.fleet.models import Source, Workload
 from lowtide.store import codec
-from lowtide.types import Event, EventKind, History, Release, Span, WorkloadKey
+from lowtide.store.models import Fresh
+from lowtide.store.rows import IF_SMALL
+from lowtide.store.samples import Samples, cuts
+from lowtide.types import Event, EventKind, History, Release, Span
+from lowtide.units import LAST_TIME
+
+MAX_WEIGHT = 2_000_000  # Of the rows that are unpacked at once, in samples of 16 bytes.
+MAX_ROWS = 500
+ROW_SAMPLES = 500_000  # A larger write becomes several rows.
+SERIES_WEIGHT, SPAN_WEIGHT = 5, 20
 
 # For a poll of thousands of workloads, this takes half the time of `bulk_create`.
 _INSERT = """
-    INSERT INTO store_fresh (organization_id, source_id, workload_id, start, "end", packed)
-    VALUES (%s, %s, %s, %s, %s, %s)
+    INSERT INTO store_fresh (organization_id, source_id, workload_id, start, "end", weight, packed)
+    VALUES (%s, %s, %s, %s, %s, %s, %s)
 """
+
+
+class Write(NamedTuple):
+    pk: int
+    source_id: int
+    start: int
+    end: int
+    samples: Samples
+    spans: list[Span]
+    events: list[Event]
+    releases: list[Release]
 
 
 def write(source: Source, histories: Iterable[tuple[int, History]]) -> None:
     """Store each (workload id, history). Writing anything again is harmless."""
     rows, owner = [], (source.organization_id, source.pk)
     for workload_id, history in histories:
-        series = [one for one in history.series if len(one.times)]
-        times = [
-            *(int(one.times[edge]) for one in series for edge in (0, -1)),
-            *(time for span in history.spans for time in (span.start, span.end)),
-            *(event.at for event in history.events),
-        ] or [release.at for release in history.releases]
-        if not times:
-            continue
-        extras = [history.spans, history.events, [asdict(one) for one in history.releases]]
-        packed = codec.pack_series(series, extras, lasting=False)
-        rows.append((*owner, workload_id, min(times), max(times), packed))
+        samples = Samples.of(history.series)
+        if edges := cuts([samples], ROW_SAMPLES):
+            for start, stop in pairwise([0, *edges]):
+                piece = samples.between(start, stop - 1)
+                rows.append((*owner, workload_id, *_row(piece, History(history.key))))
+            samples = samples.between(edges[-1], LAST_TIME)
+        if samples.keys or history.spans or history.events or history.releases:
+            rows.append((*owner, workload_id, *_row(samples, history)))
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.executemany(_INSERT, rows)
 
 
-def unpack(packed: bytes | memoryview) -> History:
-    series, (spans, events, releases) = codec.unpack_series(packed)
-    return History(
-        WorkloadKey(),
-        series,
+def oldest(workload: Workload) -> tuple[list[Write], bool]:
+    """As many as fit in memory, and whether there are more."""
+    listed, fitting = _list(Fresh.on(workload))
+    return _unpack(workload, listed[:fitting]), fitting < len(listed)
+
+
+def between(workload: Workload, start: int, end: int) -> list[Write] | None:
+    """The writes that reach into the range, oldest first. None if they do not fit in memory."""
+    listed, fitting = _list(Fresh.on(workload).filter(end__gte=start, start__lte=end))
+    return None if fitting < len(listed) else _unpack(workload, listed)
+
+
+def _list(rows: QuerySet[Fresh]) -> tuple[list[tuple[Any, ...]], int]:
+    columns = ("weight", "pk", "source", "start", "end", IF_SMALL)
+    listed = list(rows.order_by("pk").values_list(*columns)[: MAX_ROWS + 1])
+    weights = list(accumulate(row[0] for row in listed[:MAX_ROWS]))
+    return listed, max(bisect_right(weights, MAX_WEIGHT), 1)
+
+
+def _unpack(workload: Workload, listed: list[tuple[Any, ...]]) -> list[Write]:
+    if any(row[-1] is None for row in listed):  # All again, in case some were just compacted.
+        rows = Fresh.on(workload).filter(pk__in=[row[1] for row in listed]).order_by("pk")
+        listed = list(rows.values_list("weight", "pk", "source", "start", "end", "packed"))
+    return [_unpacked(*row[1:]) for row in listed]
+
+
+def _row(samples: Samples, history: History) -> tuple[int, int, int, bytes]:
+    times = [
+        *((int(samples.times.min()), int(samples.times.max())) if samples.keys else ()),
+        *(time for span in history.spans for time in (span.start, span.end)),
+        *(event.at for event in history.events),
+    ] or [release.at for release in history.releases]
+    extras = codec.pack_list([history.spans, history.events, history.releases], 2000)
+    weight = len(samples) + SERIES_WEIGHT * len(samples.keys)
+    weight += SPAN_WEIGHT * (len(history.spans) + len(history.events))
+    return min(times), max(times), weight, samples.pack_quickly(extras)
+
+
+def _unpacked(pk: int, source_id: int, start: int, end: int, packed: codec.Packed) -> Write:
+    samples, extras = Samples.unpack(packed)
+    spans, events, releases = extras if packed[0] == 1 else codec.unpack_list(extras)
+    return Write(
+        pk,
+        source_id,
+        start,
+        end,
+        samples,
         [Span(*span) for span in spans],
         [Event(at, EventKind(kind), replica, detail) for at, kind, replica, detail in events],
         [Release(**release) for release in releases],

@@ -2,14 +2,15 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowtide.store.buckets import Buckets
-from lowtide.types import LOW_ON_MEMORY, Event, EventKind, Ints, Metric, Series, Span, Stat
+from lowtide.store.samples import Samples
+from lowtide.types import LOW_ON_MEMORY, Event, EventKind, Ints, Metric, Series, Span
 from lowtide.units import HOUR, LAST_TIME
 
 SAME_EVENT_SECONDS = 120  # Sources that see a kill only at their next scrape differ by this much.
@@ -19,24 +20,10 @@ SAME_EVICTION_SECONDS = 300
 
 def merge_series(pieces: Iterable[Series]) -> list[Series]:
     """Join pieces, given oldest write first. At one time, the later write wins."""
-    grouped: defaultdict[tuple[str, Metric, Stat], list[Series]] = defaultdict(list)
-    for piece in pieces:
-        grouped[piece.replica, piece.metric, piece.stat].append(piece)
-    merged = []
-    for (replica, metric, stat), group in sorted(grouped.items()):
-        if len(group) == 1:
-            merged.append(group[0])
-            continue
-        times = np.concatenate([piece.times for piece in group])
-        values = np.concatenate([piece.values for piece in group])
-        if (times[1:] <= times[:-1]).any():
-            times, latest = np.unique(times[::-1], return_index=True)
-            values = values[::-1][latest]
-        merged.append(Series(replica, metric, times, values, stat))
-    return merged
+    return Samples.merge([Samples.of(pieces)]).series()
 
 
-def prefer_series(by_source: list[tuple[list[Series], bool]]) -> list[Series]:
+def prefer_series(by_source: list[tuple[Samples, bool]]) -> Samples:
     """Each replica from the first source that has it at the time.
 
     With each source comes whether it adds replicas that those before it lack. An unnamed replica
@@ -45,20 +32,20 @@ def prefer_series(by_source: list[tuple[list[Series], bool]]) -> list[Series]:
     if len(by_source) == 1:
         return by_source[0][0]
     chosen: list[Series] = []
-    for series, adds_replicas in by_source:
+    for samples, adds_replicas in by_source:
         times: defaultdict[tuple[Metric, str | None], list[Ints]] = defaultdict(list)
         for one in chosen:
             times[one.metric, one.replica].append(one.times)
             times[one.metric, None].append(one.times)
         taken = {key: np.unique(np.concatenate(parts)) for key, parts in times.items()}
-        for one in series:
+        for one in samples.series():
             free = np.ones(len(one.times), bool)
             for rival in (one.replica, "") if adds_replicas and one.replica else (None,):
                 if (one.metric, rival) in taken:
                     free &= ~_is_covered(one.times, taken[one.metric, rival])
             if free.any():
                 chosen.append(replace(one, times=one.times[free], values=one.values[free]))
-    return merge_series(chosen)
+    return Samples.merge([Samples.of(chosen)])
 
 
 def prefer_hours(by_source: list[tuple[Buckets, bool]]) -> Buckets:
@@ -91,6 +78,9 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
     by_replica: defaultdict[str, list[Span]] = defaultdict(list)
     for span in spans:
         painted = by_replica[span.replica]
+        if not painted or painted[-1].end < span.start:
+            painted.append(span)
+            continue
         first = bisect_left(painted, span.start, key=lambda old: old.end)
         last = bisect_right(painted, span.end, key=lambda old: old.start)
         nodes = {span.node} if span.node else {old.node for old in painted[first:last]}
@@ -102,18 +92,22 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
         painted[first:last] = pieces
     joined: list[Span] = []
     for replica in sorted(by_replica):
-        for span in by_replica[replica]:
-            if joined and _continues(joined[-1], span):
-                joined[-1] = joined[-1]._replace(end=span.end, node=span.node or joined[-1].node)
-            else:
-                joined.append(span)
+        painted = by_replica[replica]
+        joined += painted if len(painted) == 1 else _joined(painted)
     return joined
 
 
-def _continues(old: Span, new: Span) -> bool:
+def _joined(spans: list[Span]) -> Iterator[Span]:
     """Learning its node, or losing sight of it, changes nothing about a replica."""
-    has_moved = old.node and new.node and old.node != new.node
-    return old.replica == new.replica and old[3:-1] == new[3:-1] and not has_moved
+    run = spans[0]
+    end, node = run.end, run.node
+    for span in spans:
+        has_moved = node and span.node and node != span.node
+        if has_moved or run[3:-1] != span[3:-1]:
+            yield run._replace(end=end, node=node)
+            run, node = span, span.node
+        end, node = span.end, span.node or node
+    yield run._replace(end=end, node=node)
 
 
 def merge_events(sightings: Iterable[tuple[int, Event]]) -> list[Event]:

@@ -1,11 +1,14 @@
 """The store's tables. Nothing outside the store reads them; docs/storage.md has the layout."""
 
-from typing import Self
+from typing import ClassVar, Self
 
-from django.db import models
+from django.db import models, transaction
 
 from lowtide.accounts.models import Organization, Owned
 from lowtide.fleet.models import Source, Workload
+from lowtide.store.buckets import Buckets
+from lowtide.store.samples import Samples
+from lowtide.units import DAY, HOUR
 
 
 class WorkloadRow(Owned):
@@ -34,6 +37,7 @@ class Fresh(SourceRow):
     start = models.BigIntegerField()
     end = models.BigIntegerField()
     packed = models.BinaryField()
+    weight = models.IntegerField(db_default=0)  # Its memory once unpacked, counted in samples.
 
     class Meta:
         indexes = [models.Index(fields=["workload", "organization"])]
@@ -51,12 +55,32 @@ class DayRow(SourceRow):
         abstract = True
 
 
+class Chunks(models.QuerySet["Chunk"]):
+    @transaction.atomic
+    def delete(self) -> tuple[int, dict[str, int]]:
+        """First fills the rollups that were left empty beside them."""
+        key = ("organization", "workload", "day", "metric", "source")
+        empty = Rollup.unscoped.filter(packed=b"", **{name: models.OuterRef(name) for name in key})
+        for *own, packed in self.filter(models.Exists(empty)).values_list(*key, "packed"):
+            hourly = Buckets.of_samples(Samples.unpack(packed)[0]).every(HOUR)
+            Rollup.unscoped.filter(**dict(zip(key, own, strict=True))).update(packed=hourly.pack())
+        return super().delete()
+
+
 class Chunk(DayRow):
-    pk = models.CompositePrimaryKey("workload", "day", "metric", "source", "organization")
+    """A day with very many samples has several, each from its `first` second to the next one's."""
+
+    pk = models.CompositePrimaryKey("workload", "day", "metric", "source", "first", "organization")
     samples = models.IntegerField(default=0)
+    first = models.IntegerField(db_default=0)  # In seconds of the day.
+    last = models.IntegerField(db_default=DAY - 1)  # No sample is later.
+
+    unscoped: ClassVar[models.Manager[Self]] = Chunks.as_manager()
 
 
 class Rollup(DayRow):
+    """`packed` is empty for as long as the day's samples are all in one small chunk."""
+
     pk = models.CompositePrimaryKey("workload", "day", "metric", "source", "organization")
     peak = models.BigIntegerField()
 

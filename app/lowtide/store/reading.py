@@ -1,40 +1,43 @@
 """Reads a workload's history, from compacted and fresh rows alike."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import msgspec
-from django.db.models import Max, Min
+import numpy as np
+from django.db.models import F, Max, Min
 
-from lowtide.fleet.models import Alias, Source, SourceKind, Workload
-from lowtide.store import codec, fresh, thinning
+from lowtide.fleet.models import Alias, Workload
+from lowtide.store import thinning
 from lowtide.store.buckets import Buckets
-from lowtide.store.compaction import with_expired
-from lowtide.store.merging import (
-    merge_events,
-    merge_series,
-    merge_spans,
-    prefer_hours,
-    prefer_series,
-)
-from lowtide.store.models import Chunk, Fresh, Rollup, StoredEvent, StoredSpan
+from lowtide.store.merging import merge_events, merge_spans
+from lowtide.store.models import Fresh, Rollup, StoredEvent, StoredSpan
 from lowtide.store.releases import read_releases
-from lowtide.types import BlindSpot, Event, EventKind, History, Metric, Profile, Series, Span
+from lowtide.store.rows import ChunkRow, list_chunks
+from lowtide.store.samples import Samples
+from lowtide.store.slices import Reader, summed_up
+from lowtide.types import (
+    BlindSpot,
+    Event,
+    EventKind,
+    History,
+    Metric,
+    Profile,
+    Release,
+    Series,
+    Span,
+)
 from lowtide.units import DAY, HOUR, LAST_TIME
 
 SAME_PEAK_RATIO = 1.05  # Two sources that scrape at other moments differ by about this much.
-Part = TypeVar("Part")
+MAX_SPANS = MAX_EVENTS = 100_000  # The latest so many are read.
+MAX_NAMES_IN_QUERY = 900
 
 
 class Window:
-    """A workload from `start` to `end`, both included.
-
-    Fresh rows are read first. A compaction in between then shows them twice, which changes
-    nothing, where the other order would miss them.
-    """
+    """A workload from `start` to `end`, both included: all of its replicas, or those named."""
 
     def __init__(
         self,
@@ -42,153 +45,223 @@ class Window:
         start: int = 0,
         end: int = LAST_TIME,
         replicas: Collection[str] | None = None,
+        *,
+        reader: Reader | None = None,
     ) -> None:
-        """With `replicas`, the others' hourly rollups are dropped as soon as they are read."""
-        self._replicas = replicas
-        self.workload, self.start, self.end = workload, start, end
-        self._days = (start // DAY, end // DAY)
-        rows = Fresh.on(workload).filter(end__gte=start - DAY, start__lte=end + HOUR)
-        self._fresh = [
-            (source_id, fresh.unpack(packed))
-            for source_id, packed in rows.order_by("pk").values_list("source", "packed")
-        ]
+        self.workload, self.start, self.end, self._replicas = workload, start, end, replicas
+        # A span holds for a while after its end, and an hour's rollup reaches past the range.
+        first, last = max(start - DAY, 0), min(end + HOUR, LAST_TIME)
+        if not reader or first < reader.start or last > reader.end:
+            reader = Reader(workload, first, last)
+        self._reader = reader
+        self._writes = [one for one in reader.writes if one.end >= first and one.start <= last]
+
+    def at(self, start: int, end: int, replicas: Collection[str] | None = None) -> "Window":
+        """Another range, for which fresh rows are not read again if this one has them."""
+        return Window(self.workload, max(start, 0), end, replicas, reader=self._reader)
 
     def history(self, metrics: Collection[Metric] = tuple(Metric)) -> History:
         """Raw samples, as far as they are still kept, with all that is known besides.
 
         Millions of them are thinned to means and maxima.
         """
-        series = prefer_series(self._in_order(self._series(metrics, day__range=self._days)))
-        releases = list(read_releases(self.workload).values())
-        history = History(
-            self.workload.key, series, self.spans(), self.events(), releases, self._profile()
-        )
-        return history.between(self.start, self.end)
+        spans, whole_from = self._spans
+        series = self._series(metrics, max(self.start, whole_from))
+        releases = [release for release in self.releases if release.at <= self.end]
+        spans = [span for span in spans if span.start <= self.end]
+        return History(self.workload.key, series, spans, self.events(), releases, self._profile())
+
+    def series(self, metric: Metric) -> list[Series]:
+        """Only the samples of that history."""
+        return self._series([metric], self.start)
 
     def by_source(self, metrics: Collection[Metric]) -> dict[int, History]:
         """Each source's own samples, whether or not they are the ones read."""
         profile = Profile(environment=self.workload.environment or None)
+        sources = [row.source_id for row in self._chunks(metrics, self.start)]
         return {
-            source: History(self.workload.key, series, profile=profile).between(
-                self.start, self.end
+            source: History(
+                self.workload.key, self._series(metrics, self.start, source), profile=profile
             )
-            for source, series in self._series(metrics, day__range=self._days).items()
+            for source in dict.fromkeys(sources + [one.source_id for one in self._writes])
         }
 
     def metrics(self) -> set[Metric]:
-        stored = Rollup.on(self.workload).filter(day__range=self._days)
-        return {Metric(metric) for metric in stored.values_list("metric", flat=True).distinct()} | {
-            one.metric for _, write in self._fresh for one in write.series
-        }
+        return set(self._metrics)
+
+    def slices(self, metric: Metric, seconds: int) -> Iterator[Buckets]:
+        """As `buckets`, a bounded stretch of time after another, the latest first."""
+        return self._slices(metric, seconds, self.start)
 
     def buckets(self, metric: Metric, seconds: int) -> Buckets:
         """Summed up by intervals: of whole hours, from rollups; of less, from raw samples."""
-        if seconds % HOUR:
-            series = prefer_series(self._in_order(self._series([metric], day__range=self._days)))
-            joined = Buckets.of_series(series, metric)
-        else:
-            joined = prefer_hours(self._in_order(self._hourly(metric)))
-        first = self.start if seconds % HOUR else self.start - self.start % HOUR
-        return joined.where((joined.times >= first) & (joined.times <= self.end)).every(seconds)
+        return Buckets.join([*self.slices(metric, seconds)][::-1]).every(seconds)
+
+    def pooled(self, metric: Metric, seconds: int) -> Buckets:
+        """The same of all replicas together, which is small however many there are."""
+        parts = [part.pooled(part.times) for part in self.slices(metric, seconds)]
+        return Buckets.join(parts[::-1])
 
     def spans(self) -> list[Span]:
-        rows = StoredSpan.on(self.workload).filter(end__gte=self.start - DAY, start__lte=self.end)
+        return list(self._spans[0])
+
+    def sizes(self) -> list[Span]:
+        """The spans, and in place of those that were too many to read, one for a day and size."""
+        spans, whole_from = self._spans
+        if not whole_from:
+            return spans
+        older = StoredSpan.on(self.workload).filter(end__range=(self.start, whole_from))
+        days = older.values("limit_bytes", "request_bytes", day=F("end") / DAY)
+        rows = days.annotate(first=Min("start"), last=Max("end"))
+        columns = ("first", "last", "limit_bytes", "request_bytes")
+        return spans + [Span("", *row) for row in rows.values_list(*columns)]
+
+    def events(self) -> list[Event]:
+        return list(self._events)
+
+    @cached_property
+    def releases(self) -> list[Release]:
+        """The whole timeline, oldest first."""
+        return list(read_releases(self.workload).values())
+
+    @cached_property
+    def _metrics(self) -> set[Metric]:
+        stored = Rollup.on(self.workload).filter(day__range=(self.start // DAY, self.end // DAY))
+        lists = {id(write.samples.keys): write.samples.keys for write in self._writes}
+        waiting = {key[1] for keys in lists.values() for key in keys}
+        return {
+            Metric(name) for name in stored.values_list("metric", flat=True).distinct()
+        } | waiting
+
+    @cached_property
+    def _spans(self) -> tuple[list[Span], int]:
+        """With the time from which none is left out, or 0."""
+        rows = StoredSpan.on(self.workload).filter(
+            end__gte=self.start - DAY, start__lte=self.end, **self._of_replicas()
+        )
+        found = list(rows.order_by("-end").values_list("source", *Span._fields)[:MAX_SPANS])
+        whole_from = found[-1][3] + 1 if len(found) == MAX_SPANS else 0
         by_source: defaultdict[int, list[Span]] = defaultdict(list)
-        for source_id, *span in rows.order_by("start").values_list("source", *Span._fields):
-            by_source[source_id].append(Span(*span))
-        for source_id, write in self._fresh:
-            by_source[source_id] += write.spans
-        worst_first = self._ranked(by_source)[::-1]
+        while found:
+            row = found.pop()
+            by_source[row[0]].append(Span._make(row[1:]))
+        for write in self._writes:
+            by_source[write.source_id] += write.spans
+        worst_first = self._reader.ranked(by_source)[::-1]
         spans = [span for source in worst_first for span in merge_spans(by_source[source])]
         if len(worst_first) > 1:  # A source that knows the limit beats one that does not.
             spans = merge_spans(sorted(spans, key=lambda span: span.limit_bytes is not None))
-        return spans
-
-    def events(self) -> list[Event]:
-        rows = StoredEvent.on(self.workload).filter(at__range=(self.start, self.end))
-        sightings = [
-            (source_id, Event(at, EventKind(kind), replica, detail))
-            for source_id, at, kind, replica, detail in rows.values_list("source", *Event._fields)
-        ]
-        sightings += [(source, event) for source, write in self._fresh for event in write.events]
-        return [
-            event for event in merge_events(set(sightings)) if self.start <= event.at <= self.end
-        ]
-
-    def _series(self, metrics: Collection[Metric], **days: object) -> dict[int, list[Series]]:
-        chunks = Chunk.on(self.workload).filter(metric__in=metrics, **days).order_by("day")
-        pieces: defaultdict[int, list[Series]] = defaultdict(list)
-        rows = list(chunks.values_list("source", "samples", "packed"))
-        step = None
-        if (samples := sum(row[1] for row in rows)) > thinning.MAX_SAMPLES:
-            largest = max(rows, key=lambda row: row[1])[2]
-            step = thinning.thinning_step(samples, codec.unpack_series(largest)[0])
-        for source_id, _, packed in rows:
-            series = codec.unpack_series(packed)[0]
-            pieces[source_id] += thinning.thinned(series, step) if step else series
-        for source_id, write in self._fresh:
-            pieces[source_id] += [one for one in write.series if one.metric in metrics]
-        return {source: merge_series(series) for source, series in pieces.items()}
-
-    def _hourly(self, metric: Metric) -> dict[int, Buckets]:
-        rollups = Rollup.on(self.workload).filter(metric=metric, day__range=self._days)
-        parts: defaultdict[int, list[Buckets]] = defaultdict(list)
-        for source_id, packed in rollups.order_by("day").values_list("source", "packed"):
-            day = Buckets.unpack(packed)
-            parts[source_id].append(day if self._replicas is None else day.of(self._replicas))
-        hourly = {source: Buckets.join(days) for source, days in parts.items()}
-        # Fresh samples may repeat compacted ones, so their days are summed up from raw samples.
-        fresh_days = {
-            day
-            for _, write in self._fresh
-            for one in write.series
-            if one.metric is metric
-            for day in range(one.times[0] // DAY, one.times[-1] // DAY + 1)
-        }
-        for source, series in self._series([metric], day__in=fresh_days).items():
-            recent = Buckets.of_series(series, metric).every(HOUR)
-            hourly[source] = with_expired(recent, hourly[source]) if source in hourly else recent
-        return hourly
-
-    def _in_order(self, by_source: dict[int, Part]) -> list[tuple[Part, bool]]:
-        """The best first, each with whether its replicas count beside those of the ones before.
-
-        They do not if it is deleted, or if a person chose one source for the workload.
-        """
-        ranked = self._ranked(by_source)
-        if len(ranked) < 2:
-            return [(by_source[pk], True) for pk in ranked]
-        is_chosen = self.workload.preferred_source_id == ranked[0]
-        return [(by_source[pk], not (is_chosen or self._ranks[pk][0])) for pk in ranked]
-
-    def _ranked(self, source_ids: Collection[int]) -> list[int]:
-        return (
-            sorted(source_ids, key=self._ranks.__getitem__)
-            if len(source_ids) > 1
-            else [*source_ids]
-        )
+        if self._replicas is not None:
+            spans = [span for span in spans if span.replica in self._replicas]
+        return spans, whole_from
 
     @cached_property
-    def _ranks(self) -> dict[int, tuple[bool, bool, int, int]]:
-        """Of two imports, the later is read."""
-        sources = Source.of(self.workload.organization_id).values_list("pk", "kind", "deleted")
-        return {
-            pk: (
-                deleted,
-                pk != self.workload.preferred_source_id,
-                SourceKind.values.index(kind),
-                -pk if deleted or kind == SourceKind.FILE else pk,
-            )
-            for pk, kind, deleted in sources
+    def _events(self) -> list[Event]:
+        rows = StoredEvent.on(self.workload).filter(
+            at__range=(self.start, self.end), **self._of_replicas()
+        )
+        latest = rows.order_by("-at").values_list("source", *Event._fields)[:MAX_EVENTS]
+        sightings = {
+            (source_id, Event(at, EventKind(kind), replica, detail))
+            for source_id, at, kind, replica, detail in latest
         }
+        sightings |= {(write.source_id, event) for write in self._writes for event in write.events}
+        return [
+            event
+            for event in merge_events(sightings)
+            if self.start <= event.at <= self.end
+            and (self._replicas is None or event.replica in self._replicas)
+        ]
+
+    def _of_replicas(self) -> dict[str, Collection[str]]:
+        is_few = self._replicas is not None and len(self._replicas) <= MAX_NAMES_IN_QUERY
+        return {"replica__in": self._replicas or ()} if is_few else {}
+
+    def _chunks(self, metrics: Collection[Metric], start: int) -> list[ChunkRow]:
+        some = {"metric__in": metrics} if len(metrics) < len(Metric) else {}
+        days = (start // DAY, self.end // DAY)
+        listed = list_chunks(self.workload, day__range=days, **some) if metrics else []
+        return [row for row in listed if row.start <= self.end and row.end >= start - HOUR]
+
+    def _series(
+        self, metrics: Collection[Metric], start: int, source: int | None = None
+    ) -> list[Series]:
+        chunks = [row for row in self._chunks(metrics, start) if source in (None, row.source_id)]
+        present = {Metric(row.metric) for row in chunks} | (self._reader.waiting.keys() & metrics)
+        samples = sum(row.samples for row in chunks)
+        if samples > thinning.MAX_REPLICAS:
+            each = len(present) * (2 if samples > thinning.MAX_SAMPLES else 1)
+            if (later := thinning.latest_start(self.workload, start, self.end, each)) > start:
+                start, chunks = later, [row for row in chunks if row.end >= later]
+        if sum(row.samples for row in chunks) <= thinning.MAX_SAMPLES:
+            return self._own(
+                self._reader.samples(chunks, metrics, start, self.end, source)
+            ).series()
+        steps = thinning.steps(self.workload, chunks, start, self.end, self._replicas)
+        tries = (self._sliced(chunks, present, start, source, step) for step in steps)
+        return next(series for series in tries if series is not None)
+
+    def _sliced(
+        self,
+        chunks: list[ChunkRow],
+        metrics: set[Metric],
+        start: int,
+        source: int | None,
+        step: int,
+    ) -> list[Series] | None:
+        """None if that takes far more memory than was expected."""
+        series: list[Series] = []
+        firsts = thinning.first_times(self.workload, start, self.end) if step else {}
+        for metric in metrics:
+            own = [row for row in chunks if row.metric == metric]
+            room = 3 * thinning.MAX_SAMPLES // 2 - sum(len(one.times) for one in series)
+            raw = map(self._own, self._reader.raw(own, metric, start, self.end, source))
+            if step:
+                latest = next(filter(None, raw), Samples.of([]))
+                slices = self._slices(metric, step, start, source, own)
+                found = thinning.thinned(metric, slices, latest, firsts, step, room)
+            else:
+                found = thinning.whole(raw, room)
+            if found is None:
+                return None
+            series += found
+        return sorted(series, key=lambda one: (one.replica, one.metric, one.stat))
+
+    def _slices(
+        self,
+        metric: Metric,
+        seconds: int,
+        start: int,
+        source: int | None = None,
+        chunks: list[ChunkRow] | None = None,
+    ) -> Iterator[Buckets]:
+        """With `chunks`, only of the days that those or fresh rows have samples for."""
+        if seconds % HOUR:
+            chunks = self._chunks([metric], start) if chunks is None else chunks
+            raw = self._reader.raw(chunks, metric, start, self.end, source)
+            return summed_up((Buckets.of_samples(self._own(one)) for one in raw), seconds)
+        first = start - start % HOUR
+        if chunks is not None:
+            days = {row.start // DAY for row in chunks}
+            days |= {n for one in self._writes for n in range(one.start // DAY, one.end // DAY + 1)}
+            first = max(first, min(days, default=0) * DAY)
+        hours = self._reader.hourly(metric, first, self.end, source)
+        if chunks is not None:
+            hours = (part.where(np.isin(part.times // DAY, list(days))) for part in hours)
+        if (replicas := self._replicas) is not None:
+            hours = (part.of(replicas) for part in hours)
+        return summed_up(hours, seconds)
+
+    def _own(self, samples: Samples) -> Samples:
+        replicas = self._replicas
+        return samples if replicas is None else samples.only(lambda key: key[0] in replicas)
 
     def _profile(self) -> Profile:
         """What one source cannot see, another may. A deleted one counts only if it was the last."""
         workload = self.workload
         aliases = Alias.of(workload.organization_id).filter(workload=workload)
-        claims = list(
-            aliases.exclude(blind_spots=None).values_list("source__deleted", "blind_spots")
-        )
+        rows = aliases.values_list("source__deleted", "blind_spots")
+        claims = [claim for claim in rows if claim[1] is not None]
         spots = [own for deleted, own in claims if not deleted] or [own for _, own in claims]
         shared = tuple(spot for spot in BlindSpot if all(spot in (own or ()) for own in spots))
         return replace(
@@ -214,7 +287,6 @@ def daily_peaks(workload: Workload, metric: Metric, before: int) -> list[tuple[i
         if highest > SAME_PEAK_RATIO * lowest:
             contested.append(day * DAY)
     if contested:  # The highest may be from a source that is not read.
-        hourly = Window(workload, contested[0], contested[-1] + DAY - 1).buckets(metric, HOUR)
-        daily = hourly.pooled(hourly.times - hourly.times % DAY)
+        daily = Window(workload, contested[0], contested[-1] + DAY - 1).pooled(metric, DAY)
         peaks |= zip(daily.times.tolist(), daily.high.tolist(), strict=True)
     return sorted(peaks.items())

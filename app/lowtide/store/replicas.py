@@ -6,8 +6,9 @@ from django.db.models import Max, Min, Q, QuerySet
 
 from lowtide.accounts.models import Organization
 from lowtide.fleet.models import Workload
-from lowtide.store import fresh
+from lowtide.store.fresh import MAX_WEIGHT
 from lowtide.store.models import Fresh, Replica, StoredSpan
+from lowtide.store.samples import Samples
 from lowtide.types import KUBERNETES_KINDS, History
 
 SAME_START_SECONDS = 5  # cAdvisor and the kubelet note one container's start a little apart.
@@ -54,8 +55,13 @@ def find_new_replica(
     """One that is too new for the index. Keep `among` to the few that may own it."""
     writes = Fresh.of(organization).filter(workload__in=among).order_by("-pk")
     found: dict[int, Sighting] = {}
-    for pk, packed in writes.values_list("workload", "packed")[:MAX_FRESH_WRITES]:
-        for one in fresh.unpack(packed).series:
+    weight = 0
+    newest = writes.values_list("workload", "weight", "packed")[:MAX_FRESH_WRITES]
+    for pk, own_weight, packed in newest.iterator(10):
+        if weight > MAX_WEIGHT:
+            break
+        weight += own_weight
+        for one in Samples.unpack(packed)[0].series():
             if one.replica.lower() == name.lower():
                 times = [int(one.times[0]), int(one.times[-1])]
                 times += [found[pk].start, found[pk].end] if pk in found else []

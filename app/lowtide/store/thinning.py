@@ -1,31 +1,107 @@
 """Keeps the history of a very large workload within a worker's memory."""
 
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count
+
 import numpy as np
 
-from lowtide.types import Series, Stat
-from lowtide.units import HOUR
+from lowtide.fleet.models import Workload
+from lowtide.store.buckets import Buckets
+from lowtide.store.models import Replica
+from lowtide.store.rows import ChunkRow
+from lowtide.store.samples import Samples
+from lowtide.types import Ints, Metric, Series, Stat
+from lowtide.units import DAY, HOUR
 
-MAX_SAMPLES = 6_000_000  # About 100 MB, which analysis then needs a few times over.
-_STEPS = (5, 15, 60, 120, 300, 600, 900, 1800)  # Each divides a day, so none straddles two chunks.
+MAX_SAMPLES = 4_000_000  # 64 MB, which analysis then needs a few times over.
+MAX_SERIES = 200_000  # Each takes as much memory as 30 samples. A job a minute has so many.
+MAX_REPLICAS = 80_000
+_STEPS = (5, 15, 60, 120, 300, 600, 900, 1800, *(n * HOUR for n in (1, 2, 3, 4, 6, 8, 12)))
 
 
-def thinning_step(samples: int, example: list[Series]) -> int:
-    """The shortest interval whose means and maxima fit, for samples spaced like the example."""
-    longest = max(example, key=lambda one: len(one.times))
-    interval = np.median(np.diff(longest.times)) if len(longest.times) > 1 else HOUR
-    return next((step for step in _STEPS if step >= 2 * interval * samples / MAX_SAMPLES), HOUR)
+def steps(
+    workload: Workload,
+    chunks: Sequence[ChunkRow],
+    start: int,
+    end: int,
+    replicas: Collection[str] | None,
+) -> Iterator[int]:
+    """The intervals whose means and maxima should fit, the shortest first. 0 is raw samples."""
+    samples = sum(
+        row.samples * (min(row.end, end) - max(row.start, start) + 1) / (row.end - row.start + 1)
+        for row in chunks
+    )
+    example = max(chunks, key=lambda row: row.samples).unpack(workload)
+    if replicas is not None:
+        samples *= sum(key[0] in replicas for key in example.keys) / max(len(example.keys), 1)
+    if samples <= MAX_SAMPLES or not example:
+        yield 0
+    longest = max(example.series(), key=lambda one: len(one.times), default=None)
+    interval = np.median(np.diff(longest.times)) if longest and len(longest.times) > 1 else HOUR
+    # Means and maxima that come apart are already two samples for each time.
+    each = 2 / len({key[2] for key in example.keys} or {Stat.POINT})
+    for step in chain(_STEPS, count(DAY, DAY)):
+        if step >= each * interval * samples / MAX_SAMPLES:
+            yield step
 
 
-def thinned(series: list[Series], step: int) -> list[Series]:
-    """Each interval's mean and maximum, at the time of its first sample. No peak is lost."""
-    thin = []
-    for one in series:
-        firsts = np.flatnonzero(np.diff(one.times // step, prepend=-1))
-        times = one.times[firsts]
-        if one.stat is not Stat.MAX:
-            means = np.add.reduceat(one.values, firsts) // np.diff(firsts, append=len(one.times))
-            thin.append(Series(one.replica, one.metric, times, means, Stat.MEAN))
-        if one.stat is not Stat.MEAN:
-            maxima = np.maximum.reduceat(one.values, firsts)
-            thin.append(Series(one.replica, one.metric, times, maxima, Stat.MAX))
-    return thin
+def latest_start(workload: Workload, start: int, end: int, most_series: int) -> int:
+    """Of a workload that has had very many replicas, only the latest are read."""
+    replicas = Replica.on(workload).filter(last_seen__gte=start, first_seen__lte=end)
+    most = min(MAX_SERIES // most_series, MAX_REPLICAS)
+    left_out = replicas.order_by("-last_seen").values_list("last_seen", flat=True)[most : most + 1]
+    return max(
+        [start, *(min(at + 1, min(end, workload.last_seen or end) - HOUR) for at in left_out)]
+    )
+
+
+def first_times(workload: Workload, start: int, end: int) -> dict[str, int]:
+    replicas = Replica.on(workload).filter(last_seen__gte=start, first_seen__lte=end)
+    return {name: max(at, start) for name, at in replicas.values_list("name", "first_seen")}
+
+
+def whole(slices: Iterable[Samples], room: int) -> list[Series] | None:
+    """The samples as they are, or None if they need more room."""
+    parts = []
+    for part in slices:
+        if (room := room - len(part)) < 0:
+            return None
+        parts.append(part)
+    return Samples.merge(parts[::-1]).series()
+
+
+def thinned(
+    metric: Metric,
+    slices: Iterable[Buckets],
+    latest: Samples,
+    firsts: Mapping[str, int],
+    step: int,
+    room: int,
+) -> list[Series] | None:
+    """Each interval's mean and maximum, or None if they need more room. No peak is lost.
+
+    They are dated to its start, or to the replica's first sample. The `latest` reading of each
+    replica follows, so that the history reaches as far as the samples do.
+    """
+    means, maxima = [], []
+    for part in slices:
+        rows = part.where(part.count > 0).trimmed()
+        if (room := room - 2 * len(rows)) < 0:
+            return None
+        born = np.array([firsts.get(name, 0) for name in rows.names], np.int64)[rows.replica]
+        times = np.where(born < rows.times + step, np.maximum(rows.times, born), rows.times)
+        means.append(_as_samples(rows, metric, times, rows.means))
+        maxima.append(_as_samples(rows, metric, times, rows.high))
+    last = Buckets.of_samples(latest).every(1)
+    last = last.where((np.diff(last.replica, append=-1) != 0) & (last.count > 0))
+    born = np.array([firsts.get(name, 0) for name in last.names], np.int64)[last.replica]
+    last = last.where((last.times % step > 0) & (last.times > born)).trimmed()
+    mean = Samples.merge([*means[::-1], _as_samples(last, metric, last.times, last.means)])
+    high = Samples.merge([*maxima[::-1], _as_samples(last, metric, last.times, last.high)])
+    keys = tuple((name, metric, Stat.MAX) for name, _, _ in mean.keys)
+    return mean.series() + Samples(keys, mean.lengths, mean.times, high.values).series()
+
+
+def _as_samples(rows: Buckets, metric: Metric, times: Ints, values: Ints) -> Samples:
+    keys = tuple((name, metric, Stat.MEAN) for name in rows.names)
+    return Samples(keys, np.bincount(rows.replica, minlength=len(keys)), times, values)

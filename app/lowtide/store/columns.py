@@ -1,0 +1,126 @@
+"""Lossless encodings of a column of 64-bit integers. Each is a list: its number, then its parts."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+from pcodec import ChunkConfig, DeltaSpec, ModeSpec, standalone
+
+from lowtide.types import Ints
+from lowtide.units import KIB
+
+Column = list[Any]
+LIST, CONSTANT, DEFLATE, PCODEC, DELTA, SCALED, DICTIONARY = range(7)
+
+FEW = 4  # So few values take less room as they are.
+SHORT = 2000  # In a shorter column, pcodec's own tables are much of the size.
+GOOD_BYTES = 1.5  # A value. A column that packs so well has no hidden pattern worth a search.
+WORTH_DECODING = 0.9  # Of the size, since each further encoding is slower to read.
+_ANY = ChunkConfig(compression_level=6)
+_RISING = ChunkConfig(4, ModeSpec.classic(), DeltaSpec.try_consecutive(1))
+_UNORDERED = ChunkConfig(4, ModeSpec.auto(), DeltaSpec.no_op())
+_RAW_DEFLATE = -15
+_AVERAGED = np.arange(1, 61)[:, None]  # How many readings a value may be the mean of.
+
+
+def decode(column: Column) -> Ints:
+    kind = column[0]
+    if kind == PCODEC:
+        return np.asarray(standalone.simple_decompress(column[1]), np.int64)
+    if kind == LIST:
+        return np.array(column[1], np.int64)
+    if kind == CONSTANT:
+        return np.full(column[2], column[1], np.int64)
+    if kind == DEFLATE:
+        narrow = np.frombuffer(zlib.decompress(column[3], _RAW_DEFLATE), f"<u{column[2]}")
+        return np.add(narrow, column[1], dtype=np.int64)
+    if kind == DELTA:
+        return np.concatenate(([column[1]], decode(column[2]))).cumsum()
+    if kind == SCALED:
+        _, unit, divisor, multiples, *errors = column
+        values = _times(decode(multiples), unit, divisor)
+        return values + decode(errors[0]) if errors else values
+    return decode(column[1])[decode(column[2])]
+
+
+def quick(values: Ints) -> Column:
+    """For a row that is soon compacted."""
+    return [LIST, values.tolist()] if len(values) <= 100 else _pcodec(values, _RISING)
+
+
+def counts(values: Ints) -> Column:
+    """For small numbers that often repeat."""
+    if plain := _plain(values):
+        return plain
+    low, high = int(values.min()), int(values.max())
+    if len(values) > SHORT or high - low >= 2**32:
+        return _pcodec(values, _UNORDERED)
+    narrow = (values - low).astype(np.min_scalar_type(high - low).newbyteorder("<"))
+    return [DEFLATE, low, narrow.itemsize, zlib.compress(narrow.tobytes(), wbits=_RAW_DEFLATE)]
+
+
+def times(values: Ints) -> Column:
+    return _pcodec(values, _RISING) if len(values) > SHORT else _deltas(values, counts)
+
+
+def sizes(values: Ints) -> Column:
+    return _plain(values) or _pcodec(values, _ANY)
+
+
+def readings(values: Ints) -> Column:
+    """As `sizes`, but also finds means of whole KiB, and values that keep coming back."""
+    direct = sizes(values)
+    if _length(direct) <= GOOD_BYTES * len(values) or values.min() < 0 or values.max() >= 2**52:
+        return direct
+    others = [_scaled(values, sizes)]
+    if len(np.unique(values[:SHORT])) < WORTH_DECODING * len(values[:SHORT]):
+        distinct, indexes = np.unique(values, return_inverse=True)
+        table = _scaled(distinct, lambda multiples: _deltas(multiples, _smallest))
+        others.append([DICTIONARY, table, _smallest(indexes)])
+    best = min(others, key=_length)
+    return best if _length(best) < WORTH_DECODING * _length(direct) else direct
+
+
+def _plain(values: Ints) -> Column | None:
+    if len(values) > 1 and values[0] == values[-1] and (values == values[0]).all():
+        return [CONSTANT, int(values[0]), len(values)]
+    return [LIST, values.tolist()] if len(values) <= FEW else None
+
+
+def _pcodec(values: Ints, config: ChunkConfig) -> Column:
+    is_narrow = len(values) <= SHORT and values.min() >= 0 and values.max() < 2**32
+    typed = np.ascontiguousarray(values, np.uint32 if is_narrow else np.int64)
+    return [PCODEC, standalone.simple_compress(typed, config)]
+
+
+def _deltas(values: Ints, encode: Callable[[Ints], Column]) -> Column:
+    return _plain(values) or [DELTA, int(values[0]), encode(values[1:] - values[:-1])]
+
+
+def _scaled(values: Ints, encode: Callable[[Ints], Column]) -> Column:
+    """Kernels count whole KiB, and what monitoring keeps is often a rounded mean of such counts."""
+    some = values[:: len(values) // 32 + 1]
+    off = np.abs((some * _AVERAGED + KIB // 2) % KIB - KIB // 2)
+    fitting = (2 * off <= _AVERAGED).mean(axis=1)
+    unit, divisor = (KIB, int(fitting.argmax()) + 1) if fitting.max() > 0.75 else (1, 1)
+    multiples = (values * divisor + unit // 2) // unit
+    common = int(np.gcd.reduce(multiples)) or 1
+    errors = values - _times(multiples, unit, divisor)
+    if unit * common == 1:
+        return encode(values)
+    column = [SCALED, unit * common, divisor, encode(multiples // common)]
+    return [*column, counts(errors)] if errors.any() else column
+
+
+def _times(multiples: Ints, unit: int, divisor: int) -> Ints:
+    return multiples * unit if divisor == 1 else (multiples * unit + divisor // 2) // divisor
+
+
+def _smallest(values: Ints) -> Column:
+    return min(counts(values), sizes(values), key=_length)
+
+
+def _length(column: Column) -> int:
+    return len(msgspec.msgpack.encode(column))

@@ -1,0 +1,197 @@
+"""Reads samples and rollups a bounded slice of time after another, the latest first."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from lowtide.fleet.models import Source, SourceKind, Workload
+from lowtide.store import fresh, rows
+from lowtide.store.buckets import Buckets
+from lowtide.store.compaction import compact
+from lowtide.store.merging import prefer_hours, prefer_series
+from lowtide.store.rows import ChunkRow
+from lowtide.store.samples import Samples, joined
+from lowtide.types import Metric
+from lowtide.units import DAY, HOUR, LAST_TIME
+
+Part = TypeVar("Part")
+
+
+class Reader:
+    """Holds a range's fresh rows, which are read before all else.
+
+    A compaction in between then shows them twice, which changes nothing, where the other order
+    would miss them.
+    """
+
+    def __init__(self, workload: Workload, start: int, end: int) -> None:
+        self.workload, self.start, self.end = workload, start, end
+        writes = fresh.between(workload, start, end)
+        while writes is None:  # More are waiting than fit in memory.
+            compact(workload)
+            writes = fresh.between(workload, start, end)
+        self.writes = writes
+        self._recent: dict[Metric, dict[int, Buckets]] = {}
+
+    def samples(
+        self,
+        chunks: Sequence[ChunkRow],
+        metrics: Collection[Metric],
+        start: int,
+        end: int,
+        source: int | None = None,
+    ) -> Samples:
+        """Of these chunks and the fresh rows, all at once: from one source, or from the best."""
+        parts = [(row.source_id, row.unpack(self.workload)) for row in chunks]
+        # Whether a gap is filled from another source depends on the hour around it.
+        merged = self._merged(parts, metrics, start - HOUR, end + HOUR)
+        return prefer_series(self._in_order(merged, source)).between(start, end)
+
+    def raw(
+        self,
+        chunks: Sequence[ChunkRow],
+        metric: Metric,
+        start: int,
+        end: int,
+        source: int | None = None,
+    ) -> Iterator[Samples]:
+        """The same of one metric, in slices."""
+        if sum(row.samples for row in chunks) <= rows.SLICE_SAMPLES:
+            yield self.samples(chunks, [metric], start, end, source)
+            return
+        for by_source in self._raw(chunks, metric, start, end):
+            yield prefer_series(self._in_order(by_source, source))
+
+    def hourly(
+        self, metric: Metric, start: int, end: int, source: int | None = None
+    ) -> Iterator[Buckets]:
+        """The hours that begin in the range."""
+        recent = self._fresh_hours(metric)
+
+        def best(days: dict[int, list[Buckets]], first: int, last: int) -> Buckets:
+            hours = {pk: Buckets.join(own[::-1]).between(first, last) for pk, own in days.items()}
+            for pk, own in recent.items():
+                if new := own.between(first, last):
+                    hours[pk] = new.or_stored(hours[pk]) if pk in hours else new
+            return prefer_hours(self._in_order(hours, source))
+
+        days: defaultdict[int, list[Buckets]] = defaultdict(list)
+        held = 0
+        for day, stored in rows.rollup_days(self.workload, metric, start // DAY, end // DAY):
+            for source_id, hours in stored:
+                days[source_id].append(hours)
+                held += len(hours)
+            if held >= rows.SLICE_ROLLUP_ROWS and day * DAY > start:
+                yield best(days, day * DAY, end)
+                days, held, end = defaultdict(list), 0, day * DAY - 1
+        yield best(days, start, end)
+
+    def ranked(self, source_ids: Collection[int]) -> list[int]:
+        """The best first."""
+        if len(source_ids) < 2:
+            return [*source_ids]
+        return sorted(source_ids, key=self._ranks.__getitem__)
+
+    @cached_property
+    def waiting(self) -> dict[Metric, dict[int, Samples]]:
+        """The fresh samples, by metric and source."""
+        found: dict[Metric, dict[int, Samples]] = {}
+        for source_id in {write.source_id for write in self.writes}:
+            own = Samples.merge(one.samples for one in self.writes if one.source_id == source_id)
+            for metric, samples in own.by_metric().items():
+                found.setdefault(metric, {})[source_id] = samples
+        return found
+
+    def _raw(
+        self, chunks: Sequence[ChunkRow], metric: Metric, start: int, end: int
+    ) -> Iterator[dict[int, Samples]]:
+        chunks = [row for row in chunks if row.start <= end and row.end >= start]
+        held: dict[ChunkRow, Samples] = {}
+        for first in [*(at for at in rows.slice_starts(chunks) if start < at <= end), start]:
+            held = {row: samples for row, samples in held.items() if row.start <= end}
+            for row in chunks:
+                if row.start <= end and row.end >= first and row not in held:
+                    held[row] = row.unpack(self.workload)
+            parts = ((row.source_id, one.between(first, end)) for row, one in held.items())
+            yield self._merged(sorted(parts, key=_first_time), [metric], first, end)
+            end = first - 1
+
+    def _merged(
+        self, parts: list[tuple[int, Samples]], metrics: Collection[Metric], start: int, end: int
+    ) -> dict[int, Samples]:
+        by_source: defaultdict[int, list[Samples]] = defaultdict(list)
+        for source_id, samples in parts:
+            by_source[source_id].append(samples)
+        for metric in self.waiting.keys() & metrics:
+            for source_id, samples in self.waiting[metric].items():
+                by_source[source_id].append(samples.between(start, end))
+        return {pk: Samples.merge(own) for pk, own in by_source.items()}
+
+    def _fresh_hours(self, metric: Metric) -> dict[int, Buckets]:
+        """Fresh samples may repeat compacted ones, so their hours are summed up again."""
+        if metric in self._recent or metric not in self.waiting:
+            return self._recent.get(metric, {})
+        hours = np.unique(joined([one.times // HOUR for one in self.waiting[metric].values()]))
+        listed = rows.list_chunks(self.workload, metric=metric, day__in=set((hours // 24).tolist()))
+        chunks = [
+            row
+            for row in listed
+            if hours.searchsorted(row.start // HOUR) < hours.searchsorted(row.end // HOUR, "right")
+        ]
+        found: dict[int, Buckets] = {}
+        start, end = int(hours[0]) * HOUR, min(int(hours[-1] + 1) * HOUR - 1, LAST_TIME)
+        for by_source in self._raw(chunks, metric, start, end):
+            for pk, samples in by_source.items():
+                own = Buckets.of_samples(samples).every(HOUR)
+                own = own.where(np.isin(own.times // HOUR, hours))
+                found[pk] = Buckets.join([own, found[pk]]).every(HOUR) if pk in found else own
+        return self._recent.setdefault(metric, found)
+
+    def _in_order(self, by_source: dict[int, Part], source: int | None) -> list[tuple[Part, bool]]:
+        """The best first, each with whether its replicas count beside those of the ones before.
+
+        They do not if it is deleted, or if a person chose one source for the workload.
+        """
+        ranked = self.ranked([pk for pk in by_source if source in (None, pk)])
+        if len(ranked) < 2:
+            return [(by_source[pk], True) for pk in ranked]
+        is_chosen = self.workload.preferred_source_id == ranked[0]
+        return [(by_source[pk], not (is_chosen or self._ranks[pk][0])) for pk in ranked]
+
+    @cached_property
+    def _ranks(self) -> dict[int, tuple[bool, bool, int, int]]:
+        """Of two imports, the later is read."""
+        sources = Source.of(self.workload.organization_id).values_list("pk", "kind", "deleted")
+        return {
+            pk: (
+                deleted,
+                pk != self.workload.preferred_source_id,
+                SourceKind.values.index(kind),
+                -pk if deleted or kind == SourceKind.FILE else pk,
+            )
+            for pk, kind, deleted in sources
+        }
+
+
+def summed_up(slices: Iterable[Buckets], seconds: int) -> Iterator[Buckets]:
+    """The slices by intervals of this length, with each interval whole in one of them."""
+    held = None
+    for part in filter(None, slices):
+        own = part.every(seconds)
+        if held:
+            is_whole = held.times > own.times.max()
+            if is_whole.any():
+                yield held.where(is_whole).trimmed()
+            if not is_whole.all():
+                own = Buckets.join([own, held.where(~is_whole).trimmed()]).every(seconds)
+        held = own
+    if held:
+        yield held.trimmed()
+
+
+def _first_time(part: tuple[int, Samples]) -> list[int]:
+    times: list[int] = part[1].times[:1].tolist()
+    return times
