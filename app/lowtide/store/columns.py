@@ -72,7 +72,9 @@ def sizes(values: Ints) -> Column:
 def readings(values: Ints) -> Column:
     """As `sizes`, but also finds means of whole KiB, and values that keep coming back."""
     direct = sizes(values)
-    if _length(direct) <= GOOD_BYTES * len(values) or values.min() < 0 or values.max() >= 2**52:
+    if direct[0] != PCODEC or len(direct[1]) <= GOOD_BYTES * len(values):
+        return direct
+    if values.min() < 0 or values.max() >= 2**52:  # Scaling them could overflow.
         return direct
     others = [_scaled(values, sizes)]
     if len(np.unique(values[:SHORT])) < WORTH_DECODING * len(values[:SHORT]):
