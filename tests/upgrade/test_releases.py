@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from hashlib import sha256
 from importlib.metadata import version
 
 import pytest
@@ -30,11 +31,13 @@ def ask(installation, what):
     return json.loads(subprocess.check_output(command, env=installation.environment, cwd=top))
 
 
-def read_whole(installation, release):
+def read_whole(installation, release, *, has_sessions=True):
     seen = ask(installation, "read")
     facts = json.loads((release / "facts.json").read_text())
     rows, rows_now = facts.pop("rows"), seen["facts"].pop("rows")
     assert seen["facts"] == facts
+    if not has_sessions:
+        assert (rows.pop("sessions.session"), rows_now["sessions.session"]) == (1, 0)
     assert [label for label, count in rows.items() if not 0 < count <= rows_now[label]] == []
     assert len(seen["pages"]) > 15
     assert {path: status for path, status in seen["pages"].items() if status != 200} == {}
@@ -50,7 +53,7 @@ def test_an_embedded_install_moves_to_postgresql_and_back_with_every_value(tmp_p
     saved = embedded.run("backup", tmp_path / "out.gz")
     assert str(tmp_path / "embedded/data/secret-key") in saved.stderr
     assert (tmp_path / "out.gz").stat().st_mode & 0o077 == 0
-    contents = ask(embedded, "digests")
+    contents = ask(embedded, "digests") | {"sessions.session": [0, sha256().hexdigest()]}
 
     keys = {"LOWTIDE_SECRET_KEY": "a-new-key-" * 6, "LOWTIDE_OLD_SECRET_KEYS": SECRET_KEY}
     with postgresql() as database:
@@ -70,4 +73,4 @@ def test_its_backup_restores_on_postgresql(release, tmp_path):
     with postgresql() as database:
         hosted = installed(tmp_path, DATABASE_URL=database.url, LOWTIDE_SECRET_KEY=SECRET_KEY)
         hosted.run("restore", release / "backup.gz")
-        read_whole(hosted, release)
+        read_whole(hosted, release, has_sessions=False)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import secrets
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 
 from lowtide.accounts.encryption import decrypt
-from lowtide.backups.layout import ROWS_AT_ONCE, VERSION, tables
+from lowtide.backups.layout import LEFT_OUT, ROWS_AT_ONCE, VERSION, tables
 from lowtide.units import InputError
 
 _DAMAGED = "This is not a whole Lowtide backup. Nothing was changed."
@@ -64,7 +65,8 @@ def _checked_migrations(header: Any) -> list[tuple[str, str]]:
         raise InputError(_DAMAGED)
     migrations = [(app, name) for app, name in header.get("migrations", [])]
     known = MigrationLoader(None).disk_migrations
-    if header["lowtide_backup"] != VERSION or not all(one in known for one in migrations):
+    is_readable = header["lowtide_backup"] in range(1, VERSION + 1)
+    if not (is_readable and all(one in known for one in migrations)):
         raise InputError("A newer Lowtide made this backup. Upgrade this one first.")
     return migrations
 
@@ -74,7 +76,7 @@ def _check_key(key_check: str) -> None:
         decrypt(key_check)
     except InvalidToken:
         raise InputError(
-            "The backup was made under another secret key, which the sources' credentials need."
+            "The backup was made under another secret key, which its credentials and links need."
             " Put it in LOWTIDE_OLD_SECRET_KEYS; the embedded default keeps it in the file"
             " secret-key of its data folder. If it is lost, pass --without-key."
         ) from None
@@ -95,18 +97,32 @@ def _table_names(registry: Apps) -> list[str]:
 
 
 def _load(lines: Iterator[Any], models: dict[str, type[Model]]) -> int:
-    count = 0
+    read = loaded = 0
     heading: dict[str, Any] = {}
     for are_rows, group in groupby(lines, lambda line: isinstance(line, list)):
         if not are_rows:
             *_, heading = group
             continue
         while rows := list(islice(group, ROWS_AT_ONCE)):
+            read += len(rows)
+            if heading["table"] in LEFT_OUT:
+                continue
+            for position in map(heading["columns"].index, heading.get("encrypted", [])):
+                for row in rows:
+                    row[position] = _decrypted_or_new(row[position])
             _insert(models[heading["table"]], heading["columns"], rows)
-            count += len(rows)
-    if heading.get("rows") != count:
+            loaded += len(rows)
+    if heading.get("rows") != read:
         raise InputError(_DAMAGED)
-    return count
+    return loaded
+
+
+def _decrypted_or_new(encrypted: str) -> str:
+    """Without the key, a shared or unsubscribe link gets a new address."""
+    try:
+        return decrypt(encrypted)
+    except InvalidToken:
+        return secrets.token_urlsafe(24)
 
 
 def _insert(model: type[Model], columns: list[str], rows: list[list[Any]]) -> None:

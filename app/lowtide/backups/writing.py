@@ -1,4 +1,4 @@
-"""Writes every table as of one moment, while Lowtide keeps running."""
+"""Writes the tables as of one moment, while Lowtide keeps running."""
 
 import gzip
 import json
@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from django.db.migrations.loader import MigrationLoader
 
 from lowtide.accounts.encryption import encrypt
-from lowtide.backups.layout import ROWS_AT_ONCE, VERSION, tables
+from lowtide.backups.layout import ENCRYPTED, LEFT_OUT, ROWS_AT_ONCE, VERSION, tables
 from lowtide.units import InputError
 
 
@@ -27,10 +27,14 @@ def write_backup(file: IO[bytes]) -> int:
         write({"lowtide_backup": VERSION, "migrations": _migrations(), "key_check": encrypt("")})
         count = 0
         for label, model in tables(apps).items():
+            if label in LEFT_OUT:
+                continue
             columns = [field.attname for field in model._meta.local_concrete_fields]
-            write({"table": label, "columns": columns})
+            secret = ENCRYPTED.get(label, [])
+            write({"table": label, "columns": columns, "encrypted": secret})
             for row in model._base_manager.order_by().values_list(*columns).iterator(ROWS_AT_ONCE):
-                write(row)
+                cells = zip(columns, row, strict=True)
+                write([encrypt(value) if name in secret else value for name, value in cells])
                 count += 1
         write({"rows": count})
     return count

@@ -23,6 +23,7 @@ def command(file: IO[bytes], replace: bool, without_key: bool) -> None:
             f"The database holds {plural(held, 'organization')}. Pass --replace to discard that."
         )
     count = restore_backup(file, check_key=not without_key)
-    click.echo(f"Restored {plural(count, 'row')}.", err=True)
+    click.echo(f"Restored {plural(count, 'row')}. Everyone must sign in again.", err=True)
     if without_key:
         click.echo("Edit each source and alert channel to enter its secrets again.", err=True)
+        click.echo("Shared links and unsubscribe links may have new addresses.", err=True)
