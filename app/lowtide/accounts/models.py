@@ -1,5 +1,7 @@
 """People, organizations, and the base of every row that an organization owns."""
 
+from collections.abc import Collection
+from functools import cache
 from typing import Any, ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -32,24 +34,66 @@ class Owned(models.Model):
 
     There is no `objects`: rows are reached with `Model.of(organization)`. `unscoped` is for the
     scheduler and for looking up a secret that names its organization.
+
+    `save()` refuses a reference to another organization's row. `bulk_create`, `update` and SQL
+    do not: give them only ids that came from `of`.
     """
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="+")
 
     unscoped: ClassVar[models.Manager[Self]] = models.Manager()
 
+    _stored_references: Collection[tuple[str, Any, Any]] = ()
+
     class Meta:
         abstract = True
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        for related in self._state.fields_cache.values():
-            if isinstance(related, Owned) and related.organization_id != self.organization_id:
-                raise ValueError(f"{self!r} refers to a row of another organization.")
+        self._check_references()
         super().save(*args, **kwargs)
+        self._stored_references = self._references()
+
+    @classmethod
+    def from_db(cls, *args: Any, **kwargs: Any) -> Self:
+        row = super().from_db(*args, **kwargs)
+        row._stored_references = row._references()
+        return row
 
     @classmethod
     def of(cls, organization: Organization | int) -> models.QuerySet[Self]:
         return cls.unscoped.filter(organization=organization)
+
+    def _references(self) -> list[tuple[str, Any, Any]]:
+        """Each one's column, id and organization. Read from `vars`, which loads no deferred one."""
+        values = vars(self)
+        organization_id = values.get("organization_id")
+        return [(name, values.get(name), organization_id) for name in _foreign_keys(type(self))]
+
+    def _check_references(self) -> None:
+        """Costs a query only for a new id whose row is not at hand."""
+        for reference in self._references():
+            column, pk, _ = reference
+            field = _foreign_keys(type(self))[column]
+            if related := field.get_cached_value(self, None):
+                is_foreign = related.organization_id != self.organization_id
+            elif pk is None or reference in self._stored_references:
+                continue
+            else:
+                row = field.related_model.unscoped.filter(pk=pk)
+                is_foreign = row.exclude(organization=self.organization_id).exists()
+            if is_foreign:
+                raise ValueError(f"{self!r} refers to a row of another organization.")
+
+
+@cache
+def _foreign_keys(model: type) -> dict[str, Any]:
+    """Those to other owned rows, by column."""
+    fields = model._meta.concrete_fields  # type: ignore[attr-defined]
+    return {
+        one.attname: one
+        for one in fields
+        if one.related_model and issubclass(one.related_model, Owned)
+    }
 
 
 class Configurable(Owned):
