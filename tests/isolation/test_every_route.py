@@ -33,6 +33,7 @@ def test_no_route_lets_in_a_stranger_a_lesser_role_or_another_organization(
     ours.rows = rows_of(organization)
     faults = [
         f"{call.method} {visit.url} as {who}: {visit.status}, wrote: {visit.touched or visit.wrote}"
+        f", logged: {visit.logged}"
         for walk, calls in ((walk_page, PAGES), (walk_operation, API))
         for call in calls
         for who, visit, is_right in walk(call, ours, theirs)
@@ -88,7 +89,7 @@ def borrow_ids(call, client, root, ours, theirs):
 def got_through(call, visit):
     """The control: were the call itself faulty, its refusals would prove nothing."""
     if call.answers:
-        return visit.status == call.answers
+        return visit.status == call.answers and not visit.logged
     changes = call.method != "GET" and call.role != "viewer"
     may_be_done_already = call.path.endswith(("/share", "/annotate"))
     to_sign_in = "/accounts/" in visit.response.get("Location", "")
@@ -96,11 +97,21 @@ def got_through(call, visit):
         visit.status < 400
         and not to_sign_in
         and (visit.wrote or may_be_done_already or not changes)
+        and visit.logged == is_for_the_audit_log(call, visit)
     )
 
 
+def is_for_the_audit_log(call, visit):
+    """Whatever wrote, but for the API's questions. Asking for what is already done counts too."""
+    if call.method == "GET" or call.path in ("comparisons", "relay/check-in"):
+        return False
+    if call.path.endswith("/move"):  # There is no rollout nearby, and the page says so.
+        return False
+    return visit.wrote or visit.status == 302
+
+
 def refused(visit, status):
-    return visit.status == status and not visit.wrote
+    return visit.status == status and not (visit.wrote or visit.logged)
 
 
 def outside_urls():

@@ -29,14 +29,14 @@ class Visit:
     """`ids` has a value for each of the call's places. Whatever it writes is undone."""
 
     def __init__(self, client, root, call, ids, watched=None):
-        self._ids, self.wrote = iter(ids), False
+        self._ids, self.wrote, self.logged = iter(ids), False, False
         self.url = root + self._fill(call.path)
         self.touched = []
         cache.clear()  # Or the walk would run into the rate limits.
         before = watched and watched.rows
         with transaction.atomic(), connection.execute_wrapper(self._note_writes):
             self.response = self._send(client, call.method, self._fill(call.body))
-            if self.wrote and watched:
+            if (self.wrote or self.logged) and watched:
                 now = rows_of(watched.organization)
                 self.touched = [name for name in now if now[name] != before[name]] + crossings()
             transaction.set_rollback(True)
@@ -52,7 +52,11 @@ class Visit:
         return getattr(client, method.lower())(self.url, body)
 
     def _note_writes(self, execute, sql, *rest):
-        self.wrote |= sql.startswith(("INSERT", "UPDATE", "DELETE")) and "used_at" not in sql[:60]
+        start = sql.lstrip()[:60]
+        if start.startswith(("INSERT", "UPDATE", "DELETE")) and "used_at" not in start:
+            is_entry = "accounts_auditentry" in start
+            self.logged |= is_entry
+            self.wrote |= not is_entry
         return execute(sql, *rest)
 
     def _fill(self, value):

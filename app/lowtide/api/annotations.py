@@ -34,6 +34,7 @@ from lowtide.fleet.annotations import annotations_of, overlapping, save_annotati
 from lowtide.fleet.models import Annotation, AnnotationKind, Coverage, Workload
 from lowtide.jobs import queue
 from lowtide.units import LAST_TIME, InputError, iso
+from lowtide.web.middleware.auditing import unchanged
 
 MAX_COVERED = 10_000
 LONGEST_TITLE, LONGEST_TEXT, LONGEST_LINK = 300, 10_000, 2000
@@ -149,6 +150,8 @@ def create_annotation(request: ApiRequest, body: NewAnnotation) -> HttpResponse:
         stored = save_once(annotation, workloads or [])
         if stored is annotation:
             set_rollout([annotation], body.rollout or "")
+        else:
+            unchanged()
     (item,) = annotation_items(request, [stored])
     # Or a pipeline that deploys several services under one key would gate them all on the first.
     if (

@@ -37,6 +37,7 @@ from lowtide.types import (
     tidy,
 )
 from lowtide.units import DAY, MINUTE, InputError, iso
+from lowtide.web.middleware.auditing import unchanged
 
 MAX_SAMPLES = 250_000  # In a batch: a month of five replicas, by the minute.
 MAX_BATCH_REPLICAS = 30_000
@@ -146,6 +147,7 @@ def push_samples(request: ApiRequest, body: Batch) -> HttpResponse:
         grouped[key].append(workload)
     histories = [_history(key, parts) for key, parts in grouped.items()]
     if not histories:
+        unchanged()
         return reply(Receipt(0, []))
     check_replicas(organization, {one.replica for history in histories for one in history.series})
     with transaction.atomic():

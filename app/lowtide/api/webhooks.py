@@ -24,6 +24,7 @@ from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.jobs import queue
 from lowtide.units import InputError, parse_time
+from lowtide.web.middleware.auditing import unchanged
 
 MAX_ALERTS = 2000
 _HEARTBEATS = ("Watchdog", "DeadMansSwitch", "InfoInhibitor")
@@ -205,6 +206,8 @@ def _receive(request: ApiRequest, alerts: list[Incoming]) -> HttpResponse:
             result.annotations.append(_record(request, alert.incident, partial(_covered, alert)))
         except NoIncidentError as error:
             result.ignored.append(IgnoredAlert(index, alert.name[:LONGEST_TITLE], str(error)))
+    if not result.annotations:
+        unchanged()
     # Alertmanager shows nobody the body of a success.
     if missed := [one for one in result.ignored if not _always_ignored(one.name)]:
         first, slug = missed[0], request.auth.organization.slug

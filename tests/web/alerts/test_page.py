@@ -1,6 +1,7 @@
 import pytest
 
 from lowtide.alerts.models import Channel, Message
+from tests.support.accounts import audit_log
 from tests.support.alerts import TOKEN
 
 PAGE = "/o/acme/settings/alerts/"
@@ -15,6 +16,7 @@ def test_a_webhooks_secret_is_shown_once_and_its_address_never(editor, fleet, re
     channel = Channel.unscoped.get()
     secret = channel.secret
     assert secret in saved.text
+    assert audit_log(channel.organization)[-1][1] == "Added the alert channel “On call”"
     for _ in range(2):
         editor.post(f"{PAGE}{channel.pk}/test")
     fleet.wait(0)

@@ -6,7 +6,7 @@ from lowtide.accounts.models import AuditEntry
 from lowtide.api.models import create_token
 from tests.support.accounts import PASSWORD, audit_log, link_in, sign_in, with_password
 
-pytestmark = pytest.mark.django_db(transaction=True)  # A change counts once it is committed.
+pytestmark = pytest.mark.django_db
 
 OWNER = "owner@acme.example"
 SOURCE = {"name": "metrics", "url": "https://prometheus.invalid", "token": "the-secret-token"}
@@ -88,3 +88,10 @@ def test_a_fleet_of_agents_does_not_bury_the_log(organization, rf):
         record(organization, "The token “agents”", "Pushed samples", request, fold=True)
     counts = dict(AuditEntry.of(organization).values_list("address", "times"))
     assert (len(counts), counts["192.0.2.0"], counts["other addresses"]) == (11, 2, 20)
+
+
+def test_a_complaint_that_is_yet_to_be_shown_hides_no_later_change(owner, organization):
+    owner.post("/o/acme/settings/members/leave")
+    owner.post("/o/acme/sources/new/prometheus", SOURCE)
+    assert changes(organization) == ["Added the source “metrics”"]
+    assert "is the last owner" in owner.get("/o/acme/").text

@@ -19,6 +19,7 @@ from lowtide.fleet.models import Workload
 from lowtide.units import InputError
 from lowtide.web.alerts.form import ChannelForm
 from lowtide.web.common.access import PageRequest, go, page
+from lowtide.web.middleware.auditing import describe
 
 PAGE_SIZE = 20
 
@@ -56,6 +57,7 @@ def edit(request: PageRequest, pk: int | None = None) -> HttpResponse:
         return render(request, "alerts/channel.html", {"form": form, "channel": channel})
     form.save()
     if form.made_secret:  # Not in a flash message, which would put it in a cookie.
+        describe()
         return render(request, "alerts/secret.html", {"channel": channel})
     messages.success(request, f"Saved {channel}. Send a test to see that it arrives.")
     return go(request, "alerts")

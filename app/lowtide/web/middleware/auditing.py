@@ -1,7 +1,8 @@
 """Puts each request that changed an organization in its audit log, whichever view served it.
 
-A change is a committed write, so a preview, a faulty form or a refusal leaves no entry. Nothing
-of a request's body or query is kept: only its path, and the name of the row that it touched.
+A change is an API call that succeeds, or a form that redirects with no complaint. A view that
+does otherwise says so, with `describe` or `unchanged`. Nothing of a request's body or query is
+kept: only its path, and the name of the row that it touched.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.apps import apps
-from django.db import connection, transaction
+from django.contrib import messages
 from django.db.models import Model
 from django.db.models.signals import post_save, pre_delete
 from django.http import HttpRequest, HttpResponse
@@ -24,24 +25,24 @@ Handler = Callable[[HttpRequest], HttpResponse]
 
 @dataclass
 class _Change:
-    committed: bool = False
+    made: bool | None = None  # If the view has said.
     subject: str = ""
     text: str = ""
-
-    def watch(self, execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
-        result = execute(sql, *rest)
-        if sql.startswith(("INSERT", "UPDATE", "DELETE")):
-            transaction.on_commit(lambda: setattr(self, "committed", True))
-        return result
 
 
 _change: ContextVar[_Change | None] = ContextVar("change", default=None)
 
 
-def describe(text: str) -> None:
-    """For a view that can say what it changed better than its route does."""
+def describe(text: str = "") -> None:
+    """For a view that shows a page after its change, or has better words than its route's."""
     if change := _change.get():
-        change.text, change.committed = text, True
+        change.text, change.made = text, True
+
+
+def unchanged() -> None:
+    """For a view that succeeded and had nothing to do."""
+    if change := _change.get():
+        change.made = False
 
 
 def _note_subject(instance: Model, **_: Any) -> None:
@@ -62,18 +63,30 @@ def audit_changes(get_response: Handler) -> Handler:
     def respond(request: Any) -> HttpResponse:
         if request.method in ("GET", "HEAD", "OPTIONS"):
             return get_response(request)
+        earlier_messages = len(_flashed(request))
         before = _change.set(change := _Change())
         try:
-            with connection.execute_wrapper(change.watch):
-                response = get_response(request)
+            response = get_response(request)
         finally:
             _change.reset(before)
-        request.changed = change.committed and response.status_code < 400
+        if change.made is None and response.status_code in (302, 303):
+            said = _flashed(request)[earlier_messages:]
+            change.made = all(one.level == messages.SUCCESS for one in said)
+        elif change.made is None:
+            change.made = request.path_info.startswith("/api/")
+        request.changed = change.made and response.status_code < 400
         if request.changed:
             _record(request, change)
         return response
 
     return respond
+
+
+def _flashed(request: HttpRequest) -> list[Any]:
+    """The messages for the next page, which stay for it."""
+    storage: Any = messages.get_messages(request)
+    flashed, storage.used = list(storage), False
+    return flashed
 
 
 def _record(request: Any, change: _Change) -> None:
