@@ -151,6 +151,7 @@ PAGES = [
     post("settings/alerts/{channel}/test"),
     post("settings/alerts/{channel}/delete"),
     *form("settings/tokens", "owner", name="New", scopes="read"),
+    post("settings/tokens/{token}/keep", "owner"),
     post("settings/tokens/{token}/revoke", "owner"),
     get("settings/members/"),
     Call("POST", "settings/members/", "owner", {"email": "new@example.com", "role": "viewer"}),

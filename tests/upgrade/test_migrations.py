@@ -25,7 +25,15 @@ def test_patterns_decisions_emails_and_jobs_keep_their_meaning(tmp_path):
         "UPDATE reports_report SET subject = 'Acme / shop: 1 GiB reclaimable'",
     )
     run("UPDATE reclaim_storedadvice SET document = json_set(document, '$.changes', json('[]'))")
+    run(
+        "INSERT INTO api_token (organization_id, name, digest, hint, scopes, author, created_at)"
+        " SELECT 1, column1, column1, '', '[]', column1, '2026-01-01' FROM (VALUES"
+        " ('owner@lowtide.localhost'), ('left@example.com'), ('The server''s command line'))"
+    )
     lowtide.run("findings")
+    assert run("SELECT personal, holder_id FROM api_token ORDER BY id") == [
+        [(False, None), (True, 1), (True, None), (False, None)]
+    ]
     assert run("SELECT 1 FROM reclaim_storedadvice WHERE document LIKE '%\"changes\"%'") == [[]]
     stored, sources, blind, reports, advice, due = run(
         'SELECT "values" FROM reclaim_storedpreferences',

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils.text import slugify
 
+from lowtide.accounts.audit import record
 from lowtide.accounts.links import LOCAL_OWNER
 from lowtide.accounts.models import Invitation, Membership, Organization, Role, User
 from lowtide.units import InputError
@@ -51,5 +52,14 @@ def _step_down(organization: Organization, user: User) -> None:
         raise InputError(
             f"{user.email} is the last owner of {organization}. Make another owner first."
         )
-    # Or an invitation, to a second address of theirs, would be a way back in.
+    for membership in Membership.of(organization).filter(user=user):
+        end_grants(membership)
+
+
+def end_grants(membership: Membership) -> None:
+    """Ends what an owner gave out, since an API token or an invitation is a way back in."""
+    organization, user = membership.organization, membership.user
     Invitation.of(organization).filter(invited_by=user).delete()
+    for token in membership.tokens.all():
+        record(organization, "Lowtide", f"Stopped the API token “{token}” of {user.email}")
+    membership.tokens.update(holder=None)

@@ -11,6 +11,7 @@ from allauth.account.signals import password_reset
 from django.contrib.auth.hashers import make_password
 from django.dispatch import receiver
 
+from lowtide.accounts.members import end_grants
 from lowtide.accounts.models import User
 
 
@@ -26,11 +27,13 @@ def mark_proven(user: User) -> None:
 
 
 def hand_to_holder(user: User) -> bool:
-    """Whether that dropped a password, which also ends the sessions that it began."""
+    """Whether that dropped a password, which also ends the sessions and API tokens that it made."""
     doubted = not EmailAddress.objects.filter(user=user, verified=True).exists()
     if dropped := doubted and user.has_usable_password():
         user.set_unusable_password()
         user.save(update_fields=["password"])
+        for membership in user.memberships.all():
+            end_grants(membership)
     mark_proven(user)
     return dropped
 

@@ -1,4 +1,4 @@
-"""Which account an identity provider's word leads to."""
+"""Maps OIDC claims to a user."""
 
 import hashlib
 import logging
@@ -20,6 +20,10 @@ from lowtide.accounts.people import account_for, hand_to_holder
 logger = logging.getLogger(__name__)
 
 UNREACHABLE = "Single sign-on did not work. Try again; the server's log has the cause."
+TOKENS_STOPPED = (
+    "This account's password came from a copied invitation, so the API tokens that were made with"
+    " it have stopped. Keep those that are yours under Settings → API tokens."
+)
 
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
@@ -47,7 +51,9 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
             _refuse(request, f"{email} has no account here. Ask an owner for an invitation.")
         with transaction.atomic():
             user = account_for(email)
-            hand_to_holder(user)
+            held_tokens = user.memberships.filter(tokens__isnull=False).exists()
+            if hand_to_holder(user) and held_tokens:
+                messages.warning(request, TOKENS_STOPPED)
             sociallogin.connect(request, user)
 
     def on_authentication_error(

@@ -1,10 +1,11 @@
 """The gate to every route: the token, its scope, the rate limits, and only then the body."""
 
 from base64 import b64decode
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from django.conf import settings
 from django.core.cache import cache
+from django.db import DatabaseError
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
@@ -43,19 +44,29 @@ class BearerToken(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Token:
         found = find_token(token) if token else None
-        if not found or found.expired:
+        if not found or found.expired or found.stopped:
             if token:  # Sending none is not a guess.
                 address = request.META.get("REMOTE_ADDR")
                 _count(f"address:{address}", BAD_TOKENS_PER_MINUTE, "bad tokens")
-            fault = "has expired" if found else "is unknown or revoked" if token else "is missing"
+            fault = _fault(found) if token else "is missing"
             message = f"The token {fault}. Send a valid one as `Authorization: Bearer TOKEN`."
             raise ApiError(401, message, headers={"WWW-Authenticate": "Bearer"})
         _count(f"token:{found.digest[:16]}", settings.API_REQUESTS_PER_MINUTE, "requests")
         if self.scope not in found.scopes:
             raise ApiError(403, f"This needs a token with the scope {self.scope}.")
         if queue.now() - (found.used_at or 0) > USE_NOTED_EVERY:
-            Token.of(found.organization_id).filter(pk=found.pk).update(used_at=queue.now())
+            # A read goes on while the database takes no writes.
+            with suppress(DatabaseError) if request.method == "GET" else nullcontext():
+                Token.of(found.organization_id).filter(pk=found.pk).update(used_at=queue.now())
         return found
+
+
+def _fault(token: Token | None) -> str:
+    if not token:
+        return "is unknown or revoked"
+    if token.expired:
+        return "has expired"
+    return "stopped with its maker's access, and an owner can keep it under Settings → API tokens"
 
 
 def check_fit_for_url(token: Token, scope: Scope) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from django.db import models
 
-from lowtide.accounts.models import Organization, Owned
+from lowtide.accounts.models import Membership, Organization, Owned
 from lowtide.api.scopes import Scope
 from lowtide.jobs import queue
 from lowtide.units import DAY, InputError
@@ -21,6 +21,9 @@ class Token(Owned):
     hint = models.CharField(max_length=4)  # Its last characters, to tell it from the others.
     scopes = models.JSONField(default=list)
     author = models.CharField(max_length=255, blank=True)
+    # One that a member made works only while an owner holds it. The operator's need no holder.
+    personal = models.BooleanField(default=False, db_default=False)
+    holder = models.ForeignKey(Membership, models.SET_NULL, null=True, related_name="tokens")
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.BigIntegerField(null=True)
     used_at = models.BigIntegerField(null=True)
@@ -32,6 +35,10 @@ class Token(Owned):
     def expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= queue.now()
 
+    @property
+    def stopped(self) -> bool:
+        return self.personal and self.holder_id is None
+
 
 def create_token(
     organization: Organization,
@@ -41,10 +48,11 @@ def create_token(
     days: int | None = None,
     author: str = "",
 ) -> str:
-    """Returns the secret, which cannot be read again."""
+    """Returns the secret, which cannot be read again. An `author` who is a member holds it."""
     if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
         raise InputError(f"A token's name is one line of up to {LONGEST_NAME} characters.")
     secret = PREFIX + secrets.token_hex(24)
+    holder = Membership.of(organization).filter(user__email=author).first()
     Token(
         organization=organization,
         name=name,
@@ -52,6 +60,8 @@ def create_token(
         hint=secret[-4:],
         scopes=[scope.value for scope in Scope if scope in scopes],
         author=author,
+        personal=holder is not None,
+        holder=holder,
         expires_at=queue.now() + days * DAY if days else None,
     ).save()
     return secret

@@ -51,6 +51,7 @@ def list_tokens(org: str | None) -> None:
             "scopes": token.scopes,
             "created_at": iso(to_time(token.created_at)),
             "expires_at": token.expires_at and iso(token.expires_at),
+            "stopped": token.stopped,
             "used_at": token.used_at and iso(token.used_at),
         }
         for token in Token.of(organization).order_by("pk")

@@ -1,11 +1,15 @@
 """`lowtide user`: accounts, for the operator."""
 
 import json
+from typing import TYPE_CHECKING
 
 import click
 
 from lowtide.cli.stored import ensure_organization, org_option, organization_named, start
-from lowtide.units import InputError
+from lowtide.units import InputError, plural
+
+if TYPE_CHECKING:
+    from lowtide.accounts.models import User
 
 
 @click.group()
@@ -47,12 +51,14 @@ def add(email: str, org: str | None, role: str | None) -> None:
         organization, user = organization_named(org), account_for(email)
         roles = dict(Membership.of(organization).values_list("user", "role"))
         role = role or roles.get(user.pk) or ("viewer" if roles else "owner")
+        held = _tokens_held(user)
         set_role(organization, user, role)
         if hand_to_holder(user):
             click.echo("Their password came from a copied invitation, and is dropped.", err=True)
         User.objects.filter(pk=user.pk).update(is_active=True)
         audit.record(organization, audit.OPERATOR, f"Gave {user.email} the {role} role")
     click.echo(f"{user.email} has the {role} role in {organization.slug}.", err=True)
+    _report_stopped(held - _tokens_held(user))
     if settings.PASSWORDS:
         click.echo("This link sets their password once, within a day:", err=True)
     click.echo(password_link(user) if settings.PASSWORDS else settings.SITE_URL)
@@ -80,17 +86,30 @@ def list_() -> None:
 @command.command()
 @click.argument("email")
 def disable(email: str) -> None:
-    """End EMAIL's sessions and refuse their sign-ins, until `add` is run for them again."""
+    """End EMAIL's sessions and API tokens, and refuse their sign-ins until the next `add`."""
     start()
     from lowtide.accounts import audit
-    from lowtide.accounts.models import Invitation, User
+    from lowtide.accounts.members import end_grants
+    from lowtide.accounts.models import User
 
     if not (user := User.objects.filter(email=email.strip().lower()).first()):
         raise InputError(f"{email} has no account.")
+    held = _tokens_held(user)
     user.is_active = False
     user.set_unusable_password()  # Or old sessions would come back with the account.
     user.save()
     for membership in user.memberships.all():
-        Invitation.of(membership.organization).filter(invited_by=user).delete()
+        end_grants(membership)
         audit.record(membership.organization, audit.OPERATOR, f"Disabled {user.email}")
     click.echo(f"{user.email} is disabled.", err=True)
+    _report_stopped(held)
+
+
+def _tokens_held(user: "User") -> int:
+    return user.memberships.filter(tokens__isnull=False).count()
+
+
+def _report_stopped(count: int) -> None:
+    if count:
+        stopped = f"That stopped {plural(count, 'API token')} of theirs"
+        click.echo(f"{stopped}, which an owner can keep under Settings → API tokens.", err=True)

@@ -47,6 +47,7 @@ PAGES = {
     "subscription-new": "Added the weekly email {}",
     "subscription-send": "Sent a weekly email",
     "thresholds": "Changed the thresholds",
+    "token-keep": "Kept the API token {}",
     "token-revoke": "Revoked the API token {}",
     "tokens": "Made the API token {}",
     "variants": "Shared variants by link",

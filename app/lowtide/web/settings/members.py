@@ -7,6 +7,8 @@ from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db import transaction
+from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
@@ -16,7 +18,7 @@ from django.views.decorators.http import require_POST
 from lowtide.accounts import invitations
 from lowtide.accounts.members import remove_member, set_role
 from lowtide.accounts.models import Invitation, Membership, Role
-from lowtide.units import InputError
+from lowtide.units import InputError, plural
 from lowtide.web.common.access import PageRequest, go, page
 from lowtide.web.middleware.auditing import describe
 
@@ -50,6 +52,7 @@ def members(request: PageRequest) -> HttpResponse:
                 messages.success(request, f"Sent an invitation to {email}.")
                 return go(request, "members")
     everyone = Membership.of(request.organization).select_related("user").order_by("user__email")
+    everyone = everyone.annotate(token_count=Count("tokens"))
     context = {
         "page": Paginator(everyone, PAGE_SIZE).get_page(request.GET.get("page")),
         "invitations": Invitation.of(request.organization).order_by("-expires_at")[:PAGE_SIZE],
@@ -68,14 +71,15 @@ def change_role(request: PageRequest, pk: int) -> HttpResponse:
     member = get_object_or_404(Membership.of(request.organization), pk=pk)
     if not (form := RoleForm(request.POST)).is_valid():
         raise InputError("Choose viewer, editor or owner.")
-    role = form.cleaned_data["role"]
+    role, held = form.cleaned_data["role"], member.tokens.count()
     try:
         set_role(request.organization, member.user, role)
     except InputError as error:
         messages.error(request, str(error))
     else:
+        stopped = _stopped(held - member.tokens.count())
         describe(f"Changed {member.user.email} from {member.role} to {role}")
-        messages.success(request, f"{member.user.email} now has the {role} role.")
+        messages.success(request, f"{member.user.email} now has the {role} role.{stopped}")
     return go(request, "members")
 
 
@@ -92,18 +96,31 @@ def leave(request: PageRequest) -> HttpResponse:
 
 
 def _remove(request: PageRequest, member: Membership) -> HttpResponse:
+    held = member.tokens.count()
+    keep = held and "keep_tokens" in request.POST and member != request.membership
     try:
-        remove_member(request.organization, member.user)
+        with transaction.atomic():
+            if keep:
+                member.tokens.update(holder=request.membership)
+            remove_member(request.organization, member.user)
     except InputError as error:
         messages.error(request, str(error))
         return go(request, "members")
     if member == request.membership:
         describe("Left the organization")
-        messages.success(request, f"You left {request.organization}.")
+        messages.success(request, f"You left {request.organization}.{_stopped(held)}")
         return redirect("home")
-    describe(f"Removed {member.user.email}")
-    messages.success(request, f"Removed {member.user.email}. API tokens that they made still work.")
+    removed = f"Removed {member.user.email}"
+    if keep:
+        removed += f", and kept {plural(held, 'API token')} of theirs"
+    describe(removed)
+    messages.success(request, f"{removed}.{_stopped(0 if keep else held)}")
     return go(request, "members")
+
+
+def _stopped(count: int) -> str:
+    tokens = plural(count, "API token")
+    return f" That stopped {tokens}, which an owner can keep under API tokens." if count else ""
 
 
 @page(change=Role.OWNER)

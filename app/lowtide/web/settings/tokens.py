@@ -14,6 +14,7 @@ from lowtide.accounts.models import Role
 from lowtide.api.models import LONGEST_NAME, Token, create_token
 from lowtide.api.scopes import MAX_TOKEN_DAYS, PURPOSES, Scope
 from lowtide.web.common.access import PageRequest, go, page
+from lowtide.web.middleware.auditing import describe
 
 PAGE_SIZE = 50
 
@@ -36,14 +37,15 @@ class TokenForm(forms.Form):
 
 
 @never_cache
-@page(see=Role.OWNER)  # A token outlives its maker's membership.
+@page(see=Role.OWNER)
 def tokens(request: PageRequest) -> HttpResponse:
     form, secret = TokenForm(request.POST or None), None
     if form.is_valid():
         secret = create_token(request.organization, author=request.user.email, **form.cleaned_data)
-        messages.success(request, f"Made the API token “{form.cleaned_data['name']}”.")
+        describe(made := f"Made the API token “{form.cleaned_data['name']}”")
+        messages.success(request, f"{made}.")
         form = TokenForm()
-    rows = Token.of(request.organization).order_by("-pk")
+    rows = Token.of(request.organization).select_related("holder__user").order_by("-pk")
     shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"form": form, "secret": secret, "page": shown, "site_url": settings.SITE_URL}
     return render(request, "settings/tokens.html", context)
@@ -58,7 +60,18 @@ def revoke(request: PageRequest, pk: int) -> HttpResponse:
     return go(request, "tokens")
 
 
+@page(see=Role.OWNER)
+@require_POST
+def keep(request: PageRequest, pk: int) -> HttpResponse:
+    token = get_object_or_404(Token.of(request.organization), pk=pk)
+    token.personal, token.holder = True, request.membership
+    token.save(update_fields=["personal", "holder"])
+    messages.success(request, f"The API token “{token}” is now yours.")
+    return go(request, "tokens")
+
+
 urlpatterns = [
     path("settings/tokens", tokens, name="tokens"),
     path("settings/tokens/<int:pk>/revoke", revoke, name="token-revoke"),
+    path("settings/tokens/<int:pk>/keep", keep, name="token-keep"),
 ]
