@@ -22,6 +22,7 @@ CODES = {
     422: "invalid",
     429: "rate_limited",
     500: "server_error",
+    503: "unavailable",
 }
 Item = TypeVar("Item")
 

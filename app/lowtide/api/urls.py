@@ -77,6 +77,7 @@ _REFUSALS = {
     "422": "A value cannot be used.",
     "429": "Too many requests. Retry-After says how long to wait.",
     "4XX": "Any other refusal.",
+    "503": "The database is locked, full or away. Retry-After says how long to wait.",
 }
 
 
@@ -127,6 +128,8 @@ def _refuse(request: HttpRequest, error: Any) -> HttpResponse:
             error = ApiError(422, str(error))
         case Http404():
             error = ApiError(404, "There is nothing with that id.")
+        case HttpError(__cause__=ApiError() as cause):
+            error = cause
         case HttpError():  # Ninja's, when the parser fails.
             error = ApiError(400, f"The body is not valid JSON: {error.__cause__}.")
     response: HttpResponse = error.response()

@@ -4,7 +4,9 @@ Such a command imports models inside its function, after `organization_named` ha
 so that its --help and its usage errors need no database.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -16,22 +18,55 @@ from lowtide.units import InputError, plural
 if TYPE_CHECKING:
     from lowtide.accounts.models import Organization
 
+LOCK_WAIT_SECONDS = 60
+
 Item = TypeVar("Item")
 org_option = click.option("--org", metavar="SLUG", help="The organization, if there are several.")
 
 
 def start() -> None:
-    from django.core.exceptions import ImproperlyConfigured
-    from django.db import OperationalError
-
+    from lowtide.config.outages import limit_lock_waits
     from lowtide.config.startup import start_django
 
-    try:
+    with _starting():
         start_django()
+    limit_lock_waits(LOCK_WAIT_SECONDS)  # Not before: another process may be migrating.
+
+
+def data_folder() -> Path:
+    """Without touching the database."""
+    with _starting():
+        from lowtide.config.settings import DATA_DIR
+
+    return DATA_DIR
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    """From here to the command's end, an outage gives a sentence and no traceback."""
+    from django.core.exceptions import ImproperlyConfigured
+
+    if context := click.get_current_context(silent=True):
+        context.with_resource(_outages_explained())
+    try:
+        with _outages_explained():
+            yield
     except (ImproperlyConfigured, OSError) as error:
         raise InputError(str(error)) from error
-    except OperationalError as error:
-        raise click.ClickException(f"The database cannot be reached: {error}") from error
+
+
+@contextmanager
+def _outages_explained() -> Iterator[None]:
+    from lowtide.config.outages import outage
+
+    try:
+        yield
+    except (click.ClickException, InputError):
+        raise
+    except Exception as error:
+        if reason := outage(error):
+            raise click.ClickException(f"{reason} ({' '.join(str(error).split())})") from error
+        raise
 
 
 def organization_named(slug: str | None) -> "Organization":

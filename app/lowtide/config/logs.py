@@ -5,6 +5,9 @@ import logging
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Any
+
+from lowtide.config.outages import outage
 
 REDACTED = "[redacted]"
 SHORTEST_SECRET = 8  # A shorter one, such as "lowtide", would blank out ordinary words.
@@ -26,6 +29,10 @@ class PlainFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         return self.redact(super().format(record))
+
+    def formatException(self, exc_info: Any) -> str:  # noqa: N802
+        """An outage's traceback says nothing, and may go to the disk that is full."""
+        return outage(exc_info[1]) or super().formatException(exc_info)
 
     def redact(self, text: str) -> str:
         for secret in self._secrets:

@@ -183,6 +183,7 @@ MIDDLEWARE = [
     "lowtide.web.middleware.time_zone.viewer_time_zone",
     "lowtide.web.middleware.edge.limit_bodies",
     "lowtide.web.middleware.auditing.audit_changes",
+    "lowtide.web.middleware.outages.ExplainOutages",
 ]
 ROOT_URLCONF = "lowtide.web.urls"
 USE_I18N = False

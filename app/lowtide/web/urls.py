@@ -3,6 +3,7 @@ from django.urls import include, path
 from lowtide.web.account import entry, invitation
 from lowtide.web.changes import sharing
 from lowtide.web.health import probes
+from lowtide.web.middleware import outages
 from lowtide.web.reports import unsubscribe
 from lowtide.web.settings import organization
 
@@ -50,3 +51,4 @@ urlpatterns = [
 ]
 
 handler400 = entry.bad_request
+handler500 = outages.server_error

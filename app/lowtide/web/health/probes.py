@@ -4,14 +4,17 @@ import logging
 from collections.abc import Callable
 
 from django.conf import settings
-from django.db import DatabaseError
+from django.db import Error as DatabaseError
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.utils.crypto import constant_time_compare
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lowtide.accounts.models import Organization
+from lowtide.config.outages import AWAY, outage
 from lowtide.web.health.metrics import StoredMetrics
+from lowtide.web.health.room import check_room
+from lowtide.web.middleware.outages import RETRY_HEADERS
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +22,7 @@ View = Callable[[HttpRequest], HttpResponse]
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
-    """Asks nothing of the database: restarting this process would not mend it."""
+    """Asks nothing of the database: restarting this process would not fix it."""
     return _text("ok")
 
 
@@ -27,9 +30,10 @@ def readyz(request: HttpRequest) -> HttpResponse:
     """Asks nothing of the broker: pages ask for work by writing a row."""
     try:
         Organization.objects.exists()
-    except DatabaseError as error:
+        check_room()
+    except (DatabaseError, OSError) as error:
         logger.warning("Not ready: %s", error)
-        return _text("The database cannot be reached.", 503)
+        return HttpResponse(f"{outage(error) or AWAY}\n", "text/plain", 503, headers=RETRY_HEADERS)
     return _text("ok")
 
 
