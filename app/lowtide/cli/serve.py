@@ -1,16 +1,18 @@
 """`lowtide serve`: the web server, the worker and the scheduler."""
 
+import fcntl
 import os
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from typing import TYPE_CHECKING
 
 import click
 
-from lowtide.cli.stored import organization_named, start
+from lowtide.cli.stored import data_folder, organization_named, start
 from lowtide.config.supervisor import Supervisor, supervised
 from lowtide.units import InputError
 
@@ -50,13 +52,9 @@ def command(port: int, host: str, only: str | None, org: str | None) -> None:
 
 def serve(host: str, port: int, prepare: Callable[[Supervisor], "Organization"]) -> None:
     """`prepare` runs while the processes start, and names the organization to open."""
-    try:
-        socket.create_server((host, port)).close()
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise InputError(f"Cannot listen on {host}:{port} ({reason}). Try --port.") from None
     os.environ["LOWTIDE_PORT"] = str(port)
-    with supervised() as supervisor:
+    with _sole_use_of_data_folder(port), supervised() as supervisor:
+        _check_port(host, port)
         click.echo("Preparing the database…", err=True)
         start()
         from django.conf import settings
@@ -80,6 +78,33 @@ def serve(host: str, port: int, prepare: Callable[[Supervisor], "Organization"])
             click.echo(sign_in_link(local_owner(organization), organization))
         connection.close()
         supervisor.wait()
+
+
+@contextmanager
+def _sole_use_of_data_folder(port: int) -> Iterator[None]:
+    """The kernel drops the lock when this process ends, however it ends."""
+    folder = data_folder()
+    with (folder / "serve-lock").open("a+b", buffering=0) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise InputError(
+                f"Lowtide is already running on the data folder {folder}{lock.read().decode()}."
+                " Stop that one, or give this one another LOWTIDE_DATA_DIR."
+            ) from None
+        lock.truncate(0)
+        with suppress(OSError):  # A full disk is better explained by what follows.
+            lock.write(f", as process {os.getpid()} on port {port}".encode())
+        yield
+
+
+def _check_port(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise InputError(f"Cannot listen on {host}:{port} ({reason}). Try --port.") from None
 
 
 def wait_until_serving(supervisor: Supervisor, host: str, port: int) -> None:

@@ -14,15 +14,21 @@ STOP_SECONDS = 8  # Then the rest is killed, which loses nothing: jobs are rows.
 class Supervisor:
     def __init__(self) -> None:
         self.children: dict[str, subprocess.Popen[bytes]] = {}
+        # It leads the children's process group, and kills all of it once its input closes, as it
+        # does when this process dies, even of SIGKILL. Ctrl-C does not reach that group.
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"],
+            stdin=subprocess.PIPE,
+            process_group=0,
+        )
 
     def start(self, name: str, module_and_arguments: list[str], **environment: str) -> None:
-        # In a session of its own, so that Ctrl-C reaches only the supervisor.
         self.children[name] = subprocess.Popen(
             [sys.executable, "-P", "-m", *module_and_arguments],
             env=os.environ | environment,
             stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
-            start_new_session=True,
+            process_group=self._watchdog.pid,
         )
 
     def check(self) -> None:
@@ -42,8 +48,10 @@ class Supervisor:
         for child in self.children.values():
             with suppress(subprocess.TimeoutExpired):
                 child.wait(max(0, deadline - time.monotonic()))
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(self._watchdog.pid, signal.SIGKILL)
+        self._watchdog.communicate()
+        for child in self.children.values():
             child.wait()
 
 
