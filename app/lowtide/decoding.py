@@ -1,8 +1,8 @@
-"""Turns a file's bytes into text."""
+"""Turns a file's bytes into text, and spots JSON that is too costly to parse."""
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-from lowtide.units import InputError
+from lowtide.units import MIB, InputError
 
 
 class NotTextError(InputError):
@@ -27,3 +27,14 @@ def read_text(content: bytes) -> CharsetMatch:
     if match is None:
         raise NotTextError
     return match
+
+
+def is_json_filler(content: bytes) -> bool:
+    """Whether it is large and mostly such as `[],` or `0,`, which take 20 times their size parsed.
+
+    The densest real data is Prometheus's `[1775433600,"0"],`: about half as dense as this allows.
+    """
+    return len(content) > MIB and (
+        content.count(b"[") + content.count(b"{") > len(content) // 8
+        or content.count(b",") > len(content) // 5
+    )

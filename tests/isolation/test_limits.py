@@ -91,7 +91,8 @@ def test_a_members_upload_past_the_limit_is_refused_unread(server):
     ("path", "start", "repeated", "size", "words"),
     [
         (UPLOAD, b"timestamp,workload,memory_bytes\n", b"1775433600,a,1\n", 8 * GIB, "unpacked"),
-        (UPLOAD, b"[", b"{},", 100 * MIB, "of memory to read"),
+        (UPLOAD, b"[", b"{},", 100 * MIB, "mostly brackets"),
+        (UPLOAD, b'["values",', b'{"a":[0]},       ', 100 * MIB, "of memory to read"),
         ("/o/acme/changes/import", b"start,workload\n", b"x" * 1000 + b",", 8 * GIB, "unpacked"),
         (
             "/o/acme/changes/import",
@@ -125,6 +126,18 @@ def test_a_large_api_body_is_refused_unread_and_once_unzipped(server):
     for content in (bomb(b"", b" ", 4 * GIB), bomb(b"[", b"{},", 7 * MIB)):
         zipped = {"Content-Encoding": "gzip"}
         assert server.post("/api/v1/samples", content=content, headers=zipped).status_code == 413
+
+
+@pytest.mark.parametrize("route", ["samples", "webhooks/alertmanager", "relay/batches"])
+def test_a_body_that_is_costly_to_parse_or_to_fault_is_refused(server, route):
+    fields = b",".join(b'"%x":0' % number for number in range(700_000))
+    for content, statuses in (
+        (b"[" + b"0," * (3 * MIB) + b"0]", [413]),
+        (b'{"alerts":[{"labels":{%s}}]}' % fields, [413, 422]),
+        (b'{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}", [400, 422]),
+    ):
+        status = server.post(f"/api/v1/{route}", content=content).status_code
+        assert status == statuses[-1 if "relay" in route else 0]
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,16 @@ from lowtide.units import MIB, format_bytes
 
 MAX_BODY_BYTES = 8 * MIB  # Holds the largest batch of samples, or a minute of 10,000 replicas.
 MAX_BRACKETS = 300_000  # Two bytes of `{}` take 64 once parsed.
+MAX_VALUES = 1_200_000  # Over what the largest batch of samples can hold.
+MAX_FIELDS = 10_000  # Of one object. Each that is wrong takes over a kilobyte to report.
 
 
 class JsonParser(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
-        return msgspec.json.decode(request.body.removeprefix(BOM_UTF8))
+        content = msgspec.json.decode(request.body.removeprefix(BOM_UTF8))
+        if request.body.count(b":") > MAX_FIELDS:
+            _check_fields(content)
+        return content
 
 
 def load_body(request: HttpRequest) -> None:
@@ -44,7 +49,20 @@ def load_body(request: HttpRequest) -> None:
         raise ApiError(
             413, f"A body can hold {MAX_BRACKETS:,} objects and lists. Send it in parts."
         )
+    if body.count(b",") > MAX_VALUES:
+        raise ApiError(413, f"A body can hold {MAX_VALUES:,} values. Send it in parts.")
     request._body = body
+
+
+def _check_fields(content: object) -> None:
+    waiting: list[Any] = [[content]]
+    while waiting:
+        items = waiting.pop()
+        if type(items) is dict:
+            if len(items) > MAX_FIELDS:
+                raise ApiError(413, f"An object can hold {MAX_FIELDS:,} fields.")
+            items = items.values()
+        waiting += [one for one in items if type(one) is dict or type(one) is list]
 
 
 def _check_size(size: int) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 import httpcore
 import httpx
 
+from lowtide.decoding import is_json_filler
 from lowtide.sources.base import Access, SourceError
 from lowtide.sources.guard import Resolver, parse_url, resolve
 from lowtide.sources.network import GuardedNetwork, ProxiedNetwork, deadline, seconds_left
@@ -171,6 +172,9 @@ class GuardedTransport(httpx.BaseTransport):
         # Dropping the header keeps httpx from unpacking, without a bound, what we did not ask for.
         if headers.pop("Content-Encoding", "").lower() == "gzip":
             body = self._read([zlib.decompressobj(wbits=31).decompress(body, self._max_bytes + 1)])
+        if is_json_filler(body):
+            message = f"The reply from {_origin(url)} is mostly brackets and commas. Check the URL."
+            raise SourceError(message, retry=False)
         for framing in ("Content-Length", "Transfer-Encoding"):
             headers.pop(framing, None)
         return httpx.Response(reply.status, headers=headers, content=body)

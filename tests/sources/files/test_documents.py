@@ -123,6 +123,19 @@ def test_json_past_the_limit_is_refused(read, monkeypatch):
         read(reply(series()))
 
 
+@pytest.mark.parametrize("filler", ["[],", "{},", "0,", "[", '"some text",'])
+def test_large_json_of_nothing_is_refused_unparsed(read, monkeypatch, filler):
+    monkeypatch.delattr("json.JSONDecoder")
+    with pytest.raises(InputError, match=r"mostly brackets|holds no series"):
+        read("[" + filler * 1_100_000 + "0]")
+
+
+def test_the_densest_real_export_is_not_taken_for_filler(read):
+    values = ",".join(f'[{1775433600 + 15 * step},"1"]' for step in range(70_000))
+    reading = read(f'{{"metric":{{"pod":"api-0"}},"values":[{values}]}}', unit="MiB")
+    assert len(reading.histories[0].series[0].times) == 70_000
+
+
 def test_real_results_keyed_by_namespace(read):
     reading = read(public_data("exports/prometheus-results-by-namespace.json").read_bytes())
     firsts = {one.key.name: one.series[0].values[0] for one in reading.histories}

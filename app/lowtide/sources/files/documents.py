@@ -8,17 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lowtide.decoding import is_json_filler
 from lowtide.sources.files import azure, pod_metrics, prometheus
 from lowtide.sources.files.content import decode, read_whole
 from lowtide.sources.files.faults import PlacedError, placed, quote
 from lowtide.sources.files.reading import Draft, Reading
-from lowtide.units import InputError
+from lowtide.units import MIB, InputError
 
 MAX_DEPTH = 8  # Of wrappers around a reply; Prometheus itself uses three.
 
 # Each module has a FORMAT, `recognises(node)` and `read(node, name, draft)`.
 _FORMATS = (prometheus, azure, pod_metrics)
 _WRAPPERS = ("data", "result", "results", "items", "value", "values")
+_MARKS = ('"metric"', '"values"', '"timeseries"', '"containers"')  # Each of them has one.
+_NO_SERIES = (
+    "this JSON holds no series of Prometheus, `az monitor metrics list` or metrics.k8s.io. "
+    "Check that the query returns data."
+)
 _BETWEEN = re.compile(r"(?:\s|```\w*)*")
 
 
@@ -38,14 +44,21 @@ def read_documents(path: Path, draft: Draft) -> Reading:
 
 def _read_all(path: Path, draft: Draft) -> Reading:
     formats: set[str] = set()
-    for document in _parse(decode(read_whole(path))):
+    for document in _parse(_text_worth_parsing(path)):
         formats.update(_read_within(document, (), draft))
     if not formats:
-        raise InputError(
-            "this JSON holds no series of Prometheus, `az monitor metrics list` or metrics.k8s.io. "
-            "Check that the query returns data."
-        )
+        raise InputError(_NO_SERIES)
     return draft.finish(" and ".join(sorted(formats)))
+
+
+def _text_worth_parsing(path: Path) -> str:
+    content = read_whole(path)
+    if is_json_filler(content):
+        raise InputError("this JSON is mostly brackets and commas, as no export is. Check it.")
+    text = decode(content)
+    if len(text) > MIB and not any(mark in text for mark in _MARKS):
+        raise InputError(_NO_SERIES)
+    return text
 
 
 def _parse(text: str) -> Iterator[Any]:

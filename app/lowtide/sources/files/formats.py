@@ -14,6 +14,8 @@ from lowtide.units import KIB, InputError
 
 START_BYTES = 64 * KIB
 _JSON = re.compile(r'\s*+(```\w*+\s*+)?(//.*+)?[\[\s]*+(\{\s*+["}/]|\])')
+# A list of plain values, or brackets with no end. Taken for a table, it is slow to refuse.
+_JSON_LIST = re.compile(r'\s*+\[[\[\s]*+(("[^"\n]*+"|[-+.\de]++|true|false|null)\s*+,|\Z)')
 # What `lowtide diagnose` reads. Only a file that is refused is held against it.
 _SNAPSHOT = re.compile(
     r"^(?:Rss:|Pid:|system bytes|Total: reserved=|(?:total_)?inactive_file \d|MALLOC: )"
@@ -53,7 +55,7 @@ def _read_text(path: Path, draft: Draft, start: str) -> Reading:
     names_columns = draft.options.time_column or draft.options.memory_column
     if not names_columns and lines.recognises(start):
         return lines.read_log(path, draft)
-    if _JSON.match(start):
+    if _JSON.match(start) or _JSON_LIST.match(start):
         return read_documents(path, draft)
     try:
         return read_delimited(path, draft)
