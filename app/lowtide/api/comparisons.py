@@ -1,7 +1,7 @@
 """Verdicts: those stored for annotations, and questions answered on demand."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -150,7 +150,8 @@ class Question(Input):
             )
             for x in self.variants
         ]
-        return Request(**dict(self) | {"before": before, "after": after, "variants": variants})
+        parts: dict[str, Any] = {"before": before, "after": after, "variants": variants}
+        return Request(**dict(self) | parts)
 
 
 @router.get("/comparisons", response=Page[ComparisonItem])
@@ -207,12 +208,7 @@ def compare(request: ApiRequest, body: Question, format: Format = Format.JSON) -
     elif asked.at is not None:
         results = [_at_a_time(_workload(organization, asked.workload), asked.at, asked)]
     else:
-        results = compare_choices(
-            [
-                Choice(**vars(one) | {"workload": _workload(organization, one.workload)})
-                for one in asked.variants
-            ]
-        )
+        results = compare_choices([_stored(organization, one) for one in asked.variants])
     return _as_text(results, format) or reply({"comparisons": results})
 
 
@@ -275,6 +271,10 @@ def _annotation_at(workload: Workload, at: int) -> Annotation | None:
         key=lambda one: (one.pk in by_hand, one.kind == AnnotationKind.ALLOCATOR, -one.automatic),
         default=None,
     )
+
+
+def _stored(organization: Organization, variant: VariantRequest[Any]) -> Choice:
+    return replace(variant, workload=_workload(organization, variant.workload))
 
 
 def _workload(organization: Organization, reference: int | str | None) -> Workload:
