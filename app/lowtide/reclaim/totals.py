@@ -186,18 +186,19 @@ class Ledger:
         sources, silent = self._sources(workloads)
         described = (*WorkloadKey._fields, "team", "environment", "retired", "preferred_source")
         rows = StoredAdvice.of(self.organization).filter(workload__in=workloads.values("pk"))
-        for pk, *row in rows.order_by("workload").values_list(
-            "workload", *(f"workload__{name}" for name in described), *_DECISION, *_FIGURES
-        ):
-            key, (team, environment, retired, preferred) = WorkloadKey(*row[:5]), row[5:9]
-            (decision, *decided, snoozed_until), figures = row[9:14], row[14:]
+        columns_read = (*(f"workload__{name}" for name in described), *_DECISION, *_FIGURES)
+        for row in sorted(rows.values_list("workload", *columns_read)):
+            pk, key, figures = row[0], WorkloadKey._make(row[1:6]), row[15:]
+            team, environment, retired, preferred, decision = row[6:11]
             if pk in self._replayed:
-                retired, figures = False, list(map(columns(self._replayed[pk]).get, _FIGURES))
+                retired, figures = False, tuple(map(columns(self._replayed[pk]).get, _FIGURES))
             own = sources[pk]
             source = own.get(preferred) or next(iter(own.values()), "")
-            line = Line(pk, key, team, environment, source, Status.OPEN, *figures)
-            today = Proposal(line.action, line.reserved_bytes, line.advised_sizes)
-            is_decided = decision and stands(decision, Proposal(*decided), today)
+            line = Line._make((pk, key, team, environment, source, Status.OPEN, *figures))
+            snoozed_until, is_decided = row[14], False
+            if decision:
+                today = Proposal(line.action, line.reserved_bytes, line.advised_sizes)
+                is_decided = stands(decision, Proposal(*row[11:14]), today)
             if retired:
                 yield line._replace(status=Status.RETIRED)
             elif own and silent.issuperset(own):

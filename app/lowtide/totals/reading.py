@@ -2,8 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import numpy as np
+import psycopg
+from django.db import connection
+from django.db.models import QuerySet
 from numpy.typing import NDArray
 
 from lowtide.totals.blocks import COLUMNS, FINEST, FINEST_KEPT, LENGTH, STEPS, ZEROS, unpack
@@ -87,8 +92,18 @@ def _read(
     blocks = Block.of(members.organization).filter(step=step, start=start)
     chosen = blocks.filter(workload__in=members.chosen.values("pk"))
     found = chosen.values_list("workload", *(COLUMNS[column] for column in columns))
-    rows = [row for row in found if row[0] in members.positions]
+    positions = members.positions
+    rows = [row for row in _in_binary(found) if row[0] in positions]
+    whose = np.array([positions[row[0]] for row in rows], np.int64)
     for column in range(1, len(columns) + 1):
-        filled = [row for row in rows if row[column] != ZEROS]
-        whose = np.array([members.positions[row[0]] for row in filled], np.int64)
-        yield whose, unpack([row[column] for row in filled])
+        packed = [row[column] for row in rows]
+        is_filled = [one != ZEROS for one in packed]
+        yield whose[np.array(is_filled, bool)], unpack(compress(packed, is_filled))
+
+
+def _in_binary(rows: QuerySet[Block, tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Django has PostgreSQL send bytes as hexadecimal text, which takes half as long again."""
+    if connection.vendor != "postgresql":
+        return list(rows)
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+        return cursor.execute(*rows.query.sql_with_params(), binary=True).fetchall()

@@ -14,7 +14,7 @@ def clock(monkeypatch):
     now = [1000.0]
     monkeypatch.setattr(reuse, "monotonic", lambda: now[0])
     yield now
-    reuse._shared.cache_clear()
+    reuse._slot.cache_clear()
 
 
 @pytest.fixture

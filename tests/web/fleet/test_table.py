@@ -147,3 +147,13 @@ def test_a_snoozed_finding_says_so_and_a_harmless_one_stays_away(organization, e
     assert len(lines(editor, "kind=at_cap")[0]["badges"]) == 1
     assert editor.get("/o/acme/findings/").context["findings"] == []
     assert len(editor.get("/o/acme/findings/?state=open").context["findings"]) == 1
+
+
+def test_the_table_and_the_search_agree_that_a_removed_container_is_not_the_app(
+    organization, viewer
+):
+    pod, yesterday = "api-5d8f7c9b6-x2k4p", int(time.time()) - DAY
+    analyzed(organization, container("api", "app", replica=pod, start=yesterday))
+    running = analyzed(organization, container("api", "server", replica=pod))
+    assert titles(viewer) == ["api/server"]
+    assert viewer.get(f"/o/acme/?q={pod}").url.startswith(running.get_absolute_url())

@@ -16,7 +16,7 @@ from lowtide.fleet.models import Source, Workload
 from lowtide.jobs import queue
 from lowtide.totals.members import Members
 from lowtide.web.common.access import PageRequest, page
-from lowtide.web.common.reuse import shared_content
+from lowtide.web.common.reuse import shared
 from lowtide.web.fleet import table
 from lowtide.web.fleet.filters import chosen, chosen_workloads, label, place_choices
 from lowtide.web.fleet.groups import Group, groups_of
@@ -27,7 +27,6 @@ from lowtide.web.fleet.search import matching, open_choice, search_pod
 PAGE_SIZE = 50
 GROUPS_TO_A_PAGE = 20
 FEWEST_IN_A_GROUP = 3
-FEWEST_SHARED = 100  # With fewer workloads, each reader's page is made anew.
 SHOWS = {
     "": "All workloads",
     "attention": "Needing attention",
@@ -41,16 +40,13 @@ GROUPS = ("team", "namespace", "cluster", "runtime")
 
 @page()
 def fleet(request: PageRequest) -> HttpResponse:
-    with shared_content(request) as shared:
-        if not (content := shared.html):
-            if isinstance(context := _context(request), HttpResponse):
-                return context
-            content = render_to_string("fleet/content.html", context, request)
-            shared.html = content if context["counts"]["all"] >= FEWEST_SHARED else ""
+    if isinstance(content := _content(request), HttpResponse):
+        return content
     return render(request, "fleet/fleet.html", {"content": content})
 
 
-def _context(request: PageRequest) -> dict[str, Any] | HttpResponse:
+@shared
+def _content(request: PageRequest) -> str | HttpResponse:
     """Or a redirect, to the one pod that was searched for."""
     given, within = request.GET, chosen_workloads(request)
     search, show, kind = given.get("q", "").strip(), given.get("show", ""), given.get("kind", "")
@@ -94,7 +90,7 @@ def _context(request: PageRequest) -> dict[str, Any] | HttpResponse:
     }
     if context["is_empty"]:
         context["has_sources"] = Source.of(request.organization).filter(deleted=False).exists()
-    return context
+    return render_to_string("fleet/content.html", context, request)
 
 
 def _in_groups(

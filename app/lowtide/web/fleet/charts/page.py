@@ -11,6 +11,7 @@ from lowtide.totals.reading import known, sums_by_group
 from lowtide.types import Floats
 from lowtide.units import format_duration
 from lowtide.web.common.access import PageRequest, page
+from lowtide.web.common.reuse import shared
 from lowtide.web.fleet.charts.marks import marks
 from lowtide.web.fleet.charts.movers import movers
 from lowtide.web.fleet.charts.treemap import treemap
@@ -21,9 +22,14 @@ MOST_GROUPS = 8  # More colours cannot be told apart.
 
 @page()
 def series(request: PageRequest) -> HttpResponse:
+    return JsonResponse(_series(request), safe=False)
+
+
+@shared
+def _series(request: PageRequest) -> dict[str, Any] | None:
     members, by = chosen_members(request)
     if not members.workloads:
-        return JsonResponse(None, safe=False)
+        return None
     grid = chosen_grid(request, members)
     keys = [one.pk if by == "workload" else one.group for one in members.workloads]
     _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
@@ -45,26 +51,24 @@ def series(request: PageRequest) -> HttpResponse:
     times = grid.times.tolist()
     start = max(times[0], int(members.since.min())) if times else 0
     end = min(times[-1] + grid.step, members.edge) if times else 0
-    return JsonResponse(
-        {
-            "by": by,
-            "start": start,
-            "end": end,
-            "step": grid.step,
-            "length": format_duration(end - start),
-            "times": times,
-            "groups": groups,
-            "requested": known(requested),
-            "unrequested": known(unrequested),
-            "unseen": known(unseen),
-            "now": {
-                "at": members.edge,
-                **_sizes(now.sum(axis=1)),
-                "left_out": sum(not one.retired for one in members.left_out),
-            },
-            **marks(request, members, start, end),
-        }
-    )
+    return {
+        "by": by,
+        "start": start,
+        "end": end,
+        "step": grid.step,
+        "length": format_duration(end - start),
+        "times": times,
+        "groups": groups,
+        "requested": known(requested),
+        "unrequested": known(unrequested),
+        "unseen": known(unseen),
+        "now": {
+            "at": members.edge,
+            **_sizes(now.sum(axis=1)),
+            "left_out": sum(not one.retired for one in members.left_out),
+        },
+        **marks(request, members, start, end),
+    }
 
 
 def _sizes(columns: Floats) -> dict[str, int]:

@@ -16,6 +16,7 @@ from lowtide.totals.blocks import USED
 from lowtide.totals.members import Member, Members
 from lowtide.units import DAY
 from lowtide.web.common.access import PageRequest, page, url_pattern
+from lowtide.web.common.reuse import shared
 from lowtide.web.fleet.charts.view import chosen_members, group_of
 
 MOST_TILES = 350  # Smaller ones could not be seen, and are joined in each group.
@@ -34,6 +35,11 @@ class Tile(NamedTuple):
 
 @page()
 def treemap(request: PageRequest) -> HttpResponse:
+    return JsonResponse(_treemap(request))
+
+
+@shared
+def _treemap(request: PageRequest) -> dict[str, Any]:
     members, by = chosen_members(request)
     ledger = Ledger(request.organization, members.chosen)
     tiles = _tiles(members, {line.workload_id: line for line in ledger.lines})
@@ -72,13 +78,11 @@ def treemap(request: PageRequest) -> HttpResponse:
         groups.append(group({"name": name, "url": None}, [x for own in rest for x in own]))
     totals = add_up([line for line in ledger.lines if line.reclaimable_bytes], ledger.prices)
     is_known = any(_reclaimable(line) is not None for line in ledger.lines)
-    return JsonResponse(
-        {
-            "groups": groups,
-            "reclaimable": gib(totals.reclaimable.bytes) if is_known else None,
-            "worth": worth(totals.reclaimable, totals.currency),
-        }
-    )
+    return {
+        "groups": groups,
+        "reclaimable": gib(totals.reclaimable.bytes) if is_known else None,
+        "worth": worth(totals.reclaimable, totals.currency),
+    }
 
 
 def _tiles(members: Members, lines: dict[int, Line]) -> list[Tile]:
