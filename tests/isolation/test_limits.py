@@ -102,7 +102,7 @@ def test_a_members_upload_past_the_limit_is_refused_unread(server):
             "of memory",
         ),
     ],
-    ids=["rows", "json", "one line of annotations", "wide annotations"],
+    ids=["rows", "filler", "costly json", "one line of annotations", "wide annotations"],
 )
 def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(
     server, path, start, repeated, size, words

@@ -82,6 +82,8 @@ def _short_waits(monkeypatch):
 def test_the_api_pages_and_commands_say_what_is_wrong_until_it_is_over(
     organization, owner, trouble, reason, ready
 ):
+    if (trouble, connection.vendor) == (full, "postgresql"):
+        pytest.skip("This process's limit is not the server's.")
     script, body = Script(organization), batch(flat(hours=1))
     owner.raise_request_exception = False
     with trouble():
@@ -93,9 +95,8 @@ def test_the_api_pages_and_commands_say_what_is_wrong_until_it_is_over(
         assert (reply.status_code, reply["Retry-After"]) == (503, "15")
     assert pushed.json() == {"error": {"code": "unavailable", "message": reason}}
     assert reason in page.text
-    if (trouble, connection.vendor) != (full, "postgresql"):  # Whose own disk has room.
-        assert (command.exit_code, command.stdout) == (1, "")
-        assert command.stderr.startswith(f"Error: {reason}")
+    assert (command.exit_code, command.stdout) == (1, "")
+    assert command.stderr.startswith(f"Error: {reason}")
     assert (probe.status_code, probe.text.strip()) == (ready, "ok" if ready == 200 else reason)
     assert (Organization.objects.get().name, Workload.of(organization).count()) == ("Acme", 0)
     assert Client().get("/readyz").status_code == 200
