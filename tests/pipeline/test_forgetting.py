@@ -4,10 +4,14 @@ from model_bakery import baker
 from lowtide.findings.models import Finding, ThresholdOverrides
 from lowtide.fleet.models import Annotation, Coverage, Workload
 from lowtide.jobs import queue
-from lowtide.pipeline.upkeep import upkeep
+from lowtide.jobs.models import Job, JobKind
+from lowtide.pipeline import upkeep as hourly
+from lowtide.pipeline.handlers import run_job
+from lowtide.pipeline.upkeep import request_upkeep, upkeep
 from lowtide.reclaim.models import StoredAdvice
 from lowtide.snapshots.models import Snapshot
 from lowtide.store.compaction import compact
+from lowtide.store.models import Chunk
 from lowtide.types import Event, EventKind, History, Release, WorkloadKey
 from lowtide.units import DAY
 from tests.support.advised import Clock
@@ -69,3 +73,16 @@ def test_one_that_was_never_measured_goes_unless_it_was_killed(after, organizati
     compact(write(organization, History(WorkloadKey(name="crashing"), events=[kill])))
     assert after(30) == {"api", "pending", "crashing"}
     assert after(36) == {"api", "crashing"}
+
+
+def test_a_long_upkeep_gives_up_its_worker_and_goes_on_later(organization, monkeypatch):
+    for name in "abc":
+        compact(write(organization, flat(name, hours=1)))
+    Clock(monkeypatch, queue.now() + 40 * DAY)
+    monkeypatch.setattr(hourly, "TURN_SECONDS", 0)
+    request_upkeep(organization.pk)
+    left = []
+    while len(left) < 9 and (job := Job.of(organization).filter(kind=JobKind.UPKEEP).first()):
+        run_job(job.pk)
+        left.append(Chunk.of(organization).count())
+    assert left == [2, 1, 0, 0]

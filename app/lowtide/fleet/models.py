@@ -10,6 +10,7 @@ from django.urls import reverse
 
 from lowtide.accounts.encryption import decrypt, encrypt
 from lowtide.accounts.models import Configurable, Owned
+from lowtide.jobs.models import Job, JobKind
 from lowtide.types import WorkloadKey
 from lowtide.units import MINUTE
 
@@ -160,6 +161,11 @@ class Workload(Keyed):
         """Those that may report it again, unlike files."""
         sources = Source.of(self.organization_id).filter(aliases__workload=self, deleted=False)
         return sources.filter(kind__in=LIVE_KINDS).distinct()
+
+    def failed_refreshes(self) -> int:
+        """In a row, up to now."""
+        job = Job.of(self.organization_id).filter(kind=JobKind.DETECT, subject_id=self.pk)
+        return job.values_list("failures", flat=True).first() or 0
 
     def lock(self) -> None:
         """Until the transaction ends. Writers of samples are not held up by this kind of lock."""

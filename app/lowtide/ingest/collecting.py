@@ -38,7 +38,7 @@ def collect_due(source: Source) -> None:
     source.refresh_from_db()  # A last part may just have moved its watermark.
     for backfill in sorted({False, True} - under_way):
         scan = watermark.due_scan(source, just_polled=backfill)
-        if scan and scan.backfill == backfill and _begin(source, scan):
+        if scan and scan.backfill == backfill and begin_scan(source, scan):
             under_way.add(backfill)
     # The last part of a scan asks for this job again.
     poll_at = queue.now() + MINUTE if False in under_way else source.poll_after
@@ -48,7 +48,7 @@ def collect_due(source: Source) -> None:
         _again(source, poll_at)
 
 
-def _begin(source: Source, scan: Scan) -> bool:
+def begin_scan(source: Source, scan: Scan) -> bool:
     """Read it here, or hand it out in parts. Returns whether it did the latter."""
     planning, shares = ScanResult(), []
     if (count := parts.parts_wanted(source, scan)) > 1:

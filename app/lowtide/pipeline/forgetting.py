@@ -1,7 +1,5 @@
 """Deletes the workloads of which nothing is left, such as last year's preview environments."""
 
-from collections.abc import Iterator
-
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -10,6 +8,7 @@ from lowtide.alerts.models import Alert
 from lowtide.changes.models import EVENTFUL_VERDICTS, Comparison, Member, Share
 from lowtide.findings.models import SHOWN, Finding, ThreadEntry, ThresholdOverrides
 from lowtide.fleet.models import Coverage, Workload
+from lowtide.jobs import queue
 from lowtide.pipeline.deleting import delete_some
 from lowtide.reclaim.models import StoredAdvice
 from lowtide.snapshots.models import Snapshot
@@ -32,13 +31,12 @@ _KEPT: list[tuple[type[Owned], str, Q]] = [
 ]
 
 
-def forget_empty(organization: Organization, now: int) -> Iterator[None]:
-    """Yields after each transaction."""
+def forget_empty(organization: Organization, now: int) -> None:
     empty = _empty(organization, now)
     ids = list(empty.values_list("pk", flat=True))
     for first in range(0, len(ids), WORKLOADS_AT_ONCE):
         delete_some(organization.pk, ids[first : first + WORKLOADS_AT_ONCE], empty)
-        yield
+        queue.make_way()
 
 
 def _empty(organization: Organization, now: int) -> QuerySet[Workload]:

@@ -18,7 +18,7 @@ from lowtide.pipeline.deleting import purge
 from lowtide.pipeline.grouping import group_rollouts
 from lowtide.pipeline.hindsight import add_hindsight
 from lowtide.pipeline.refresh import refresh
-from lowtide.pipeline.upkeep import upkeep
+from lowtide.pipeline.upkeep import upkeep_for_a_turn
 from lowtide.reports.delivering import deliver
 from lowtide.reports.models import Report, Subscription
 from lowtide.reports.subscribing import report_if_due
@@ -51,7 +51,7 @@ def _handle(job: Job) -> None:
     if job.kind == JobKind.GROUP:
         group_rollouts(job.organization_id)
     elif job.kind == JobKind.UPKEEP:
-        upkeep(job.organization)
+        upkeep_for_a_turn(job.organization)
     elif job.kind == JobKind.DETECT:
         if workload := _subject(job, Workload):
             refresh(workload, routine=job.routine)

@@ -9,15 +9,47 @@ from lowtide.pipeline.forgetting import forget_empty
 from lowtide.pipeline.retention import apply_retention
 from lowtide.reclaim.trend import record_today
 
+TURN_SECONDS = 20  # It then leaves its worker to polls and refreshes for as long.
 
-def request_upkeep(organization_id: int) -> None:
-    queue.request(organization_id, JobKind.UPKEEP, {organization_id: queue.now()}, JobKind.DETECT)
+
+class _TurnOverError(Exception):
+    pass
+
+
+def request_upkeep(organization_id: int, wait: int = 0) -> None:
+    due = {organization_id: queue.now() + wait}
+    queue.request(organization_id, JobKind.UPKEEP, due, JobKind.DETECT)
 
 
 def upkeep(organization: Organization) -> None:
-    retire_gone(organization)
-    tend_alerts(organization)
-    record_today(organization)
-    apply_retention(organization, queue.now())
-    for _ in forget_empty(organization, queue.now()):
+    _tend(organization)
+    _delete_old(organization)
+
+
+def upkeep_for_a_turn(organization: Organization) -> None:
+    """Its job. The first after midnight has a day of every workload's samples to delete."""
+    _tend(organization)
+    ends_at = queue.now() + TURN_SECONDS
+
+    def stop_when_over(**_: object) -> None:
+        if queue.now() >= ends_at:
+            raise _TurnOverError
+
+    queue.between_steps.connect(stop_when_over)
+    try:
+        _delete_old(organization)
+    except _TurnOverError:  # What is deleted is not looked at again, so the next turn goes on.
+        request_upkeep(organization.pk, TURN_SECONDS)
+    finally:
+        queue.between_steps.disconnect(stop_when_over)
+
+
+def _tend(organization: Organization) -> None:
+    for step in (retire_gone, tend_alerts, record_today):
+        step(organization)
         queue.make_way()
+
+
+def _delete_old(organization: Organization) -> None:
+    apply_retention(organization, queue.now())
+    forget_empty(organization, queue.now())

@@ -6,6 +6,7 @@ import pytest
 
 from lowtide.findings.models import Finding
 from lowtide.fleet.annotations import annotations_on
+from lowtide.jobs.models import Job
 from lowtide.store.models import Chunk
 from lowtide.types import Event, EventKind, Metric, Release
 from lowtide.units import DAY, GIB, HOUR, MIB
@@ -186,3 +187,10 @@ def test_thresholds_are_checked_and_stored(organization, editor):
     assert "less than or equal to 100" in editor.post(url, {"cap_percent": 400}).text
     editor.post(url, {"cap_percent": 80})
     assert editor.get(url).context["form"].initial == {"cap_percent": 80}
+
+
+def test_a_workload_says_so_while_its_analysis_keeps_failing(organization, viewer):
+    workload = write(organization, flat(hours=1))
+    assert "analysis has failed" not in viewer.get(workload.get_absolute_url()).text
+    Job.of(organization).update(failures=3)
+    assert "analysis has failed 3 times in a row" in viewer.get(workload.get_absolute_url()).text
