@@ -61,7 +61,7 @@ def finish_part(part: ScanPart, result: ScanResult) -> None:
         is_wanted = together.filter(pk=part.pk).update(result=asdict(result))
     results = list(together.order_by("pk").values_list("result", flat=True))
     if is_wanted and None not in results:
-        watermark.record(source, scan_of(part), merged([ScanResult(**one) for one in results]))
+        watermark.record(source, scan_of(part), merged(msgspec.convert(results, list[ScanResult])))
         together.delete()
         queue.request(source.organization_id, JobKind.COLLECT, {source.pk: queue.now()})
 
