@@ -66,7 +66,8 @@ def comparison_for(annotation: Annotation, workload: Workload) -> Comparison:
     stored = rows.filter(annotation=annotation, workload=workload).first()
     if stored:
         thresholds = thresholds_for(workload.organization_id, workload)
-        asked = _question(annotation, stored.windows, _boundaries(workload), thresholds)
+        boundaries = _boundaries(annotations_on(workload).filter(kind__in=BOUNDARY_KINDS))
+        asked = _question(annotation, stored.windows, boundaries, thresholds)
         if Basis.load(stored.basis).question == asked:
             return stored
     return judge_now(annotation, workload)
@@ -79,9 +80,14 @@ class WorkloadJudge:
         self, workload: Workload, history: History, more_boundaries: Iterable[int] = ()
     ) -> None:
         self._workload, self._history = workload, history
-        self._boundaries = [*_boundaries(workload), *more_boundaries]
+        self._annotations = list(annotations_on(workload))
+        self._boundaries = [*_boundaries(self._annotations), *more_boundaries]
+        self.last_change = max((one.start for one in self._annotations if one.is_change), default=0)
         self.thresholds = thresholds_for(workload.organization_id, workload)
-        self.times = SampleTimes(history)
+
+    @cached_property
+    def times(self) -> SampleTimes:
+        return SampleTimes(self._history)
 
     @cached_property
     def detection(self) -> Detection:
@@ -109,7 +115,7 @@ class WorkloadJudge:
         rows = Comparison.of(workload.organization_id).filter(workload=workload)
         by_annotation = {one.annotation_id: one for one in rows.defer("result")}
         judged = []
-        for annotation in annotations_on(workload):
+        for annotation in self._annotations:
             if self._is_due(annotation, stored := by_annotation.get(annotation.pk)):
                 row = self.judge(annotation, stored)
                 if stored and row.windows != stored.windows:
@@ -191,9 +197,8 @@ class WorkloadJudge:
         return stored.final or result.verdict is not Verdict.RELAPSED
 
 
-def _boundaries(workload: Workload) -> list[int]:
-    changes = annotations_on(workload).filter(kind__in=BOUNDARY_KINDS)
-    return list(changes.values_list("start", flat=True))
+def _boundaries(annotations: Iterable[Annotation]) -> list[int]:
+    return [one.start for one in annotations if one.kind in BOUNDARY_KINDS]
 
 
 def _question(

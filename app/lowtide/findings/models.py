@@ -149,6 +149,8 @@ class Summary(Owned):
     deploys = models.JSONField()  # Times, reported or inferred.
     note = models.TextField(blank=True)
     document = models.JSONField()  # As `lowtide analyze --json` gives it.
+    baseline = models.JSONField(null=True)  # See analysis.baseline.
+    is_extended = models.BooleanField(db_default=False)  # By samples that await an analysis.
 
     class Meta:
         indexes = [models.Index(fields=["organization", "sampled_at"], name="summary_by_age")]

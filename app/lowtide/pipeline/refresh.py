@@ -6,23 +6,26 @@ from django.db import transaction
 
 from lowtide.alerts.lifecycle import notice_troubles
 from lowtide.analysis.advice.track_record import Backtest, backtest
+from lowtide.analysis.baseline import baseline_of
 from lowtide.analysis.summary import summarize
 from lowtide.changes.differences import store_differences
 from lowtide.changes.judging import WorkloadJudge
 from lowtide.changes.models import Comparison
 from lowtide.changes.rollouts import follow_switches
 from lowtide.findings.matching import store_findings
-from lowtide.findings.summary import store_summary
+from lowtide.findings.summary import store_summary, stored_baseline
 from lowtide.fleet.models import Workload
 from lowtide.incidents.explaining import explain_kills
 from lowtide.ingest.automatic import annotate, retitle_restarts
 from lowtide.jobs import queue
 from lowtide.pipeline.grouping import group_soon
+from lowtide.pipeline.routine import keep_current
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
 from lowtide.reclaim.predictions import keep_predictions
 from lowtide.reclaim.preferences import rules_for
 from lowtide.snapshots.evidence import runtime_in_snapshots
 from lowtide.store.compaction import compact
+from lowtide.store.fresh import oldest_waiting
 from lowtide.store.reading import Window
 from lowtide.totals.storing import store_totals
 from lowtide.types import MEASURES
@@ -30,7 +33,13 @@ from lowtide.types import MEASURES
 
 def refresh(workload: Workload, *, routine: bool = False) -> None:
     """`routine` means that nothing has asked for it but the arrival of more samples."""
+    arrived_from = oldest_waiting(workload) if routine else None
     compact(workload)
+    if arrived_from is None or not keep_current(workload, arrived_from):
+        _analyze(workload)
+
+
+def _analyze(workload: Workload) -> None:
     history = Window(workload).history()
     history.read_at = queue.now()
     if history.profile.runtime is None:
@@ -47,11 +56,13 @@ def refresh(workload: Workload, *, routine: bool = False) -> None:
     )
     since = min((int(one.times[0]) for one in history.series if one.metric in MEASURES), default=0)
     document = summarize(history, detection, advice)
+    baseline = stored_baseline(workload)
+    baseline = baseline_of(history, detection, thresholds, judge.last_change, baseline)
     with transaction.atomic():
         workload.lock()
         store_findings(workload, detection.findings, since)
         store_advice(workload, advice, tested)
-        store_summary(workload, history, detection, document)
+        store_summary(workload, history, detection, document, baseline)
         store_totals(workload, history, advice)
     judge.judge_changes()
     with transaction.atomic():

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 
 from lowtide.fleet.models import Source, Workload
 from lowtide.store import codec
@@ -106,3 +106,9 @@ def _unpacked(pk: int, source_id: int, start: int, end: int, packed: codec.Packe
         [Event(at, EventKind(kind), replica, detail) for at, kind, replica, detail in events],
         [Release(**release) for release in releases],
     )
+
+
+def oldest_waiting(workload: Workload) -> int | None:
+    """The earliest time in the writes that have not been compacted."""
+    oldest: int | None = Fresh.on(workload).aggregate(start=Min("start"))["start"]
+    return oldest

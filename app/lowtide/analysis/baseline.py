@@ -1,0 +1,96 @@
+"""What was usual at the last analysis, which tells whether new samples call for another."""
+
+from dataclasses import dataclass
+
+from lowtide.analysis.advice.allocation import current_allocation
+from lowtide.analysis.detect import Detection
+from lowtide.analysis.finding import Severity
+from lowtide.analysis.model.measures import shown_measure, without_impossible
+from lowtide.analysis.scales import NOISE, SETTLED
+from lowtide.analysis.thresholds import Thresholds
+from lowtide.types import CAP_MEASURES, JOB_KINDS, History, Metric
+from lowtide.units import DAY, LAST_TIME, WEEK
+
+WATCHED = (*CAP_MEASURES, Metric.HEAP_LIVE, Metric.THREADS)
+# An analysis reads the whole history, so waiting for a share of it makes the cost follow what is
+# new. Soon after a change each hour may alter a verdict, so the wait starts short and grows.
+SHARE_OF_HISTORY, SHARE_SINCE_CHANGE, LONGEST_WAIT = 0.01, 0.1, SETTLED
+
+Ranges = dict[Metric, tuple[int, int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    measure: Metric
+    until: int  # The newest sample that was analyzed.
+    changed_at: int  # The last deploy or other change, or when memory last left its range.
+    due_at: int  # A sample after this calls for an analysis, whatever its value.
+    ranges: Ranges  # Of the last day.
+    peak: int  # Of the last week. Advice rests on it.
+
+    def explains(self, recent: History) -> bool:
+        """Whether what has come since is more of the same. `recent` reaches back past `until`."""
+        new = recent.between(self.until + 1, LAST_TIME)
+        peaks = new.peaks(self.measure).values()
+        return (
+            bool(peaks)
+            and all(one.values.max() <= self.peak for one in peaks)
+            and not new.events
+            and self.holds(new)
+            and (recent.key.kind in JOB_KINDS or not self._has_restarted(recent))
+        )
+
+    def holds(self, new: History) -> bool:
+        for metric, (low, high) in _ranges(new).items():
+            least, most = self.ranges.get(metric, (0, 0))
+            if low < least * (1 - NOISE) or high > most * (1 + NOISE):
+                return False
+        return True
+
+    def _has_restarted(self, recent: History) -> bool:
+        """In place, or by replacing every replica. Scaling in or out is neither."""
+        replicas = recent.levels(self.measure).values()
+        old = {one.replica: one.times[-1] for one in replicas if one.times[0] <= self.until}
+        starts = (span.started_at or 0 for span in recent.spans if span.replica in old)
+        newest_start = max(one.times[0] for one in replicas)
+        return max(starts, default=0) > self.until or max(old.values(), default=0) < newest_start
+
+
+def baseline_of(
+    history: History,
+    detection: Detection,
+    thresholds: Thresholds,
+    last_change: int,
+    earlier: Baseline | None,
+) -> Baseline | None:
+    """A workload that is in trouble, or close to its cap, is due again with its next sample."""
+    history = without_impossible(history)
+    if not (measure := shown_measure(history)):
+        return None
+    replicas = history.peaks(measure).values()
+    start = min(int(one.times[0]) for one in replicas)
+    until = max(int(one.times[-1]) for one in replicas)
+    week = history.between(until - WEEK, until)
+    peak = max(int(one.values.max()) for one in week.peaks(measure).values())
+    ranges = _ranges(week.between(until - DAY, until))
+    changed_at = max(start, last_change, *detection.deploys)
+    if earlier and earlier.until <= until:
+        holds = earlier.holds(week.between(earlier.until + 1, until))
+        changed_at = max(changed_at, earlier.changed_at if holds else until)
+    wait = min(SHARE_OF_HISTORY * (until - start), SHARE_SINCE_CHANGE * (until - changed_at))
+    highest = min(peak, ranges.get(measure, (0, peak))[1] * (1 + NOISE))
+    if thresholds.is_at_cap(highest, current_allocation(history.spans).limit_bytes or 0) or any(
+        one.ongoing and one.severity is not Severity.INFO for one in detection.findings
+    ):
+        wait = 0
+    return Baseline(measure, until, changed_at, until + int(min(wait, LONGEST_WAIT)), ranges, peak)
+
+
+def _ranges(history: History) -> Ranges:
+    ranges: Ranges = {}
+    for one in history.series:
+        if one.metric in WATCHED:
+            low, high = int(one.values.min()), int(one.values.max())
+            least, most = ranges.get(one.metric, (low, high))
+            ranges[one.metric] = min(low, least), max(high, most)
+    return ranges
