@@ -22,22 +22,6 @@ WORKLOADS, JOBS, REPLICAS, DAYS = 200, 2, 5, 30
 JOB_EVERY, JOB_MINUTES = 6 * MINUTE, 10  # Two such workloads start 20 jobs an hour.
 METRICS = (Metric.WORKING_SET, Metric.RSS, Metric.CPU)
 PAGE = 4096
-FLEET_VIEWS = (
-    "",
-    "?sort=-share",
-    "?group=team",
-    "?group=namespace&cluster=cluster-0",
-    "?q=service-1",
-    "?show=attention",
-    "?page=4",
-    "fleet/series",
-    "fleet/series?range=24h",
-    "fleet/series?range=30d",
-    "fleet/series?range=30d&by=runtime",
-    "fleet/series?team=team-3",
-    "fleet/treemap",
-    "fleet/movers?range=30d",
-)
 
 
 class Rollout(NamedTuple):
@@ -47,9 +31,9 @@ class Rollout(NamedTuple):
     replicas: int
 
 
-def key_of(number: int, copy: int = 0) -> WorkloadKey:
+def key_of(number: int) -> WorkloadKey:
     kind = "Deployment" if number < WORKLOADS else "CronJob"
-    return WorkloadKey(f"cluster-{copy}", f"team-{number % 20}", kind, f"service-{number}", "app")
+    return WorkloadKey("cluster-0", f"team-{number % 20}", kind, f"service-{number}", "app")
 
 
 def history_of(number: int, end: int, replicas: int = REPLICAS) -> History:
@@ -98,17 +82,17 @@ def build_history(
     return history
 
 
-def next_minute(history: History, time: int) -> History:
-    """What a poll at `time` gives: the replicas that ran last, a page up or down."""
-    newest = max(span.end for span in history.spans)
-    spans = [span._replace(start=time, end=time) for span in history.spans if span.end == newest]
-    live, times = {span.replica for span in spans}, np.array([time])
-    series = [
-        Series(one.replica, one.metric, times, one.values[-1:] + time // MINUTE % 3 * PAGE)
-        for one in history.series
-        if one.replica in live
+def polled(history: History, start: int, end: int) -> History:
+    """What a poll gives of the time after `start`, up to `end`."""
+    part = history.between(start + 1, end)
+    part.spans = [
+        span._replace(start=max(span.start, start + 1), end=min(span.end, end))
+        for span in part.spans
+        if span.end > start
     ]
-    return History(history.key, series, spans, [], history.releases[-1:], history.profile)
+    running = {span.release for span in part.spans}
+    part.releases = [one for one in history.releases if one.key in running]
+    return part
 
 
 def _memory(rng: np.random.Generator, level: float, times: Ints, born: int) -> Ints:
