@@ -38,6 +38,7 @@ def pages(site: Site) -> Figures:
     headers, root = _headers(site), f"/o/{site.organization.slug}/"
     ids = site.plain.values_list("pk", flat=True)
     charts = [f"{root}workloads/{pk}/chart?range=30d" for pk in ids]
+    apart = [_unique(root) for _ in range(10_000)]
 
     def read(paths: list[str], pause: float) -> list[float]:
         took, deadline = [], time.monotonic() + READING_SECONDS
@@ -61,7 +62,7 @@ def pages(site: Site) -> Figures:
         readers([root, charts[0]], 1)  # While the processes start.
         return {
             f"{name}, {pause} s apart": readers(paths, pause)
-            for name, paths in (("fleet", [root]), ("chart", charts))
+            for name, paths in (("fleet", [root]), ("unshared fleet", apart), ("chart", charts))
             for pause in (0, 1)
         }
 
@@ -73,7 +74,7 @@ def fleet_views(site: Site) -> Figures:
     paths = [f"/o/{site.organization.slug}/{view}" for view in FLEET_VIEWS]
     with site.serving("web"):
         return {
-            path: percentiles([_timed(site, path, headers) for _ in range(14)][4:])
+            path: percentiles([_timed(site, _unique(path), headers) for _ in range(14)][4:])
             for path in (*paths, "/api/v1/fleet/series?by=team")
         }
 
@@ -82,6 +83,11 @@ def weekly_report(site: Site) -> Figures:
     began = time.monotonic()
     site.lowtide.run("report", "--output", "weekly.eml")
     return {"seconds": round(time.monotonic() - began, 1)}
+
+
+def _unique(path: str) -> str:
+    """Readers of one address share the work of answering, which this prevents."""
+    return f"{path}{'&' if '?' in path else '?'}n={random.getrandbits(32)}"
 
 
 def _headers(site: Site) -> dict[str, str]:

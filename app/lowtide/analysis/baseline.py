@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from lowtide.analysis.advice.allocation import current_allocation
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.finding import Severity
-from lowtide.analysis.model.measures import shown_measure, without_impossible
+from lowtide.analysis.model.indexed import Indexed
+from lowtide.analysis.model.measures import shown_measure
 from lowtide.analysis.scales import NOISE, SETTLED
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.types import CAP_MEASURES, JOB_KINDS, History, Metric
@@ -28,20 +29,18 @@ class Baseline:
     ranges: Ranges  # Of the last day.
     peak: int  # Of the last week. Advice rests on it.
 
-    def explains(self, recent: History) -> bool:
+    def explains(self, recent: Indexed) -> bool:
         """Whether what has come since is more of the same. `recent` reaches back past `until`."""
-        new = recent.between(self.until + 1, LAST_TIME)
-        peaks = new.peaks(self.measure).values()
+        peak = recent.samples(self.measure, peaks=True).peak_between(self.until + 1, LAST_TIME)
         return (
-            bool(peaks)
-            and all(one.values.max() <= self.peak for one in peaks)
-            and not new.events
-            and self.holds(new)
+            0 < peak <= self.peak
+            and not recent.events_between(self.until + 1, LAST_TIME)
+            and self.holds(recent)
             and (recent.key.kind in JOB_KINDS or not self._has_restarted(recent))
         )
 
-    def holds(self, new: History) -> bool:
-        for metric, (low, high) in _ranges(new).items():
+    def holds(self, history: Indexed) -> bool:
+        for metric, (low, high) in _ranges(history, self.until + 1).items():
             least, most = self.ranges.get(metric, (0, 0))
             if low < least * (1 - NOISE) or high > most * (1 + NOISE):
                 return False
@@ -64,19 +63,15 @@ def baseline_of(
     earlier: Baseline | None,
 ) -> Baseline | None:
     """A workload that is in trouble, or close to its cap, is due again with its next sample."""
-    history = without_impossible(history)
+    history = detection.checked(history)
     if not (measure := shown_measure(history)):
         return None
-    replicas = history.peaks(measure).values()
-    start = min(int(one.times[0]) for one in replicas)
-    until = max(int(one.times[-1]) for one in replicas)
-    week = history.between(until - WEEK, until)
-    peak = max(int(one.values.max()) for one in week.peaks(measure).values())
-    ranges = _ranges(week.between(until - DAY, until))
+    peaks = history.samples(measure, peaks=True)
+    start, until = int(peaks.starts.min()), int(peaks.ends.max())
+    peak, ranges = peaks.peak_between(until - WEEK, until), _ranges(history, until - DAY)
     changed_at = max(start, last_change, *detection.deploys)
     if earlier and earlier.until <= until:
-        holds = earlier.holds(week.between(earlier.until + 1, until))
-        changed_at = max(changed_at, earlier.changed_at if holds else until)
+        changed_at = max(changed_at, earlier.changed_at if earlier.holds(history) else until)
     wait = min(SHARE_OF_HISTORY * (until - start), SHARE_SINCE_CHANGE * (until - changed_at))
     highest = min(peak, ranges.get(measure, (0, peak))[1] * (1 + NOISE))
     if thresholds.is_at_cap(highest, current_allocation(history.spans).limit_bytes or 0) or any(
@@ -86,11 +81,11 @@ def baseline_of(
     return Baseline(measure, until, changed_at, until + int(min(wait, LONGEST_WAIT)), ranges, peak)
 
 
-def _ranges(history: History) -> Ranges:
-    ranges: Ranges = {}
-    for one in history.series:
-        if one.metric in WATCHED:
-            low, high = int(one.values.min()), int(one.values.max())
-            least, most = ranges.get(one.metric, (low, high))
-            ranges[one.metric] = min(low, least), max(high, most)
+def _ranges(history: Indexed, start: int) -> Ranges:
+    ranges = {}
+    for metric in WATCHED:
+        if levels := history.samples(metric).since(start):
+            lowest = min(int(batch.values.min()) for batch in levels.batches)
+            highest = history.samples(metric, peaks=True).peak_between(start, LAST_TIME)
+            ranges[metric] = lowest, highest
     return ranges

@@ -2,10 +2,6 @@
 
 from collections import Counter, defaultdict
 
-from django.db.models import Case, Exists, IntegerField, OuterRef, Subquery, Sum, When
-from django.db.models.functions import Coalesce, NullIf
-
-from lowtide.accounts.models import Organization
 from lowtide.findings.models import RestartCount
 from lowtide.fleet.models import Workload
 from lowtide.types import OUT_OF_MEMORY, PROCESS_KILLED, BlindSpot, Event, EventKind, History
@@ -31,23 +27,6 @@ def store_restarts(workload: Workload, history: History, end: int) -> None:
     stored.bulk_create(
         RestartCount(**own, **dict(zip(_COLUMNS, row, strict=True))) for row in counts - old
     )
-
-
-def recent_counts(organization: Organization, now: int) -> dict[str, Coalesce]:
-    """For a query of workloads. Null is unknown: 0 is only for what could have been seen."""
-    start = now - WINDOW_SECONDS
-    own = RestartCount.of(organization).filter(workload=OuterRef("pk"), hour__gt=start - HOUR)
-    is_watched = When(summary__sees_restarts=True, summary__sampled_at__gt=start, then=0)
-
-    def counted(column: str, *otherwise: When) -> Coalesce:
-        total = own.values("workload").annotate(total=NullIf(Sum(column), 0)).values("total")
-        return Coalesce(Subquery(total), Case(*otherwise), output_field=IntegerField())
-
-    is_unclear = When(Exists(own.filter(unexplained__gt=0)), then=None)
-    return {
-        "restarts": counted("restarts", is_watched),
-        "oom_kills": counted("oom_kills", is_unclear, is_watched),
-    }
 
 
 def _hourly_counts(history: History, end: int) -> set[tuple[int, ...]]:

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from lowtide.analysis.advice.allocation import current_allocation
 from lowtide.analysis.baseline import Baseline
 from lowtide.analysis.detect import Detection
+from lowtide.analysis.model.indexed import Indexed
 from lowtide.analysis.model.measures import shown_measure
 from lowtide.analysis.model.present import find_present
 from lowtide.analysis.summary import trend
@@ -43,7 +44,9 @@ def store_summary(
         "measure": measure,
         "runtime": document["runtime"] or "",
         "peak_bytes": int(peaks.peaks.max()),
-        "request_bytes": current_allocation(history.spans, end - values["sampled_at"]).request_bytes,
+        "request_bytes": current_allocation(
+            history.spans, end - values["sampled_at"]
+        ).request_bytes,
         "sees_restarts": sees_restarts(history),
         "app_rank": app_rank(workload.name, workload.container, history.profile.role),
         "sparkline": trend(peaks, int(peaks.starts.min()), end, SPARKLINE_POINTS),
@@ -57,7 +60,7 @@ def store_summary(
         Summary(organization_id=workload.organization_id, workload=workload, **values).save()
 
 
-def extend_summary(workload: Workload, recent: History, measure: Metric) -> None:
+def extend_summary(workload: Workload, recent: Indexed, measure: Metric) -> None:
     """Bring up to date what the newest samples alone decide."""
     document = _own(workload).values_list("document", flat=True).get()
     counted = parse_time(document["end"])
@@ -77,7 +80,7 @@ def _own(workload: Workload) -> QuerySet[Summary]:
     return Summary.of(workload.organization_id).filter(workload=workload)
 
 
-def _present(history: History, measure: Metric) -> dict[str, Any]:
+def _present(history: Indexed, measure: Metric) -> dict[str, Any]:
     now, live = find_present(history.samples(measure), history.key.kind, queue.now())
     spans = history.spans_by_replica()
     latest = [

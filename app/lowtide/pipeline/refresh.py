@@ -63,7 +63,7 @@ def _analyze(workload: Workload) -> None:
         store_findings(workload, detection.findings, since)
         store_advice(workload, advice, tested)
         store_summary(workload, history, detection, document, baseline)
-        store_totals(workload, history, advice)
+        store_totals(workload, detection.checked(history), advice)
     judge.judge_changes()
     with transaction.atomic():
         workload.lock()

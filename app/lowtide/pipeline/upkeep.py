@@ -7,6 +7,7 @@ from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.pipeline.forgetting import forget_empty
 from lowtide.pipeline.retention import apply_retention
+from lowtide.pipeline.routine import analyze_the_silent
 from lowtide.reclaim.trend import record_today
 
 TURN_SECONDS = 20  # It then leaves its worker to polls and refreshes for as long.
@@ -45,7 +46,7 @@ def upkeep_for_a_turn(organization: Organization) -> None:
 
 
 def _tend(organization: Organization) -> None:
-    for step in (retire_gone, tend_alerts, record_today):
+    for step in (retire_gone, analyze_the_silent, tend_alerts, record_today):
         step(organization)
         queue.make_way()
 

@@ -1,18 +1,19 @@
 """Turns samples into stretches of time, so that sums do not depend on when each was scraped."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval
+from lowtide.analysis.model.samples import Samples
 from lowtide.store.buckets import Buckets
 from lowtide.totals.blocks import FINEST, FINEST_KEPT, LENGTH
-from lowtide.types import JOB_KINDS, History, Ints, Series, Span
+from lowtide.types import JOB_KINDS, History, Ints, Span
 from lowtide.units import HOUR, MINUTE
 
 ONE_SIZE_KINDS = ("ContainerApp", "Dyno")  # What is allocated is both request and limit.
 _NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
-_BATCH_SAMPLES = 10_000  # Small arrays stay in the processor's cache, and bound the memory.
 
 
 class Readings(NamedTuple):
@@ -25,18 +26,18 @@ class Readings(NamedTuple):
     requested: Ints  # 0 where there is none, or it is unknown.
 
 
-def usual_interval(series: list[Series], kind: str) -> int:
-    if kind in JOB_KINDS or any(len(one.times) > 1 for one in series):
+def usual_interval(series: Samples, kind: str) -> int:
+    if kind in JOB_KINDS or series.counts.max() > 1:
         return max(sampling_interval(series), 1)
     # Samples so far apart that each is of another replica.
-    apart = np.diff(np.unique(np.concatenate([one.times for one in series])))
+    apart = np.diff(np.unique(series.starts))
     return int(np.median(apart[apart >= MINUTE])) if (apart >= MINUTE).any() else MINUTE
 
 
-def of_samples(history: History, series: list[Series]) -> tuple[Readings, int]:
+def of_samples(history: History, series: Samples) -> tuple[Readings, int]:
     """Each holds until the next, or before a gap for one interval. Also the newest interval."""
     usual, spans = usual_interval(series, history.key.kind), history.spans_by_replica()
-    firsts, lasts = np.array([(one.times[0], one.times[-1]) for one in series]).T
+    firsts, lasts = series.starts, series.ends
     oldest, latest, latest_start = firsts.min(), lasts.max(), firsts.max()
     tail = series[lasts.argmax()].times[-len(_NEIGHBOURS) :]
     newest = int(_seconds_held(np.zeros_like(tail), tail, usual)[-1])
@@ -47,18 +48,14 @@ def of_samples(history: History, series: list[Series]) -> tuple[Readings, int]:
     is_service = history.key.kind not in JOB_KINDS
     runs_to_end = is_service & ((latest - lasts < newest) | may_run)
     runs_from_start = is_service & (firsts < oldest + min(newest, SHORTEST_GAP))
-    counts, parts = np.array([len(one.times) for one in series]), []
-    batch = (counts.cumsum() - counts) // _BATCH_SAMPLES
-    for numbers in np.split(np.arange(len(series)), np.flatnonzero(np.diff(batch)) + 1):
-        own, stops = series[numbers[0] : numbers[-1] + 1], counts[numbers].cumsum()
-        replica = np.repeat(numbers - numbers[0], counts[numbers])
-        start = np.concatenate([one.times for one in own])
-        end = np.minimum(start + _seconds_held(replica, start, usual), until)
-        requested = _requests(history.key.kind, spans, [one.replica for one in own], replica, start)
-        end[stops[runs_to_end[numbers]] - 1] = until
-        start[(stops - counts[numbers])[runs_from_start[numbers]]] = oldest
-        used = np.concatenate([one.values for one in own])
-        parts.append(_shortened(Readings(replica + numbers[0], start, end, used, requested), until))
+    parts = []
+    for own, edges, times, used in series.batches:
+        replica = np.arange(own.stop - own.start).repeat(np.diff(edges))
+        start, end = times.copy(), np.minimum(times + _seconds_held(replica, times, usual), until)
+        end[edges[1:][runs_to_end[own]] - 1] = until
+        start[edges[:-1][runs_from_start[own]]] = oldest
+        requested = _requests(history.key.kind, spans, series.replicas[own], replica, times)
+        parts.append(_shortened(Readings(replica + own.start, start, end, used, requested), until))
     return Readings(*map(np.concatenate, zip(*parts, strict=True))), newest
 
 
@@ -115,7 +112,7 @@ def of_rollups(history: History, hourly: Buckets, interval: int | None) -> Readi
 
 
 def _requests(
-    kind: str, by_replica: dict[str, list[Span]], names: list[str], replica: Ints, times: Ints
+    kind: str, by_replica: dict[str, list[Span]], names: Sequence[str], replica: Ints, times: Ints
 ) -> Ints:
     def request(span: Span) -> int:
         return span.request_bytes or (kind in ONE_SIZE_KINDS and span.limit_bytes) or 0

@@ -1,6 +1,7 @@
 """Keeps a workload's totals in step with its samples. Only blocks that changed are written."""
 
 from dataclasses import replace
+from operator import is_
 
 import numpy as np
 from django.db import transaction
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 
 from lowtide.analysis.advice.model import Advice
 from lowtide.analysis.advice.usage import Usage
+from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.lives import SHORTEST_GAP
 from lowtide.analysis.model.measures import best_measure, without_impossible
 from lowtide.analysis.model.present import up_to_present
+from lowtide.analysis.model.samples import Samples, joined
 from lowtide.fleet.models import Workload
 from lowtide.store.reading import Window, daily_peaks
 from lowtide.totals.blocks import (
@@ -27,7 +30,7 @@ from lowtide.totals.blocks import (
 from lowtide.totals.models import Block, Latest
 from lowtide.totals.readings import Readings, of_rollups, of_samples
 from lowtide.totals.summing import NO_GAPS, add_up, mean_between, outages
-from lowtide.types import CAP_MEASURES, JOB_KINDS, History, Ints, Metric, Series
+from lowtide.types import CAP_MEASURES, JOB_KINDS, History, Ints, Metric
 from lowtide.units import DAY, HOUR, LAST_TIME
 
 LONGEST = 1000 * DAY  # So that one sample dated 1970 costs nothing.
@@ -41,7 +44,7 @@ def store_totals(workload: Workload, history: History, advice: Advice | None) ->
     """
     history = without_impossible(history)
     measure = best_measure(history, CAP_MEASURES) or _expired_measure(workload)
-    series = _levels(history, measure) if measure else []
+    series = _levels(history, measure) if measure else Samples()
     days = _rollup_days(workload, [measure] if measure else [])
     if not measure or not (series or len(days)):
         return forget_totals(workload)
@@ -55,7 +58,7 @@ def store_totals(workload: Workload, history: History, advice: Advice | None) ->
     if not parts:
         return expire_totals(workload)
 
-    readings = _joined(parts)
+    readings = _both(parts)
     since, until = int(readings.start.min()), int(readings.end.max())
     if latest and len(expired):
         since = min(since, max(latest.since, int(expired[0])))
@@ -135,16 +138,12 @@ def forget_totals(workload: Workload) -> None:
     Latest.of(workload.organization_id).filter(workload=workload).delete()
 
 
-def _levels(history: History, measure: Metric) -> list[Series]:
-    """A zero is a missing reading."""
-    found = [
-        one
-        if one.values.all()
-        else replace(one, times=one.times[one.values > 0], values=one.values[one.values > 0])
-        for one in history.levels(measure).values()
-    ]
-    found = [one for one in found if len(one.times)]
-    return up_to_present(found, history.key.kind, history.read_at) if found else []
+def _levels(history: History, measure: Metric) -> Samples:
+    found = indexed(history).samples(measure).without_zeros()
+    if not found:
+        return found
+    present = up_to_present(found, history.key.kind, history.read_at)
+    return found if all(map(is_, found, present)) else Samples(present)
 
 
 def _expired_measure(workload: Workload) -> Metric | None:
@@ -157,9 +156,8 @@ def _rollup_days(workload: Workload, measures: list[Metric]) -> Ints:
     return np.unique(np.array(days, np.int64))
 
 
-def _first_of_each_day(series: list[Series]) -> Ints:
-    times = np.concatenate([np.empty(0, np.int64), *(one.times for one in series)])
-    times = np.sort(times[np.diff(times // DAY, prepend=-1) != 0])
+def _first_of_each_day(series: Samples) -> Ints:
+    times = np.sort(joined(one.times[one.groups(one.times // DAY)] for one in series.batches))
     firsts: Ints = times[np.diff(times // DAY, prepend=-1) != 0]
     return firsts
 
@@ -179,7 +177,7 @@ def _from_rollups(
     return [of_rollups(history, hourly, interval)] if len(hourly.times) else []
 
 
-def _joined(parts: list[Readings]) -> Readings:
+def _both(parts: list[Readings]) -> Readings:
     if len(parts) == 1:
         return parts[0]
     raw, old = parts
