@@ -144,7 +144,7 @@ def test_a_body_that_is_costly_to_parse_or_to_fault_is_refused(server, route):
     ("size", "words"),
     [
         ({"samples": 250_001}, "250,000"),
-        ({"workloads": 101}, "100 workloads"),
+        ({"workloads": 101}, "can hold 100 "),
         ({"replicas": 1001}, "1,000 replicas"),
     ],
     ids=["batch", "workloads", "series"],
