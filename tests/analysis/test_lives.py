@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lowtide.analysis.model.lives import Origin, deploy_times, split_lives
+from lowtide.analysis.model.lives import StartOrigin, deploy_times, split_lives
 from lowtide.types import Metric, Span
 from lowtide.units import MIB
 from tests.analysis.drawing import day, history, life, releases, simulated, warming
@@ -13,13 +13,13 @@ def lives_of(drawn):
 
 def test_a_replica_already_there_is_not_of_age_zero():
     old, new = lives_of(history(life("a", 0, 2, 400), life("b", 2, 4, warming(400))))
-    assert (old.started_at, old.origin) == (None, Origin.UNKNOWN)
-    assert (new.started_at, new.origin) == (day(2), Origin.INFERRED)
+    assert (old.started_at, old.origin) == (None, StartOrigin.UNKNOWN)
+    assert (new.started_at, new.origin) == (day(2), StartOrigin.INFERRED)
 
 
 def test_a_first_life_that_warms_up_like_the_others_is_new_too():
     lives = lives_of(history(*releases([0, 1, 2], warming(400, 60))))
-    assert {one.origin for one in lives} == {Origin.INFERRED}
+    assert {one.origin for one in lives} == {StartOrigin.INFERRED}
 
 
 def test_a_start_inside_a_gap_is_unknown():
@@ -61,7 +61,11 @@ def test_reported_starts_are_believed_where_memory_shows_nothing():
         Span("a", day(1), day(2), 1024 * MIB, started_at=day(1)),
     ]
     first, second = lives_of(drawn)
-    assert (first.started_at, first.origin, second.started_at) == (day(-3), Origin.REPORTED, day(1))
+    assert (first.started_at, first.origin, second.started_at) == (
+        day(-3),
+        StartOrigin.REPORTED,
+        day(1),
+    )
     assert (first.limits[-1], second.limits[0]) == (512 * MIB, 1024 * MIB)
 
 

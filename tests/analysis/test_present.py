@@ -1,13 +1,18 @@
 """Which replicas count as running when their clocks disagree."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from lowtide.analysis.advice.advise import advise
 from lowtide.analysis.advice.usage import Usage
+from lowtide.analysis.detect import detect
 from lowtide.analysis.model.present import find_present, up_to_present
 from lowtide.simulation.simulator import MONDAY as NOW
 from lowtide.types import Metric, Series
 from lowtide.units import DAY, GIB, HOUR, MINUTE
+from tests.analysis.drawing import day, history, life
 
 
 def pod(name, first=-DAY, last=0, skew=0):
@@ -69,3 +74,23 @@ def test_sums_end_with_every_running_replica(minutes):
 def test_a_fast_clock_does_not_lower_the_replicas_that_advice_counts():
     pods = [pod("a", last=HOUR), pod("b"), pod("c")]
     assert Usage("Deployment", Metric.WORKING_SET, pods, NOW).average_replicas == 3
+
+
+def test_the_time_to_the_limit_is_the_fullest_replicas_and_not_the_fast_ones():
+    def seconds_left(lead):
+        fast = life("fast", 0, 5 + lead, lambda age: 300 + 50 * age)
+        others = [life(name, 0, 5, lambda age: 350 + 50 * age) for name in "bc"]
+        drawn = replace(history(fast, *others, limit=700), read_at=day(5))
+        return detect(drawn).findings[0].evidence["seconds_to_limit"]
+
+    assert seconds_left(lead=1 / 25) == pytest.approx(seconds_left(lead=0), rel=0.02)
+
+
+def test_a_replaced_replica_with_a_fast_clock_does_not_give_the_current_size():
+    drawn = history(life("old", 0, 9 + 1 / 25, 300), life("b", 8, 9, 300), life("c", 8, 9, 300))
+    drawn.spans = [
+        span._replace(limit_bytes=GIB if span.replica == "old" else 2 * GIB) for span in drawn.spans
+    ]
+    drawn.read_at = day(9)
+    advice = advise(drawn, detect(drawn))
+    assert (advice.current_limit_bytes, advice.action) == (2 * GIB, "wait")

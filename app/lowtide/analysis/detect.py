@@ -7,7 +7,7 @@ import numpy as np
 
 from lowtide.analysis.detectors.at_cap import CapContext, find_plateaus, is_full_of_cache
 from lowtide.analysis.detectors.kills import find_kills, kill_events
-from lowtide.analysis.detectors.leak import find_leaks
+from lowtide.analysis.detectors.leak import FIX_THE_LEAK, find_leaks
 from lowtide.analysis.detectors.outlier import find_outliers
 from lowtide.analysis.detectors.relapse import find_relapses
 from lowtide.analysis.detectors.retention import find_retention
@@ -27,7 +27,7 @@ from lowtide.analysis.runtime.wording import uncollected
 from lowtide.analysis.scales import MOST_OF_A_DAY, WARM_UP
 from lowtide.analysis.sides import Timeline
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
-from lowtide.types import CAP_MEASURES, GROWTH_MEASURES, History, Metric
+from lowtide.types import CAP_MEASURES, GROWTH_MEASURES, OUT_OF_MEMORY, History, Metric
 from lowtide.units import format_duration
 
 
@@ -93,12 +93,25 @@ def detect(
         findings = [one for one in findings if not (one.kind is FindingKind.AT_CAP and one.ongoing)]
         note = "It is near its limit, but its heap is at its maximum and nothing else grows."
     has_leak = any(one.kind is FindingKind.LEAK and one.ongoing for one in findings)
-    if not has_leak and (rate := inside.collections.uncollected_rate):
+    if has_leak:
+        findings = list(map(_beside_a_leak, findings))
+    elif rate := inside.collections.uncollected_rate:
         note = uncollected(rate)
     findings.sort(key=lambda finding: (finding.start, finding.kind, finding.end, finding.sentence))
     return Detection(
         findings, timeline, eras, note, inside, explained.leaking, explained.parts, source
     )
+
+
+def _beside_a_leak(finding: Finding) -> Finding:
+    """More room cures no leak, and advice says so too."""
+    is_out_of_room = finding.kind is FindingKind.AT_CAP or any(
+        finding.evidence.get(kind) for kind in OUT_OF_MEMORY
+    )
+    if finding.kind is FindingKind.SAWTOOTH:
+        is_out_of_room = finding.severity is not Severity.INFO
+    is_due = is_out_of_room and finding.ongoing
+    return replace(finding, next_step=FIX_THE_LEAK) if is_due else finding
 
 
 def _apart_from(outliers: list[Finding], timeline: Timeline, eras: Eras) -> Eras:

@@ -9,18 +9,18 @@ import numpy as np
 from lowtide.analysis.growth import fit_trend
 from lowtide.analysis.interval import Spread, half_width, measure_spread
 from lowtide.analysis.model.curve import BLOCKS, Table, tabulate
-from lowtide.analysis.model.lives import Origin
+from lowtide.analysis.model.lives import StartOrigin
 from lowtide.analysis.model.load import STEEPEST_SLOPE
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.robust import Flags, median, percentile, variance_around_trend
 from lowtide.analysis.scales import (
+    DRIFT,
     LITTLE,
     LONG_CLIMB,
     MOST,
     MOST_OF_A_DAY,
     NOISE,
     SIGNIFICANT,
-    WANDER,
     WARM_UP,
 )
 from lowtide.types import Floats, Ints
@@ -130,7 +130,7 @@ def _at_equal_age(before: Side, after: Side) -> Effect | None:
         found,
         ages=(youngest, min(old_part.oldest, new_part.oldest)),
         latest=latest
-        if abs(latest - found.change) > SIGNIFICANT * sqrt(noise) + WANDER
+        if abs(latest - found.change) > SIGNIFICANT * sqrt(noise) + DRIFT
         else found.change,
         earliest=log(spreads[1].curve[:3].mean() / spreads[0].curve[:3].mean()),
         unchecked_growth=log(whole / spreads[0].level) * (MOST * before.oldest > oldest),
@@ -190,10 +190,10 @@ def _in_place(before: Side, after: Side) -> Effect | None:
     moved = log(new_curve.mean() / level)
     explained = min(max(moved, least), most)
     residuals = np.append(np.diff(old_curve) / level, np.diff(new_curve) / new_curve.mean())
-    variance = WANDER**2 + np.var(residuals)
+    variance = DRIFT**2 + np.var(residuals)
     variance += after.model.seasonality.variance(old_part.times, new_part.times)
     # Where starts are not reported, a fall may be a restart that went unseen.
-    could_be_young = moved < -NOISE and life.origin is not Origin.REPORTED
+    could_be_young = moved < -NOISE and life.origin is not StartOrigin.REPORTED
     regained = min(_growth_to_come(new), -moved) * (could_be_young and not goes_on)
     # Real processes also drift by a tenth or so unprompted. Only a move made at once is proof.
     just_before, just_after = (

@@ -70,7 +70,8 @@ def measure_eras(timeline: Timeline, kept: Flags | None = None) -> Eras:
 def last_level(side: Side) -> tuple[float, int, int]:
     """The bytes, age and limit of the largest replica among those that ran last."""
     model = side.model
-    last = side.lives[model.deaths[side.lives] >= side.end - model.bins.width]
+    end = min(side.end, model.ends - model.skew)
+    last = side.lives[model.deaths[side.lives] >= end - model.bins.width]
     levels = [median(model.bins.mean[model.bins.of(life)][-3:]) for life in last.tolist()]
     life = model.lives[last[np.argmax(levels)]]
     return max(levels), life.end - life.start, life.limit

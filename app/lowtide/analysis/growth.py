@@ -18,6 +18,7 @@ from lowtide.analysis.robust import (
     variance_of_mean,
 )
 from lowtide.analysis.scales import (
+    DRIFT,
     LITTLE,
     LONG_CLIMB,
     MOST,
@@ -27,12 +28,12 @@ from lowtide.analysis.scales import (
     PASSING,
     SETTLED,
     SIGNIFICANT,
-    WANDER,
 )
 from lowtide.types import Floats, Ints
 from lowtide.units import DAY
 
 FEWEST_BLOCKS = 6  # Two for each third of a curve.
+SHORTEST_RAMP_SEARCH = 2 * MOST_OF_A_DAY  # In less, a climb that begins or ends may be the day's.
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,40 +81,58 @@ class Growth:
         return bool(self.now.interval[0] > 0 and 2 * self.now.rate > overall)
 
 
-def measure_growth(side: Side, levels: Floats | None = None) -> Growth | None:
-    """None if there are too few samples. `levels` stands in for the model's."""
-    if not len(side):
-        return None
-    # Growth that follows traffic is straight by work done. The scale stays that of the clock.
-    work = side.model.work_age[side.bins]
-    work = (work * ((side.ages.sum() + 1) / (work.sum() + 1))).astype(np.int64)
-    is_usual = work <= _oldest_of_most(side, work)
-    most, work, bins = side.only(is_usual), work[is_usual], side.model.bins
-    sizes = most.sizes if levels is None else np.exp(levels[most.bins])
-    levels = side.model.level if levels is None else levels
-    least, greatest = int(work.min()), int(work.max())
+class _Curves:
+    """A side's curves by age. `levels` stands in for the model's."""
 
-    def draw(youngest: float, oldest: float, blocks: int) -> tuple[Floats, Floats]:
-        table = tabulate(most, work, (max(youngest, least), min(oldest, greatest)), blocks, sizes)
+    def __init__(self, side: Side, levels: Floats | None = None) -> None:
+        # Growth that follows traffic is straight by work done. The scale stays that of the clock.
+        work = side.model.work_age[side.bins]
+        work = (work * ((side.ages.sum() + 1) / (work.sum() + 1))).astype(np.int64)
+        is_usual = work <= _oldest_of_most(side, work)
+        self._most, self._work = side.only(is_usual), work[is_usual]
+        self._sizes = self._most.sizes if levels is None else np.exp(levels[self._most.bins])
+        self.youngest, self.oldest = int(self._work.min()), int(self._work.max())
+
+    def draw(self, youngest: float, oldest: float, blocks: int) -> tuple[Floats, Floats]:
+        span = max(youngest, self.youngest), min(oldest, self.oldest)
+        table = tabulate(self._most, self._work, span, blocks, self._sizes)
         if np.count_nonzero(table.seen) < FEWEST_BLOCKS:
             return table.ages[:0], table.ages[:0]
         return (table := table.only(table.seen)).ages, table.typical()
 
-    def trend(youngest: float, oldest: float) -> Trend | None:
-        ages, curve = draw(youngest, oldest, BLOCKS)
+    def trend(self, youngest: float = 0, oldest: float = np.inf) -> Trend | None:
+        ages, curve = self.draw(youngest, oldest, BLOCKS)
         if not len(ages):
             return None
         # Few lives may reach the last third, and those that ran side by side count once.
-        third = (ages[-1] - ages[0]) / 3
-        late = bins.slot[most.bins[(ages[-1] - third <= work) & (work <= oldest)]]
+        third, bins, work = (ages[-1] - ages[0]) / 3, self._most.model.bins, self._work
+        late = bins.slot[self._most.bins[(ages[-1] - third <= work) & (work <= oldest)]]
         return _steadiest(ages, curve, max(1, count_distinct(late) * bins.width / third))
 
-    ages, curve = draw(0, np.inf, 2 * BLOCKS)
-    now = trend(0, np.inf)
-    if now is None:
+
+def measure_growth(side: Side, levels: Floats | None = None) -> Growth | None:
+    """None if there are too few samples. `levels` stands in for the model's."""
+    if not len(side):
         return None
+    return _growth(side, _Curves(side, levels), side.model.level if levels is None else levels)
+
+
+def growth_now(side: Side) -> Trend | None:
+    """The `now` of `measure_growth`, which for young lives needs no curve of its own."""
+    curves = _Curves(side)
+    if curves.oldest - curves.youngest < SHORTEST_RAMP_SEARCH:
+        return curves.trend()
+    growth = _growth(side, curves, side.model.level)
+    return growth.now if growth else None
+
+
+def _growth(side: Side, curves: _Curves, levels: Floats) -> Growth | None:
+    trend = curves.trend
+    if (now := trend()) is None:
+        return None
+    ages, curve = curves.draw(0, np.inf, 2 * BLOCKS)
     if ramp := _ramp(ages, curve):
-        climb, since = trend(*ramp), trend(ramp[1], np.inf)
+        climb, since = trend(*ramp), trend(ramp[1])
         is_long = ramp[1] - ramp[0] >= LONG_CLIMB - ages[1] + ages[0]
         if (
             is_long
@@ -123,18 +142,21 @@ def measure_growth(side: Side, levels: Floats | None = None) -> Growth | None:
             and since.interval[1] < MOST * climb.rate
         ):
             return Growth(side, ages, curve, levels, since, climb, ramp[0])
-        if (late := trend(ramp[0], np.inf)) and late.is_steady:
+        if (late := trend(ramp[0])) and late.is_steady:
             return Growth(side, ages, curve, levels, late, late, ramp[0])
     return Growth(side, ages, curve, levels, now, now if now.is_steady else None)
 
 
-def fit_trend(ages: Floats, curve: Floats, witnesses: float = 1, decay: float = np.inf) -> Trend:
-    """`decay` is the time constant of the quickest slowing that still counts as steady."""
+def fit_trend(ages: Floats, curve: Floats, lives: float = 1, decay: float = np.inf) -> Trend:
+    """`lives` is how many independent ones the curve stands for.
+
+    `decay` is the time constant of the quickest slowing that still counts as steady.
+    """
     slope, residuals = theil_sen(ages, curve)
     length, level = float(ages[-1] - ages[0]), median(curve)
     scatter = deviation(residuals)
     noise = sqrt(12 * variance_of_mean(residuals.clip(-2 * scatter, 2 * scatter), 2))
-    error = hypot(noise, WANDER * level / sqrt(witnesses))
+    error = hypot(noise, DRIFT * level / sqrt(lives))
     is_steady = slope * length >= SIGNIFICANT * error
     if is_steady:
         # Medians of parts, so that one step or burst cannot make all of them rise.
@@ -160,19 +182,19 @@ def _oldest_of_most(side: Side, ages: Ints) -> int:
     return int(oldest[-min(max(most, 1), len(oldest))])
 
 
-def _steadiest(ages: Floats, curve: Floats, witnesses: float) -> Trend:
+def _steadiest(ages: Floats, curve: Floats, lives: float) -> Trend:
     """The whole if it is steady, or else what follows a warm-up."""
     # Days of growth may slow somewhat and still be a leak. A run of hours must be nearly straight.
     length = float(ages[-1] - ages[0])
     decay = min(max(MOST * DAY, length / 2), length / MOST)
     if median(curve[-3:]) > 2 * median(curve[len(curve) // 4 :][:3]):
         decay = length / 2  # No warm-up doubles so late.
-    found = whole = fit_trend(ages, curve, witnesses, decay)
+    found = whole = fit_trend(ages, curve, lives, decay)
     quarter = len(ages) // 4
     for first in (quarter, 2 * quarter) if len(ages) >= 2 * FEWEST_BLOCKS else ():
         if found.is_steady:
             break
-        found = fit_trend(ages[first:], curve[first:], witnesses, decay)
+        found = fit_trend(ages[first:], curve[first:], lives, decay)
         held = max(median(curve[:quarter]), median(curve[first - quarter : first]))
         if found.interval[0] > 0 and found.last - held < (1 - LITTLE) * found.gain:
             found = whole  # It only recovers from a fall.
@@ -187,7 +209,7 @@ def _steadiest(ages: Floats, curve: Floats, witnesses: float) -> Trend:
         fall = np.argmin(moves[1:] + moves[:-1])
         moves[fall : fall + 2] = median(moves)
         unbroken = np.append(0, np.cumsum(moves))
-        whole = fit_trend(ages, unbroken - unbroken[-1] + curve[-1], witnesses, decay)
+        whole = fit_trend(ages, unbroken - unbroken[-1] + curve[-1], lives, decay)
         if whole.is_steady and np.mean(moves > 0) >= NEARLY_ALL and 0 < fall < len(moves) - quarter:
             return whole
     return found
@@ -201,7 +223,7 @@ def _rises(ages: Floats, curve: Floats, parts: int) -> list[float]:
 
 def _ramp(ages: Floats, curve: Floats) -> tuple[float, float] | None:
     """The ages between which it climbed, if level, climb, level fits far better than a line."""
-    if ages[-1] - ages[0] < 2 * MOST_OF_A_DAY or np.ptp(curve[1:]) < NOISE * curve[-1]:
+    if ages[-1] - ages[0] < SHORTEST_RAMP_SEARCH or np.ptp(curve[1:]) < NOISE * curve[-1]:
         return None
     ages, curve = ages[1:], curve[1:] - curve[1:].mean()  # The first holds the start-up.
     first, last = pairs(len(ages))

@@ -61,10 +61,11 @@ def median(values: Floats | Ints) -> float:
     return (ordered.item((count - 1) // 2) + ordered.item(count // 2)) / 2 if count else np.nan
 
 
-def percentile(values: Floats | Ints, percent: float) -> float:
+def percentile(values: Floats | Ints, percent: float, *, in_place: bool = False) -> float:
     """As np.percentile, which is several times slower for selecting two places at once."""
     index, share = divmod((len(values) - 1) * percent / 100, 1)
-    parted = np.partition(values, int(index))
+    parted = values if in_place else values.copy()
+    parted.partition(int(index))
     low = parted.item(int(index))
     return float(low + share * (parted[int(index) + 1 :].min() - low) if share else low)
 

@@ -3,7 +3,7 @@
 from lowtide.units import DAY, HOUR
 
 # Of a level:
-WANDER = 0.015  # A healthy life drifts this far from end to end, however smoothly.
+DRIFT = 0.015  # A healthy life drifts this far from end to end, however smoothly.
 NOISE = 0.04  # Releases, days and lives differ by this much for no reason.
 DEEP_FALL = 0.35  # More than a weekend takes away.
 NEAR_LIMIT = 0.95  # A deep fall from this share of the limit is a kill.

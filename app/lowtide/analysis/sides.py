@@ -12,7 +12,7 @@ from lowtide.analysis.model.releases import RESTART_TIME, ROLLOUT_LENGTH, ROLLOU
 from lowtide.analysis.model.shifts import find_shifts
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.model.workload import Model
-from lowtide.analysis.robust import Flags
+from lowtide.analysis.robust import Flags, median
 from lowtide.analysis.scales import LITTLE, NOISE, SETTLED, WARM_UP
 from lowtide.units import DAY, LAST_TIME
 
@@ -196,6 +196,9 @@ class Timeline:
         pulled, rest = pooled.after.only(is_brief), pooled.after.only(~is_brief)
         if not (pooled.effect and len(pulled) and len(rest)) or pulled.runs_beside(rest):
             return None
+        own, others = (self.model.level[x.bins] - self.model.aging[x.bins] for x in (pulled, rest))
+        if own.max() < median(others) + 2 * NOISE:
+            return None  # Saves a second estimate where every release is brief.
         alone = estimate(pooled.before, pulled)
         if alone and percent(alone.change) - percent(pooled.effect.change) > GLARING_PERCENT:
             return replace(pooled, after=pulled, effect=alone)

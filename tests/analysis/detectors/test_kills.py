@@ -1,5 +1,7 @@
 import pytest
 
+from lowtide.analysis.advice.advise import advise
+from lowtide.analysis.detect import detect
 from lowtide.analysis.detectors.kills import find_kills
 from lowtide.analysis.finding import Severity
 from lowtide.analysis.thresholds import DEFAULTS
@@ -69,3 +71,22 @@ def test_one_restart_of_each_replica_is_not():
 
 def test_a_job_killed_before_its_first_sample_is_still_reported():
     assert found(history(events=[Event(day(1), EventKind.OOM_KILL, "job")]), "kills")
+
+
+@pytest.mark.parametrize("kind", [EventKind.OOM_KILL, EventKind.HEAP_FULL])
+def test_the_kills_of_a_leak_and_its_advice_both_say_to_fix_the_leak(kind):
+    lives = [life("a", first, first + 4, lambda age: 300 + 180 * age) for first in (0, 4, 8)]
+    drawn = history(*lives, limit=1024, events=[Event(day(n), kind, "a") for n in (4, 8, 12)])
+    detection = detect(drawn)
+    steps = {one.kind: one.next_step for one in detection.findings if one.ongoing}
+    assert advise(drawn, detection).summary == "Fix the leak before changing its size."
+    assert steps["kills"].startswith("Fix its leak")
+    assert not any("raise" in step.lower() for step in steps.values())
+
+
+def test_kills_with_no_leak_and_their_advice_both_say_to_raise_the_limit():
+    kill = Event(day(12), EventKind.OOM_KILL, "a")
+    drawn = history(life("a", 0, 12, 700), limit=1024, events=[kill])
+    detection = detect(drawn)
+    assert advise(drawn, detection).action == "raise"
+    assert detection.findings[0].next_step.startswith("Raise the limit")

@@ -11,7 +11,7 @@ from lowtide.analysis.advice.evidence import Evidence
 from lowtide.analysis.advice.model import Action, Advice, AllocatorGap, Saving
 from lowtide.analysis.advice.past_cuts import with_past_cut
 from lowtide.analysis.advice.policy import DEFAULT_RULES, Rules
-from lowtide.analysis.advice.resizing import Decision
+from lowtide.analysis.advice.resizing import Proposal
 from lowtide.analysis.advice.sizing import fit, limit_floors, request_floors
 from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.advice.window import OLD_ENOUGH, is_month_end, oldest_age
@@ -97,7 +97,7 @@ def advise(
     return with_past_cut(advice, evidence, previous)
 
 
-def _reclaimable(evidence: Evidence, decision: Decision) -> int | None:
+def _reclaimable(evidence: Evidence, decision: Proposal) -> int | None:
     before, after = paid_bytes(evidence.current), paid_bytes(decision.sizes)
     if not 0 < after <= before or decision.action is Action.RAISE:
         return None
@@ -105,7 +105,7 @@ def _reclaimable(evidence: Evidence, decision: Decision) -> int | None:
 
 
 def _possible_after_fix(
-    evidence: Evidence, decision: Decision, gap: AllocatorGap | None
+    evidence: Evidence, decision: Proposal, gap: AllocatorGap | None
 ) -> int | None:
     """Beyond what is reclaimable now, if old replicas stayed as small as young ones."""
     if not any(map(_is_fixable, evidence.detection.findings)):
@@ -158,7 +158,7 @@ def _age_sentence(age: int, usage: Usage) -> str:
     return sentence
 
 
-def _cautions(evidence: Evidence, decision: Decision) -> list[str]:
+def _cautions(evidence: Evidence, decision: Proposal) -> list[str]:
     """What to know before applying a cut that has passed the safety check."""
     if decision.action is not Action.CUT:
         return []

@@ -55,7 +55,7 @@ def _new_high(usage: Usage) -> float:
     """A floor that has just left all earlier ones may be a leak too young to show a slope."""
     old, new = 0, 0
     for one in () if usage.is_intermittent else usage.replicas.batches:
-        firsts = one.groups(ages := (usage.end - one.times) // HOUR)
+        firsts = one.groups(ages := (usage.end - usage.skew - one.times) // HOUR)
         floors, ages = np.minimum.reduceat(one.values, firsts), ages[firsts]
         old = max(old, int(floors[ages * HOUR >= LONG_CLIMB].max(initial=0)))
         new = max(new, int(floors[ages == 0].max(initial=0)))

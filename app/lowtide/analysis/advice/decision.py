@@ -9,7 +9,7 @@ from lowtide.analysis.advice.heaps import BURST_FACTOR
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.advice.obstacles import NEAR_CAP_SHARE, Obstacle, find_obstacle
 from lowtide.analysis.advice.platforms import Catalog
-from lowtide.analysis.advice.resizing import Decision, resize, with_heap
+from lowtide.analysis.advice.resizing import Proposal, resize, with_heap
 from lowtide.analysis.advice.safety import check
 from lowtide.analysis.advice.sizing import RAISE_FACTOR, fit, limit_floors, request_floors
 from lowtide.analysis.advice.window import Drop
@@ -26,7 +26,7 @@ _SMALLER_HEAP = (
 _HEAP_SIZES = Catalog(has_requests=False)
 
 
-def decide(evidence: Evidence, previous: Allocation, previous_heap: int | None) -> Decision:
+def decide(evidence: Evidence, previous: Allocation, previous_heap: int | None) -> Proposal:
     """`previous` is what was advised last time, which stands while it is near enough."""
     decision = _propose(evidence, previous, previous_heap)
     if decision.action in (Action.CUT, Action.KEEP):
@@ -36,7 +36,7 @@ def decide(evidence: Evidence, previous: Allocation, previous_heap: int | None) 
     return decision
 
 
-def _propose(evidence: Evidence, previous: Allocation, previous_heap: int | None) -> Decision:
+def _propose(evidence: Evidence, previous: Allocation, previous_heap: int | None) -> Proposal:
     obstacle, usage, heap = find_obstacle(evidence), evidence.usage, evidence.heap
     if obstacle and obstacle.action is not Action.RAISE:
         return _blocked(obstacle)
@@ -56,7 +56,7 @@ def _propose(evidence: Evidence, previous: Allocation, previous_heap: int | None
     if heap.is_managed and not heap.can_be_sized:
         reason = "Only the heap's largest size and its use can show how much of this it needs."
         summary = "Keep its size, unless heap figures show room to spare."
-        return Decision(Action.KEEP, summary, Allocation(), (reason,), (_HEAP_FOLLOWS_LIMIT,))
+        return Proposal(Action.KEEP, summary, Allocation(), (reason,), (_HEAP_FOLLOWS_LIMIT,))
     need = needed(usage, evidence.peak, evidence.rules.policy.margins)
     if not paid:
         decision = _suggest(evidence, need)
@@ -69,8 +69,8 @@ def _propose(evidence: Evidence, previous: Allocation, previous_heap: int | None
     return decision
 
 
-def _blocked(obstacle: Obstacle) -> Decision:
-    return Decision(obstacle.action, obstacle.summary, reasons=(obstacle.reason,))
+def _blocked(obstacle: Obstacle) -> Proposal:
+    return Proposal(obstacle.action, obstacle.summary, reasons=(obstacle.reason,))
 
 
 def _pressing_peak(evidence: Evidence) -> int:
@@ -80,16 +80,16 @@ def _pressing_peak(evidence: Evidence) -> int:
 
 def _raise_limit(
     evidence: Evidence, previous: Allocation, reason: str, trouble_at: int = 0
-) -> Decision:
+) -> Proposal:
     if (drop := evidence.unproven_drop) and drop.settled_at >= trouble_at:
         reasons = reason, _unproven(drop)
-        return Decision(Action.WAIT, "Wait to see if its drop lasts.", reasons=reasons)
+        return Proposal(Action.WAIT, "Wait to see if its drop lasts.", reasons=reasons)
     usage, before, request = evidence.usage, evidence.limit, evidence.current.request_bytes
     need = needed(usage, _pressing_peak(evidence), evidence.rules.policy.margins)
     limit = evidence.catalog.round_up(max(need.limit, before * RAISE_FACTOR), previous.limit_bytes)
     if limit <= before:
         summary = "It needs more than its plan offers: use less, or move it to a larger one."
-        return Decision(Action.FIX_FIRST, summary, reasons=(reason,))
+        return Proposal(Action.FIX_FIRST, summary, reasons=(reason,))
     if request == before:
         request = limit
     elif request and usage.usually_exceeds(request) and not evidence.is_page_cache:
@@ -100,7 +100,7 @@ def _raise_limit(
     )
 
 
-def _raise_heap(evidence: Evidence, previous: Allocation, reason: str) -> Decision:
+def _raise_heap(evidence: Evidence, previous: Allocation, reason: str) -> Proposal:
     """More room in the container alone would not help."""
     heap, limit, request = evidence.heap, evidence.limit, evidence.current.request_bytes
     size = _HEAP_SIZES.round_up(
@@ -109,14 +109,14 @@ def _raise_heap(evidence: Evidence, previous: Allocation, reason: str) -> Decisi
     room = evidence.catalog.round_up(heap.container_for(size), previous.limit_bytes)
     if not heap.largest or room < heap.container_for(size):
         summary = "Give it a larger heap and the memory to hold it, or have it use less."
-        return Decision(Action.FIX_FIRST, summary, reasons=(reason,))
+        return Proposal(Action.FIX_FIRST, summary, reasons=(reason,))
     new_limit = limit and max(limit, room)
     if request:
         request = new_limit if request == limit else max(request, min(room, new_limit or room))
     return with_heap(evidence, resize(evidence, Action.RAISE, new_limit, request, (reason,)), size)
 
 
-def _raise_request(evidence: Evidence, previous: Allocation) -> Decision:
+def _raise_request(evidence: Evidence, previous: Allocation) -> Proposal:
     reason = "It usually uses more than it requests, so a full node would evict it first."
     request = _usual_size(evidence, previous, evidence.limit)
     return resize(evidence, Action.RAISE, evidence.limit, request, (reason,))
@@ -138,7 +138,7 @@ def cuts_the_limit(evidence: Evidence) -> bool:
 
 def _cut_with_heap(
     evidence: Evidence, need: Need, previous: Allocation, previous_heap: int | None
-) -> Decision:
+) -> Proposal:
     """With a smaller heap where that frees more, and never with a heap that could shrink unseen."""
     heap = evidence.heap
     decision = _cut(evidence, need, previous) if heap.largest else None
@@ -161,7 +161,7 @@ def _cut_with_heap(
     return decision
 
 
-def _cut(evidence: Evidence, need: Need, previous: Allocation, heap: int = 0) -> Decision:
+def _cut(evidence: Evidence, need: Need, previous: Allocation, heap: int = 0) -> Proposal:
     peak, request = evidence.peak, evidence.current.request_bytes
     reasons: tuple[str, ...] = ()
     if cuts_the_limit(evidence):
@@ -185,21 +185,21 @@ def _cut(evidence: Evidence, need: Need, previous: Allocation, heap: int = 0) ->
     return resize(evidence, Action.CUT, limit, request, reasons, warnings)
 
 
-def _suggest(evidence: Evidence, need: Need) -> Decision:
+def _suggest(evidence: Evidence, need: Need) -> Proposal:
     """With nothing to compare with, there is nothing to patch."""
     if evidence.current.limit_bytes is None:
         size, warnings = fit(evidence, need.limit, limit_floors(evidence, evidence.peak))
         summary = f"Its limit is unknown; {format_size(size)} would be enough."
-        return Decision(Action.KEEP, summary, Allocation(size), warnings=warnings)
+        return Proposal(Action.KEEP, summary, Allocation(size), warnings=warnings)
     size, warnings = fit(evidence, need.request, request_floors(evidence, evidence.peak))
     summary = f"It has no limit; a request of {format_size(size)} would cover it."
-    return Decision(Action.KEEP, summary, Allocation(None, size), warnings=warnings)
+    return Proposal(Action.KEEP, summary, Allocation(None, size), warnings=warnings)
 
 
-def _keep(evidence: Evidence, reason: str) -> Decision:
+def _keep(evidence: Evidence, reason: str) -> Proposal:
     current = evidence.current
     sizes = current if evidence.catalog.is_paired else current._replace(cpu_millicores=None)
-    return Decision(Action.KEEP, "Keep its size.", sizes, (reason,))
+    return Proposal(Action.KEEP, "Keep its size.", sizes, (reason,))
 
 
 def _unproven(drop: Drop) -> str:

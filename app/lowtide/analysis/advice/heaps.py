@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lowtide.analysis.advice.policy import Margins
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE
 from lowtide.analysis.model.side import Side
-from lowtide.analysis.robust import Flags, median
+from lowtide.analysis.robust import Flags, median, percentile
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.runtime.settings import (
     HeapSetting,
@@ -212,10 +212,10 @@ class Heap:
                 slow, quick = (_rises(own, seconds // bins.width) for seconds in (SETTLED, HOUR))
                 # Garbage comes all day, at up to twice the pace of the busy hours.
                 inflow = _rises(own, 1)
-                extra = np.cumsum(np.maximum(inflow - 2 * np.quantile(inflow, NEARLY_ALL), 0))
+                extra = np.cumsum(np.maximum(inflow - 2 * percentile(inflow, 100 * NEARLY_ALL), 0))
                 slow = np.minimum(slow, _rises(extra, SETTLED // bins.width))
                 # A job can set off a collection, and then takes the place of the garbage.
-                is_job = quick > max(2 * np.quantile(quick, NEARLY_ALL), LITTLE * self.live)
+                is_job = quick > max(2 * percentile(quick, 100 * NEARLY_ALL), LITTLE * self.live)
                 most = max(most, self.live + slow.max(), own[is_job].max(initial=0))
         return most
 

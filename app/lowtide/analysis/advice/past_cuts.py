@@ -17,7 +17,7 @@ from lowtide.units import WEEK, format_duration, format_size, iso, parse_time
 HOLD = WEEK  # A cut has held once it has seen every day of the week.
 
 
-class Cut(NamedTuple):
+class PastCut(NamedTuple):
     at: int
     from_bytes: int
     to_bytes: int  # Below today's size, if that was raised again since.
@@ -85,7 +85,7 @@ def _last_trouble(evidence: Evidence) -> int:
     return max(times, default=0)
 
 
-def _find_cut(spans: Sequence[Span], now: int, size: Callable[[Span], int]) -> Cut | None:
+def _find_cut(spans: Sequence[Span], now: int, size: Callable[[Span], int]) -> PastCut | None:
     """The fall to `now` from the first size seen, or from a larger one that stood for a week.
 
     So undoing a short raise is no cut, and two cuts in a row count as one.
@@ -110,14 +110,14 @@ def _find_cut(spans: Sequence[Span], now: int, size: Callable[[Span], int]) -> C
     at = later[0].start if later else max(span.end for span in larger)
     lowest = min(map(size, later), default=now)
     others = (span.end for span in (*larger, *later) if not is_same_size(size(span), now))
-    return Cut(at, before, now if is_same_size(lowest, now) else lowest, max(at, *others))
+    return PastCut(at, before, now if is_same_size(lowest, now) else lowest, max(at, *others))
 
 
-def _remembered(cut: Cut | None, previous: Advice | None, paid: int) -> Cut | None:
+def _remembered(cut: PastCut | None, previous: Advice | None, paid: int) -> PastCut | None:
     """A cut outlives the samples that showed it, until it is undone."""
     if not (previous and previous.cut_at and (previous.cut_from_bytes or 0) > paid > 0):
         return cut
     at, from_bytes = parse_time(previous.cut_at), previous.cut_from_bytes or 0
     if cut:
         return cut._replace(from_bytes=max(from_bytes, cut.from_bytes))
-    return Cut(at, from_bytes, paid, at) if previous.reserved_bytes == paid else None
+    return PastCut(at, from_bytes, paid, at) if previous.reserved_bytes == paid else None

@@ -10,7 +10,7 @@ from lowtide.analysis.advice.platforms import PAIR_BYTES, PAIR_MILLICORES
 from lowtide.units import capitalized, format_size
 
 
-class Decision(NamedTuple):
+class Proposal(NamedTuple):
     action: Action
     summary: str
     sizes: Allocation = Allocation()
@@ -28,7 +28,7 @@ def resize(
     request: int | None,
     reasons: tuple[str, ...],
     warnings: tuple[str, ...] = (),
-) -> Decision:
+) -> Proposal:
     """The sentence and the patches are both made from the changes, so they cannot differ."""
     current, catalog = evidence.current, evidence.catalog
     changes = []
@@ -43,7 +43,7 @@ def resize(
         changes.append(Change(Setting.CPU, current.cpu_millicores, cpu))
         summary += f", with {cpu / 1000:g} vCPU"
     sizes = Allocation(limit, request, cpu)
-    return Decision(action, f"{summary}.", sizes, reasons, warnings, tuple(changes))
+    return Proposal(action, f"{summary}.", sizes, reasons, warnings, tuple(changes))
 
 
 def _in_words(changes: list[Change]) -> str:
@@ -53,7 +53,7 @@ def _in_words(changes: list[Change]) -> str:
     return ", and ".join(f"the {x.setting} {move}" for x, move in zip(changes, moves, strict=True))
 
 
-def with_heap(evidence: Evidence, decision: Decision, heap: int) -> Decision:
+def with_heap(evidence: Evidence, decision: Proposal, heap: int) -> Proposal:
     """The other half of the pair."""
     before = evidence.heap.largest
     flags = flags_for(evidence.heap, heap, decision.sizes.limit_bytes or 0)

@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.advice.advise import advise
+from lowtide.analysis.advice.allocation import current_allocation, paid_bytes
+from lowtide.analysis.advice.decision import WORTHWHILE_SHARE
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.advice.policy import Rules
+from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.detect import detect
 from lowtide.analysis.model.indexed import Indexed
-from lowtide.analysis.model.measures import without_impossible
+from lowtide.analysis.model.measures import best_measure, without_impossible
 from lowtide.analysis.thresholds import Thresholds
-from lowtide.types import EventKind, History, Metric
+from lowtide.types import CAP_MEASURES, RUNTIME_METRICS, EventKind, History, Metric
 from lowtide.units import DAY, LAST_TIME, WEEK
 
 LONGEST_TRIAL, SHORTEST_TRIAL = 3 * WEEK, DAY  # Of the time after the advice.
@@ -54,8 +57,21 @@ def _cut_advised(history: History, at: int, rules: Rules, thresholds: Thresholds
     past = replace(
         past, spans=[one if one.end < at else one._replace(end=at - 1) for one in past.spans]
     )
+    past = without_impossible(past)
+    if not _could_be_cut(past, rules):
+        return 0
     advice = advise(past, detect(past, thresholds), rules)
     return advice.changes[0].after if advice.action is Action.CUT else 0
+
+
+def _could_be_cut(history: Indexed, rules: Rules) -> bool:
+    """Saves a second analysis. Only a smaller heap lets a size go below the last day's need."""
+    measure = best_measure(history, CAP_MEASURES)
+    if measure is None or not (usage := Usage.of(history, measure)):
+        return False
+    need = usage.peak_between(usage.end - DAY, usage.end) * (1 + rules.policy.margins.base_share)
+    paid = paid_bytes(current_allocation(history.spans, usage.skew))
+    return need <= paid * (1 - WORTHWHILE_SHARE) or history.has_any(RUNTIME_METRICS)
 
 
 def _is_exceeded(history: Indexed, measure: Metric, at: int, size: int) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 
 from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval
-from lowtide.analysis.model.present import find_present
-from lowtide.analysis.model.samples import Samples, joined
+from lowtide.analysis.model.present import skew
+from lowtide.analysis.model.samples import SeriesGroup, joined
 from lowtide.analysis.robust import median, percentile
 from lowtide.analysis.scales import MOST_OF_A_DAY
 from lowtide.types import JOB_KINDS, History, Ints, Metric, Series
@@ -36,8 +36,8 @@ class Usage:
         return cls(history.key.kind, measure, series, history.read_at) if series else None
 
     @cached_property
-    def replicas(self) -> Samples:
-        return self.series if isinstance(self.series, Samples) else Samples(self.series)
+    def replicas(self) -> SeriesGroup:
+        return self.series if isinstance(self.series, SeriesGroup) else SeriesGroup(self.series)
 
     @cached_property
     def start(self) -> int:
@@ -49,8 +49,7 @@ class Usage:
 
     @cached_property
     def skew(self) -> int:
-        """How far a replica's fast clock puts `end` past the present."""
-        return self.end - find_present(self.replicas, self.kind, self.read_at).at
+        return skew(self.replicas, self.kind, self.read_at)
 
     @cached_property
     def interval(self) -> int:
@@ -91,7 +90,7 @@ class Usage:
         batches, since = self.replicas.batches, self.end - RECENT_DAYS * DAY
         recent = joined(one.values[one.times > since] for one in batches)
         every = joined(one.values for one in batches)
-        return max(percentile(every, percent), percentile(recent, percent))
+        return max(percentile(part, percent, in_place=True) for part in (every, recent))
 
     def usually_exceeds(self, size: int) -> bool:
         return size < self.peak and size < self.level()
@@ -109,7 +108,7 @@ class Usage:
         if len(self.daily_peaks) < 6:
             return 0
         thirds = np.array_split(np.array(list(self.peaks_by_day.items())), 3)
-        days, peaks = np.transpose([np.median(third, axis=0) for third in thirds])
+        days, peaks = np.transpose([list(map(median, third.T)) for third in thirds])
         return max(float(np.min(np.diff(peaks) / np.diff(days))) * DAY, 0)
 
     @cached_property
@@ -123,9 +122,9 @@ class Usage:
         outlived = np.zeros(len(resumes) + 1, dtype=bool)
         for one in self.replicas.batches:
             stretches = np.searchsorted(resumes, one.times, side="right")
-            carries_on = one.values[1:] > one.values[:-1] * FRESH_START_SHARE
-            carries_on[one.edges[1:-1] - 1] = False
-            outlived[stretches[1:][(np.diff(stretches) > 0) & carries_on]] = True
+            ran_on = one.values[1:] > one.values[:-1] * FRESH_START_SHARE
+            ran_on[one.edges[1:-1] - 1] = False
+            outlived[stretches[1:][(np.diff(stretches) > 0) & ran_on]] = True
         return bool(outlived.sum() < len(resumes) / 2)
 
     @cached_property

@@ -12,7 +12,7 @@ from lowtide.units import DAY, HOUR, WEEK, to_datetime
 
 ROLLOUT = HOUR  # Old replicas linger this long after the step that a deploy made.
 SLOWEST_ROLLOUT = 12 * HOUR  # An old peak that comes later shows that there was no fix.
-QUIET_DAY_PERCENTILE = 25  # Against busier days, the end of a busy spell would pass for a fix.
+QUIET_DAY_PERCENTILE = 25  # Against busier days, the end of a busy week would pass for a fix.
 DROP_SHARE = 0.05  # Daily peaks differ by this much for no reason.
 AGE_SHARE = 0.75  # Of the age that replicas used to reach: a fix must hold that far.
 OLD_ENOUGH = 2 * WEEK  # No fix has to hold for longer, however long replicas lived.
@@ -65,7 +65,7 @@ def oldest_age(lives: Sequence[Life], since: int) -> int:
 def month_end_peak(usage: Usage, daily_peaks: Mapping[int, int]) -> int:
     """What a month end from before `usage` would reach at today's level, or 0 if none stood out.
 
-    Carrying over the surge and not the peak keeps it valid after a fix has moved the level.
+    Keeping the surge and not the peak keeps it valid after a fix has moved the level.
     """
     earlier = {day: peak for day, peak in daily_peaks.items() if day < usage.start}
     ordinary = {day: peak for day, peak in earlier.items() if not is_month_end(day)}

@@ -24,6 +24,7 @@ from lowtide.units import DAY, HOUR, WEEK, format_bytes, format_duration, format
 
 UNKNOWN_WAIT = 2 * WEEK  # For the next deploy, where none has been seen or it is overdue.
 FAR_OFF = 90 * DAY  # A straight line says little beyond this.
+FIX_THE_LEAK = "Fix its leak, and until then restart it in time. More memory only delays a kill."
 
 
 class _Climb(NamedTuple):
@@ -115,9 +116,7 @@ def _fills(era: Growth, eras: Eras) -> bool:
 
 
 def reaches_cap(era: Growth) -> bool:
-    model = era.side.model
-    lives = (model.lives[number] for number in era.side.lives.tolist())
-    return any(model.thresholds.is_at_cap(life.values[-1], life.limit) for life in lives)
+    return bool(era.side.model.ends_at_cap[era.side.lives].any())
 
 
 def _ends_by_design(era: Growth) -> bool:
@@ -173,7 +172,7 @@ def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> Finding:
         has_reached = any(reaches_cap(one.era) for one in episode[-2:])
         urgent = has_reached or age + left <= _likely_life(model, age)
         evidence |= {"limit_bytes": limit, "age_at_limit_seconds": round(age + left)}
-        running = ongoing and side.end >= model.ends - HOUR
+        running = ongoing and side.end >= model.ends - model.skew - HOUR
         if running:
             evidence["seconds_to_limit"] = round(left)
         since = None if running and (urgent or not model.deploys) else age

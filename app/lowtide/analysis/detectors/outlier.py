@@ -19,12 +19,14 @@ def find_outliers(model: Model, eras: Eras) -> list[Finding]:
         return []
     levels = bins.smoothed(model.level)
     gap = _above_siblings(model, levels)
+    least = np.log1p(model.thresholds.outlier_percent / 100)
+    if gap.max() < least:
+        return []
     excess = np.minimum(gap, _above_siblings(model, levels - model.aging))
     slowest = model.thresholds.leak_percent_per_day / 100 / 2
     if any(era.climb and era.climb.rate > slowest * era.climb.last for era in eras.growths):
         # Where memory grows with age, one of unknown age beside younger ones may just be old.
         excess[~bins.dated & (np.bincount(bins.slot, bins.dated)[bins.slot] > 0)] = 0
-    least = np.log1p(model.thresholds.outlier_percent / 100)
     if not (excess >= least).any():
         return []
     excess[excess < SIGNIFICANT * _spread(model, gap)] = 0  # Shards and nodes differ by nature.

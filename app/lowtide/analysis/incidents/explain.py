@@ -114,7 +114,7 @@ def _full_heap(records: Records, facts: Facts) -> Explanation:
     return Explanation(
         Cause.FULL_HEAP,
         evidence + seen(facts),
-        "Raise the heap with the limit, then take a heap dump to find what fills it.",
+        "Take a heap dump to find what fills it. Unless it leaks, raise the heap with the limit.",
         is_certain=code == _JVM_HEAP_EXIT or is_full,
     )
 

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from lowtide.analysis.incidents.model import Facts, Reading, Sibling
+from lowtide.analysis.incidents.model import Facts, MemoryReading, Sibling
 from lowtide.types import CAP_MEASURES, PROCESS_KILLED, Event, History, Metric, Series, Span
 from lowtide.units import DAY, HOUR, MINUTE
 
@@ -48,7 +48,9 @@ class Records:
             span.request_bytes if span else None,
             span.release if span else None,
             run.metric if run else None,
-            tuple(map(Reading, run.times[last].tolist(), run.values[last].tolist())) if run else (),
+            tuple(map(MemoryReading, run.times[last].tolist(), run.values[last].tolist()))
+            if run
+            else (),
             len(run.times) if run else 0,
             tuple(siblings[:SHOWN_SIBLINGS]),
             len(siblings),
@@ -109,7 +111,7 @@ class Records:
             if name == event.replica or not own.times[0] <= at <= own.times[-1] + HOUR:
                 continue
             index = int(own.times.searchsorted(at, side="right")) - 1
-            reading = Reading(int(own.times[index]), int(own.values[index]))
+            reading = MemoryReading(int(own.times[index]), int(own.values[index]))
             interval = reading.at - int(own.times[max(index - 1, 0)])
             if at - reading.at <= min(max(2 * interval, TIMING_SLACK), HOUR):
                 spans = [span for span in self._spans.get(name, ()) if span.start <= at]

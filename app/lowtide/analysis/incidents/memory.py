@@ -5,7 +5,7 @@ from lowtide.analysis.incidents.model import Cause, Explanation, Facts
 from lowtide.analysis.incidents.shapes import (
     CLIMB_ENDS_ABOVE,
     SHORTEST_CLIMB,
-    Climb,
+    FinalClimb,
     find_climb,
     scrape_interval,
     stay_above,
@@ -18,7 +18,7 @@ SLOW = 30 * MINUTE  # A shorter climb is one piece of work.
 SPARSE = 6 * MINUTE  # Between readings this far apart, a climb and a spike look alike.
 MOSTLY_CACHE = 0.75  # RSS under this share of the limit did not fill it.
 
-_MAKE_ROOM = "Raise the limit, or shrink what fills it: a cache, a heap or the number of workers."
+_MAKE_ROOM = "Unless it leaks, raise the limit, or shrink a cache, a heap or the number of workers."
 _FIND_THE_SPIKE = "Look in its logs for the request or job that it had just begun."
 
 
@@ -143,13 +143,13 @@ def _fast_rise(facts: Facts, began: int, low: int) -> Explanation:
     )
 
 
-def _slow_climb(facts: Facts, climb: Climb, subject: str) -> Explanation:
+def _slow_climb(facts: Facts, climb: FinalClimb, what: str) -> Explanation:
     length = facts.event.at - climb.start
     if length < SLOW:
         return _fast_rise(facts, climb.start, climb.low)
     return Explanation(
         Cause.SLOW_CLIMB,
-        f"{subject} climbed from {format_bytes(climb.low)} for {format_duration(length)}, by about "
+        f"{what} climbed from {format_bytes(climb.low)} for {format_duration(length)}, by about "
         f"{format_rate(climb.per_day, hourly=length < DAY)}.{seen(facts)}",
         "Profile a replica that has run for a while. If it leaks, a higher limit only delays this.",
         since=climb.start,

@@ -30,14 +30,14 @@ class Cause(StrEnum):
         }.get(self) or self.replace("_", " ").capitalize()
 
 
-class Reading(NamedTuple):
+class MemoryReading(NamedTuple):
     at: int
     bytes: int
 
 
 class Sibling(NamedTuple):
     replica: str
-    reading: Reading  # Its last before the kill.
+    reading: MemoryReading  # Its last before the kill.
     limit_bytes: int | None
     node: str | None
 
@@ -53,14 +53,14 @@ class Facts:
     request_bytes: int | None = None
     release: str | None = None
     measure: Metric | None = None
-    readings: tuple[Reading, ...] = ()  # The last few, oldest first.
+    readings: tuple[MemoryReading, ...] = ()  # The last few, oldest first.
     samples: int = 0  # How many there were to go by.
     siblings: tuple[Sibling, ...] = ()  # The largest few.
     sibling_count: int = 0
     previous_at: int | None = None  # When the replica's last container ended.
 
     @property
-    def last(self) -> Reading | None:
+    def last(self) -> MemoryReading | None:
         return self.readings[-1] if self.readings else None
 
     @property

@@ -15,13 +15,13 @@ CLIMB_ENDS_ABOVE = 0.8  # Of the limit. From there an ordinary burst finishes a 
 BRIEF_DIP = 3  # Readings under the cap that do not end a stay there.
 
 
-class Climb(NamedTuple):
+class FinalClimb(NamedTuple):
     start: int
     low: int
     per_day: float
 
 
-def find_climb(run: Series, limit: int) -> Climb | None:
+def find_climb(run: Series, limit: int) -> FinalClimb | None:
     """The longest stretch, up to the last reading, over which it rose steadily to its limit."""
     length = int(run.times[-1] - run.times[0])
     while length >= SHORTEST_CLIMB:
@@ -48,7 +48,7 @@ def scrape_interval(run: Series) -> int | None:
     return round(median(np.diff(run.times[-20:]))) if len(run.times) > 1 else None
 
 
-def _climb_from(run: Series, first: int, limit: int) -> Climb | None:
+def _climb_from(run: Series, first: int, limit: int) -> FinalClimb | None:
     parts = np.array_split(np.arange(first, len(run.times)), PARTS)
     levels = np.array([median(run.values[part]) for part in parts])
     foot = int(levels[: PARTS // 2].argmin())
@@ -68,6 +68,6 @@ def _climb_from(run: Series, first: int, limit: int) -> Climb | None:
     times = [median(run.times[parts[index]]) for index in (foot, -1)]
     start = int(parts[foot][0])
     low = median(run.values[start : start + 3])
-    return Climb(
+    return FinalClimb(
         int(run.times[start]), round(low), (levels[-1] - levels[foot]) * DAY / np.ptp(times)
     )

@@ -6,13 +6,14 @@ import numpy as np
 
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
-from lowtide.analysis.model.samples import Batch, batches
+from lowtide.analysis.model.samples import SeriesBatch, batches
 from lowtide.analysis.robust import Flags, group_medians, median
 from lowtide.types import Floats, Ints
 from lowtide.units import DAY, HOUR, LAST_TIME, MINUTE
 
 WIDEST_BIN = 15 * MINUTE  # Spans most collector cycles, and still shows a warm-up.
 MOST_SLOTS = 20_000  # Over the whole window.
+MOST_BINS = 350_000  # About 35 MiB. A month of 120 replicas has so many.
 MOST_COHORTS = 200  # For one release of short jobs.
 
 
@@ -39,10 +40,12 @@ class Bins:
     def smoothed(self, values: Floats) -> Floats:
         """Means over about an hour of each life, so that an hourly job is in all of them alike."""
         count = max(1, HOUR // max(self.width, WIDEST_BIN))
-        index, sums = np.arange(len(values)), np.append(0, np.cumsum(values))
-        first = np.maximum(index - count // 2, self.firsts[self.life])
-        last = np.minimum(index + (count + 1) // 2, self.firsts[self.life + 1])
-        return np.where(last - first == count, (sums[last] - sums[first]) / count, values)
+        smooth, sums = values.copy(), np.append(0, values.cumsum())
+        if (windows := len(values) - count + 1) > 0:
+            is_one_life = self.life[:windows] == self.life[count - 1 :]
+            means = (sums[count:] - sums[:windows]) / count
+            np.copyto(smooth[count // 2 :][:windows], means, where=is_one_life)
+        return smooth
 
     def across_replicas(self, values: Floats, kept: Flags | None = None) -> tuple[Ints, Floats]:
         """The time of each slot that has data, and its resident replicas' median value."""
@@ -59,8 +62,9 @@ def bin_lives(lives: list[Life], interval: int) -> Bins:
     begins = min(life.first_seen for life in lives)
     births, deaths = np.array([life.start for life in lives]), np.array([one.end for one in lives])
     span, lengths = deaths.max() - begins, deaths - births
+    seen = interval * sum(len(life.times) for life in lives)
     wanted = min(WIDEST_BIN, span / 100, median(lengths) / 8)
-    width = interval * max(1, round(max(wanted, span / MOST_SLOTS) / interval))
+    width = interval * max(1, round(max(wanted, span / MOST_SLOTS, seen / MOST_BINS) / interval))
     parts = zip(*(_bin(batch, births, width) for batch in batches(lives)), strict=True)
     life, start, end, mean = map(np.concatenate, parts)
     time = (start + end) // 2
@@ -83,10 +87,10 @@ def bin_lives(lives: list[Life], interval: int) -> Bins:
     )
 
 
-def _bin(batch: Batch, births: Ints, width: int) -> tuple[Ints, Ints, Ints, Floats]:
+def _bin(batch: SeriesBatch, births: Ints, width: int) -> tuple[Ints, Ints, Ints, Floats]:
     firsts = batch.groups((batch.times - batch.each(births)) // width)
     stops = np.append(firsts[1:], len(batch.times))
-    means = np.add.reduceat(batch.values, firsts, dtype=np.float64) / (stops - firsts)
+    means = np.add.reduceat(batch.values.astype(np.float64), firsts) / (stops - firsts)
     return batch.owners(firsts), batch.times[firsts], batch.times[stops - 1], means
 
 

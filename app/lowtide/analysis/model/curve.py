@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowtide.analysis.model.side import Side
-from lowtide.analysis.robust import ROUNDS, Flags, group_means, row_medians
+from lowtide.analysis.robust import ROUNDS, Flags, ratio, row_medians
 from lowtide.types import Floats, Ints
 
 BLOCKS = 24  # Of age, in a curve.
@@ -20,7 +20,7 @@ class Table:
     cells: Floats
 
     def only(self, columns: Flags) -> "Table":
-        cells = self.cells.compress(columns, axis=1)
+        cells = self.cells if columns.all() else self.cells.compress(columns, axis=1)
         rows = np.isfinite(cells).any(axis=1)
         return Table(self.lives[rows], self.ages[columns], cells.compress(rows, axis=0))
 
@@ -59,5 +59,7 @@ def tabulate(
     if not (kept := (steps >= 0) & (steps <= last - first)).all():
         steps, rows, sizes, ages = steps[kept], rows[kept], sizes[kept], ages[kept]
     column = steps * count // (last - first + 1)
-    cells = group_means(rows * count + column, sizes, len(side.lives) * count).reshape(-1, count)
-    return Table(side.lives, group_means(column, ages, count), cells)
+    cell, shape = rows * count + column, (len(side.lives), count)
+    counts = np.bincount(cell, minlength=shape[0] * count).reshape(shape)
+    cells = ratio(np.bincount(cell, sizes, counts.size).reshape(shape), counts)
+    return Table(side.lives, ratio(np.bincount(column, ages, count), counts.sum(axis=0)), cells)

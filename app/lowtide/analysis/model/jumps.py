@@ -25,8 +25,10 @@ class Jump(NamedTuple):
 
 def find_jumps(model: Model) -> list[Jump]:
     unaged = model.level - model.aging
-    times, sharp = model.bins.across_replicas(unaged)
-    levels = model.bins.across_replicas(model.bins.smoothed(unaged))[1]
+    times, levels = model.bins.across_replicas(model.bins.smoothed(unaged))
+    if not (candidates := list(_candidates(model, levels))):
+        return []
+    sharp = model.bins.across_replicas(unaged)[1]
     found: dict[int, Jump] = {}
 
     def sides(index: int) -> tuple[Floats, Floats]:
@@ -37,7 +39,7 @@ def find_jumps(model: Model) -> list[Jump]:
 
     tried: list[int] = []
     day = _slots(model, DAY)
-    for index in _candidates(model, levels):
+    for index in candidates:
         size = _held_size(model, *sides(index))
         is_flank = any(abs(index - clearer) < day for clearer in tried)
         tried.append(index)
@@ -140,7 +142,7 @@ def _inside_lives(
     bins, at = model.bins, int(times[index])
     first, last = times[max(index - edge, 0)], times[min(index + edge, len(times) - 1)]
     running = np.flatnonzero((model.births <= at) & (at <= model.deaths))
-    witnesses, moments = 0, []
+    judged, moments = 0, []
     for number in running[:: len(running) // 20 + 1].tolist():
         own = np.arange(bins.firsts[number] + 1, bins.firsts[number + 1])
         own = own[(first <= bins.time[own]) & (bins.time[own] <= last)]
@@ -149,11 +151,11 @@ def _inside_lives(
             continue
         if edge > _edge(model) and (bins.age[own[0]] < 2 * DAY or len(own) < 2 * edge - 4):
             continue  # Over so long, a young life moves by itself.
-        witnesses += 1
+        judged += 1
         made = (median(x[own[split:]]) - median(x[own[:split]]) for x in (model.level, unaged))
         if min(move / size for move in made) >= MOST:
             moments.append(_moment(model, number, own[split], size))
-    return sorted(moments)[len(moments) // 2] if 2 * len(moments) > witnesses else None
+    return sorted(moments)[len(moments) // 2] if 2 * len(moments) > judged else None
 
 
 def _moment(model: Model, number: int, at_bin: int, size: float) -> int:

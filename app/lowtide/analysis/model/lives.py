@@ -21,7 +21,7 @@ LEAST_WARM_UP = 0.2  # Of the first sample: a smaller rise at first sight could 
 SHORTEST_GAP = 15 * MINUTE  # A few missed scrapes are not a gap in the data.
 
 
-class Origin(StrEnum):
+class StartOrigin(StrEnum):
     """How the start of a life is known."""
 
     REPORTED = "reported"
@@ -36,7 +36,7 @@ class Life:
     values: Ints  # Above zero: a reading of zero is a missing reading.
     limits: Ints  # At each sample; 0 where there is none.
     started_at: int | None
-    origin: Origin
+    origin: StartOrigin
     release: int = 0  # Deploys are numbered in time order.
     release_key: str | None = None  # What the source calls it.
     first_seen: int = field(init=False)
@@ -49,7 +49,7 @@ class Life:
 
     @property
     def limit(self) -> int:
-        return int(self.limits[-1])
+        return self.limits.item(-1)
 
     @property
     def ages(self) -> Ints:
@@ -69,7 +69,7 @@ def split_lives(history: History, measure: Metric, mark: int | None = None) -> l
         restarts = {(event.replica, event.at + 1) for event in history.events}
         lives = [part for life in lives for part in _since_creation(life, restarts, slack, mark)]
     lives = _in_order(lives)
-    if any(life.origin is Origin.INFERRED for life in lives):
+    if any(life.origin is StartOrigin.INFERRED for life in lives):
         lives = _date_fresh_starts(_undate_hidden_starts(lives, slack))
 
     starts, ends = [life.start for life in lives], [life.end for life in lives]
@@ -112,7 +112,7 @@ def _cut(series: Series, spans: list[Span], mark: int | None) -> Iterator[Life]:
     """One replica's lives. Restarts are inferred only before its first reported start."""
     times, values, limits = series.times, series.values, _limits(spans, series.times)
     if len(spans) == 1 and (start := spans[0].started_at) is not None and start <= times.item(0):
-        yield Life(series.replica, times, values, limits, start, Origin.REPORTED)
+        yield Life(series.replica, times, values, limits, start, StartOrigin.REPORTED)
         return
     reported = sorted({span.started_at for span in spans if span.started_at is not None})
     cuts = dict(zip(np.searchsorted(times, reported).tolist(), reported, strict=True))
@@ -125,7 +125,7 @@ def _cut(series: Series, spans: list[Span], mark: int | None) -> Iterator[Life]:
             values[first:last],
             limits[first:last],
             cuts.get(first, int(times[first])),
-            Origin.REPORTED if first in cuts else Origin.INFERRED,
+            StartOrigin.REPORTED if first in cuts else StartOrigin.INFERRED,
         )
 
 
@@ -133,7 +133,7 @@ def _since_creation(
     life: Life, restarts: set[tuple[str, int]], slack: int, mark: int | None
 ) -> list[Life]:
     """Docker's start time survives restarts. Unless one was seen then, it may hide others."""
-    if life.origin is not Origin.REPORTED or (life.replica, life.start) in restarts:
+    if life.origin is not StartOrigin.REPORTED or (life.replica, life.start) in restarts:
         return [life]
     inferred = infer_restarts(life.times, life.values, life.limits, mark).tolist()
     parts = [
@@ -143,12 +143,12 @@ def _since_creation(
             life.values[first:last],
             life.limits[first:last],
             int(life.times[first]),
-            Origin.INFERRED,
+            StartOrigin.INFERRED,
         )
         for first, last in pairwise(sorted({0, *inferred, len(life.times)}))
     ]
     if life.times[0] - life.start <= slack:
-        parts[0] = replace(parts[0], started_at=life.start, origin=Origin.REPORTED)
+        parts[0] = replace(parts[0], started_at=life.start, origin=StartOrigin.REPORTED)
     return parts
 
 
@@ -179,8 +179,8 @@ def _undate_hidden_starts(lives: list[Life], slack: int) -> list[Life]:
     firsts = np.array([life.first_seen for life in lives])
     hidden = firsts - resumes[np.searchsorted(resumes, firsts, side="right") - 1] <= slack / 3
     return [
-        replace(life, started_at=None, origin=Origin.UNKNOWN)
-        if is_hidden and life.origin is Origin.INFERRED
+        replace(life, started_at=None, origin=StartOrigin.UNKNOWN)
+        if is_hidden and life.origin is StartOrigin.INFERRED
         else life
         for life, is_hidden in zip(lives, hidden, strict=True)
     ]
@@ -201,7 +201,7 @@ def _date_fresh_starts(lives: list[Life]) -> list[Life]:
         return _begins_cold(life) and (not known or any(map(_begins_cold, known)))
 
     return [
-        replace(life, started_at=life.start, origin=Origin.INFERRED)
+        replace(life, started_at=life.start, origin=StartOrigin.INFERRED)
         if life.started_at is None and is_fresh(life)
         else life
         for life in lives

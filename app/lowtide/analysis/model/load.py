@@ -9,7 +9,7 @@ from lowtide.analysis.model.bins import Bins
 from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE
-from lowtide.analysis.model.samples import Samples
+from lowtide.analysis.model.samples import SeriesGroup, batches
 from lowtide.analysis.robust import (
     count_distinct,
     group_means,
@@ -64,7 +64,7 @@ def fit_load(history: History, lives: list[Life], bins: Bins) -> Load | None:
     return None
 
 
-def _per_replica(series: Samples, lives: list[Life], bins: Bins) -> Floats:
+def _per_replica(series: SeriesGroup, lives: list[Life], bins: Bins) -> Floats:
     numbers = {name: number for number, name in enumerate(series.replicas)}
     if "" in numbers:
         starts, ends = np.sort([(life.first_seen, life.end) for life in lives], axis=0).T
@@ -75,18 +75,19 @@ def _per_replica(series: Samples, lives: list[Life], bins: Bins) -> Floats:
     )
 
 
-def _means(series: Samples, numbers: Ints, bins: Bins) -> Floats:
+def _means(series: SeriesGroup, numbers: Ints, bins: Bins) -> Floats:
     """Of each bin's series, over the bin or, if it holds no reading, at one within the hour."""
     means, order = np.full(len(numbers), np.nan), numbers.argsort(kind="stable")
     ordered, shifts = numbers[order], np.arange(len(series)) * LAST_TIME
-    for batch in series.batches:
+    for batch in batches(series):
         own = order[slice(*ordered.searchsorted((batch.part.start, batch.part.stop)))]
         # Each series is moved past the one before, so that one search serves them all.
         times, shift = batch.times + batch.each(shifts), shifts[numbers[own]]
         starts, last = bins.start[own] + shift, batch.edges[numbers[own] - batch.part.start + 1] - 1
         first = np.minimum(times.searchsorted(starts), last)
         stop = np.maximum(times.searchsorted(bins.end[own] + shift, "right"), first + 1)
-        sums = np.append(0, batch.values.cumsum(dtype=np.float64))
+        sums = np.zeros(len(times) + 1, np.int64)
+        batch.values.cumsum(out=sums[1:])  # Differences survive an overflow.
         is_near = np.abs(times[first] - starts) <= WARM_UP
         means[own] = np.where(is_near, (sums[stop] - sums[first]) / (stop - first), np.nan)
     return means

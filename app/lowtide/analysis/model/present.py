@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowtide.analysis.model.samples import SeriesGroup
 from lowtide.analysis.robust import median
 from lowtide.types import JOB_KINDS, Series
 from lowtide.units import DAY, HOUR, MINUTE
@@ -46,6 +47,11 @@ def find_present(replicas: Collection[Series], kind: str, clock: int | None = No
             at, most = end, len(group)
         running += group
     return Present(at, running)
+
+
+def skew(replicas: SeriesGroup, kind: str, clock: int | None) -> int:
+    """How far a fast clock puts the newest sample past the present."""
+    return int(replicas.ends.max()) - find_present(replicas, kind, clock).at if replicas else 0
 
 
 def up_to_present(replicas: Collection[Series], kind: str, clock: int | None) -> list[Series]:

@@ -10,8 +10,8 @@ import numpy as np
 from lowtide.analysis.model.bins import WIDEST_BIN, Bins
 from lowtide.analysis.robust import (
     Flags,
+    count_distinct,
     deviation,
-    group_means,
     median,
     percentile,
     ratio,
@@ -59,7 +59,7 @@ class Regression:
         if (stride := len(rows) // MOST_ROWS + 1) > 1 and group[-1] > 2 * stride:
             self.used &= group % stride == 0
             rows, self.row = np.unique(keys[self.used], return_inverse=True)
-        self.groups = rows >> 32
+        self.groups, self.counts = rows >> 32, np.bincount(self.row)
         self.times, self.age = self.means(bins.time), self.means(ages)
         dated = self.means(bins.dated)
         self.knots = step * 2.0 ** np.arange(np.log2(min(ages.max(), DAY) / step + 1) + 1)
@@ -67,23 +67,23 @@ class Regression:
 
     def _design(self, dated: Floats, step: int) -> None:
         # Until nearly every hour has been seen, the cycle stays as unknown as the prior has it.
-        hour = max(step, HOUR)
-        is_seen = len(np.unique(self.times % DAY // hour)) * hour >= MOST_OF_A_DAY
+        hour, times = max(step, HOUR), self.times.astype(np.int64)
+        is_seen = count_distinct(times % DAY // hour) * hour >= MOST_OF_A_DAY
         # So it does while nearly all lives begin at one hour, and see each hour only once.
-        phases = np.exp(2j * np.pi * (self.times - self.age) / DAY) * (self.age < DAY + SETTLED)
-        is_seen &= abs(phases.sum()) <= NEARLY_ALL * len(phases)
+        began = (self.times - self.age)[self.age < DAY + SETTLED]
+        is_seen &= abs(np.exp(2j * np.pi * began / DAY).sum()) <= NEARLY_ALL * len(times)
         by_age, known = np.minimum(self.age[:, None] / self.knots[1:], 1), dated[:, None]
         # Lives of unknown age get a curve of their own, and say nothing about the next lives.
         terms = [
-            daily_terms(self.times.astype(np.int64)) * is_seen,
+            daily_terms(times) * is_seen,
             by_age * known,
-            by_age * (1 - known),
+            *([] if self.dated.all() else [by_age * (1 - known)]),
         ]
         links = (np.diff(self.groups) > 0) * np.where(dated[1:] * dated[:-1], NOISE, 100)
         # Moves over hours keep the noise of the short ones from adding up.
         far, further = (rows[::2] for rows in self._pairs(SETTLED - step))
         # With few lives to outvote it, though, they would pass a step off as the curve.
-        is_shared = len(np.unique(self.groups[dated > 0])) > 2
+        is_shared = count_distinct(self.groups[dated > 0]) > 2
         kept = (self.age[far] >= self.knots[-1]) | (dated[far] > 0) & is_shared
         far, further = far[kept], further[kept]
         near = np.arange(len(links))
@@ -104,11 +104,12 @@ class Regression:
         noise = deviation(moves)
         gradual = np.cumsum(moves * (np.abs(moves) < max(NOISE, SIGNIFICANT * noise)))
         swing = LEAST_SWING + np.clip(self.fall(gradual, SETTLED) - 2 * noise, 0, DEEP_FALL) / 2
-        prior = np.append(np.tile(swing / HARMONICS, 2), np.ones(2 * len(self.knots) - 2))
+        prior = np.append(np.tile(swing / HARMONICS, 2), np.ones(self.design.shape[1] - count))
         moves = means[self.second] - means[self.first]
         weights, covariance = robust_regression(self.design, moves, prior, self.noise)
-        curves = weights[count:].reshape(2, -1) @ np.minimum(self.knots / self.knots[1:, None], 1)
-        hidden = min(DAY, median(self.ages)) * ~self.dated
+        curves = weights[count:].reshape(-1, len(self.knots) - 1)
+        curves = curves @ np.minimum(self.knots / self.knots[1:, None], 1)
+        hidden = 0 if self.dated.all() else min(DAY, median(self.ages)) * ~self.dated
         aging = np.interp(self.ages + hidden, self.knots, curves[0])
         if not self.dated.all():
             own = np.interp(self.ages[~self.dated], self.knots, curves[1])
@@ -137,7 +138,7 @@ class Regression:
         falls = np.append(means[first] - means[second], 0)
         return max(percentile(falls, 100 - 100 * min(lag / DAY, 1) / 3), 0) * max(seconds / lag, 1)
 
-    def belies(self, pattern: Floats, logs: Floats) -> bool:
+    def contradicts(self, pattern: Floats, logs: Floats) -> bool:
         """Whether lives ran through the pattern's falls, or its rises, and never moved with it."""
         first, second = self._pairs(DAY)
         due, seen = (means[first] - means[second] for means in map(self.means, (pattern, logs)))
@@ -148,7 +149,7 @@ class Regression:
         )
 
     def means(self, values: Floats | Ints | Flags) -> Floats:
-        return group_means(self.row, values[self.used])
+        return np.asarray(np.bincount(self.row, values[self.used]) / self.counts)
 
     def _pairs(self, seconds: int) -> tuple[Ints, Ints]:
         """The rows of one group that lie so far apart."""

@@ -11,7 +11,8 @@ import numpy as np
 from lowtide.analysis.robust import Flags
 from lowtide.types import Ints, Series
 
-BATCH_SAMPLES = 16_384  # Few enough for the CPU's cache. A longer series is not copied.
+BATCH_SAMPLES = 32_768  # Few enough for the CPU's cache.
+LONG_SERIES = 4096  # From so many samples, copying costs more than a batch saves.
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -22,7 +23,7 @@ class Sampled(Protocol):
     def values(self) -> Ints: ...
 
 
-class Batch(NamedTuple):
+class SeriesBatch(NamedTuple):
     """The samples of some series, end to end."""
 
     part: slice  # Which series.
@@ -51,28 +52,30 @@ class Batch(NamedTuple):
         return np.asarray(self.edges.searchsorted(indexes, "right") + (self.part.start - 1))
 
 
-def batches(series: Sequence[Sampled]) -> Iterator[Batch]:
+def batches(series: Sequence[Sampled]) -> Iterator[SeriesBatch]:
     """None of the series is empty."""
     times, values = [one.times for one in series], [one.values for one in series]
     edges = np.cumsum([0, *map(len, times)])
-    firsts = np.unique(edges[:-1] // BATCH_SAMPLES, return_index=True)[1].tolist()
+    is_long, number = np.diff(edges) >= LONG_SERIES, edges[:-1] // BATCH_SAMPLES
+    is_apart = is_long[1:] | is_long[:-1] | (number[1:] != number[:-1])
+    firsts = [0, *(np.flatnonzero(is_apart) + 1).tolist()] if series else []
     for first, stop in pairwise([*firsts, len(series)]):
         part, own = slice(first, stop), edges[first : stop + 1] - edges[first]
         if stop - first == 1:
-            yield Batch(part, own, times[first], values[first])
+            yield SeriesBatch(part, own, times[first], values[first])
         else:
-            yield Batch(part, own, np.concatenate(times[part]), np.concatenate(values[part]))
+            yield SeriesBatch(part, own, np.concatenate(times[part]), np.concatenate(values[part]))
 
 
 def joined(parts: Iterable[Ints]) -> Ints:
     return np.concatenate([_NOTHING, *parts])
 
 
-class Samples(tuple[Series, ...]):
+class SeriesGroup(tuple[Series, ...]):
     """Series of one metric, none of them empty. Arrays have an entry for each series."""
 
     @cached_property
-    def batches(self) -> list[Batch]:
+    def batches(self) -> list[SeriesBatch]:
         return list(batches(self))
 
     @cached_property
@@ -97,20 +100,20 @@ class Samples(tuple[Series, ...]):
 
     @cached_property
     def zeros(self) -> int:
-        return sum(len(one.values) - int(np.count_nonzero(one.values > 0)) for one in self.batches)
+        return sum(int(np.count_nonzero(one.values <= 0)) for one in self.batches)
 
-    def without_zeros(self) -> "Samples":
+    def without_zeros(self) -> "SeriesGroup":
         """A zero is a missing reading of memory."""
         if not self.zeros:
             return self
         kept = (one if one.values.min() > 0 else _only(one, one.values > 0) for one in self)
-        return Samples(one for one in kept if len(one.times))
+        return SeriesGroup(one for one in kept if len(one.times))
 
-    def since(self, start: int) -> "Samples":
+    def since(self, start: int) -> "SeriesGroup":
         if start <= self.starts.min(initial=start):
             return self
         kept = (self[number] for number in np.flatnonzero(self.ends >= start).tolist())
-        return Samples(
+        return SeriesGroup(
             one if one.times[0] >= start else _only(one, slice(one.times.searchsorted(start), None))
             for one in kept
         )

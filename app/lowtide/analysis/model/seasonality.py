@@ -59,7 +59,7 @@ def fit_seasonality(bins: Bins, ages: Ints, logs: Floats) -> tuple[Seasonality, 
     daily, covariance, aging = fit.solve(logs)
     weekend, start = _weekend(*bins.across_replicas(logs - aging, warm))
     # Deploys may happen to draw one.
-    if weekend.any() and fit.belies(_weekend_at(weekend, start, bins.time), logs):
+    if weekend.any() and fit.contradicts(_weekend_at(weekend, start, bins.time), logs):
         weekend = np.zeros(24)
     if weekend.any():
         daily, covariance, aging = fit.solve(logs - _weekend_at(weekend, start, bins.time))
@@ -80,7 +80,7 @@ def _nightly_jobs(times: Ints, levels: Floats, width: int) -> Floats:
     around = move_median(np.pad(levels, reach, "reflect"), 2 * reach + 1)[2 * reach :]
     swings, slots, slot = levels - around, DAY // WIDEST_BIN, times % DAY // WIDEST_BIN
     usual = group_medians(slot, swings, slots)
-    days = np.bincount(np.unique(times // WIDEST_BIN) % slots, minlength=slots)
+    days = np.bincount(slot[np.diff(times // WIDEST_BIN, prepend=-1) > 0], minlength=slots)
     error = ratio(deviation(swings - usual[slot]), np.sqrt(days / 2))
     usual = np.where((days > 2) & (usual > SIGNIFICANT * error + NOISE), usual, 0)
     return np.repeat(usual - usual.mean(), WIDEST_BIN // MINUTE)

@@ -4,7 +4,7 @@ log memory = life + curve by age + load + seasonality
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,11 +13,13 @@ from lowtide.analysis.model.bins import Bins, bin_lives
 from lowtide.analysis.model.indexed import Indexed, indexed
 from lowtide.analysis.model.lives import Life, deploy_times, sampling_interval, split_lives
 from lowtide.analysis.model.load import Load, fit_load
+from lowtide.analysis.model.measures import shown_measure
+from lowtide.analysis.model.present import skew
 from lowtide.analysis.model.seasonality import Seasonality, fit_seasonality
 from lowtide.analysis.robust import Flags
 from lowtide.analysis.scales import WARM_UP
 from lowtide.analysis.thresholds import Thresholds
-from lowtide.types import Floats, History, Ints, Metric
+from lowtide.types import MEASURES, Floats, History, Ints, Metric
 from lowtide.units import HOUR
 
 
@@ -45,6 +47,13 @@ class Model:
     @cached_property
     def ends(self) -> int:
         return int(self.bins.end.max())
+
+    @cached_property
+    def skew(self) -> int:
+        """How far a replica's fast clock puts `ends` past the present."""
+        history = self.history
+        measure = self.measure if self.measure in MEASURES else shown_measure(history)
+        return skew(history.samples(measure or self.measure), history.key.kind, history.read_at)
 
     @cached_property
     def deploys(self) -> list[int]:
@@ -87,9 +96,20 @@ class Model:
         return np.asarray(self.releases == self.releases.max())
 
     @cached_property
+    def ends_at_cap(self) -> Flags:
+        """For each life."""
+        is_at_cap = self.thresholds.is_at_cap
+        return np.array([is_at_cap(life.values.item(-1), life.limit) for life in self.lives])
+
+    @cached_property
     def release_keys(self) -> dict[int, str]:
         """What the source calls each release, where it says."""
         return {life.release: life.release_key for life in self.lives if life.release_key}
+
+    def with_sizes(self, sizes: Floats) -> "Model":
+        """The same bins, holding a part of their memory. One that is unknown holds a byte."""
+        sizes = np.fmax(sizes, 1)
+        return replace(self, bins=replace(self.bins, mean=sizes), level=np.log(sizes), load=None)
 
     @property
     def hold(self) -> float:

@@ -11,7 +11,7 @@ from lowtide.analysis.finding import Cause, Finding, FindingKind, Severity
 from lowtide.analysis.growth import Growth
 from lowtide.analysis.robust import median
 from lowtide.analysis.runtime import wording
-from lowtide.analysis.runtime.climbs import Climb, Reason, settled_cause
+from lowtide.analysis.runtime.climbs import Climb, ClimbReason, settled_cause
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.runtime.part_leaks import NO_PART, Part, live_part, outside_part
 from lowtide.analysis.scales import LITTLE, MOST_OF_A_DAY, NEARLY_ALL, SETTLED
@@ -26,7 +26,7 @@ class Explained(NamedTuple):
 def explain(inside: Inside, eras: Eras, findings: list[Finding], cuts: list[int]) -> Explained:
     """`findings` are the leaks and retentions that memory alone shows. `cuts` are boundaries."""
     if not inside.has_metrics or not eras.growths:
-        unexplained = [wording.explained(inside, one, Reason.NO_METRICS) for one in findings]
+        unexplained = [wording.explained(inside, one, ClimbReason.NO_METRICS) for one in findings]
         return Explained(unexplained, None, [])
     live, outside = live_part(inside, eras.growths[-1], cuts), outside_part(inside, cuts)
     leaks = [one for one in findings if one.kind is FindingKind.LEAK]
@@ -121,7 +121,7 @@ def _explain_climb(inside: Inside, era: Growth, leak: Finding) -> Finding:
         retention = replace(retention, ongoing=True, end=inside.model.ends)
     # What the allocator holds is freed, but it counts against the limit all the same.
     is_bounded = 0 < inside.largest_heap < (leak.evidence.get("limit_bytes") or np.inf)
-    if leak.severity is Severity.URGENT and (reason is Reason.ALLOCATOR or not is_bounded):
+    if leak.severity is Severity.URGENT and (reason is ClimbReason.ALLOCATOR or not is_bounded):
         retention = replace(retention, severity=Severity.WARNING, sentence=leak.sentence)
     return wording.explained(inside, retention, reason, climb)
 
@@ -131,12 +131,12 @@ def _explain_part(inside: Inside, era: Growth, part_era: Growth, leak: Finding) 
     if leak.cause is Cause.HEAP:
         if not part_era.onset and climb.has_levelled(inside.live):
             return None
-        reason = Reason.THREADS if climb.threads_climb else Reason.LIVE
+        reason = ClimbReason.THREADS if climb.threads_climb else ClimbReason.LIVE
         return wording.explained(inside, leak, reason, climb)
     # A heap that gives pages back leaves more outside it, with no rise in the whole.
     if 2 * era.now.interval[1] < leak.evidence["bytes_per_day"] and leak.ongoing:
         return None
-    reason = Reason.THREADS if climb.threads_climb else climb.outside_reason()
+    reason = ClimbReason.THREADS if climb.threads_climb else climb.outside_reason()
     return wording.explained(inside, leak, reason, climb)
 
 
@@ -177,5 +177,5 @@ def _with_gap(inside: Inside, era: Growth, found: list[Finding]) -> list[Finding
     )
     return [
         *others,
-        wording.explained(inside, standing, Reason.ALLOCATOR),
+        wording.explained(inside, standing, ClimbReason.ALLOCATOR),
     ]

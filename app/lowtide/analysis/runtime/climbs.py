@@ -17,7 +17,7 @@ LEAST_THREAD_GAIN = 25  # Pools and timers add fewer.
 LARGEST_THREAD = 2 * MIB  # A stack, with its buffers. Too few threads cannot explain a climb.
 
 
-class Reason(Enum):
+class ClimbReason(Enum):
     """A cause, or why there is none. Those up to NO_METRICS leave a climb a leak."""
 
     LIVE = auto()
@@ -35,7 +35,7 @@ class Reason(Enum):
 
     @property
     def is_leak(self) -> bool:
-        return self.value <= Reason.NO_METRICS.value
+        return self.value <= ClimbReason.NO_METRICS.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +67,10 @@ class Climb:
         least = max(least, self.whole.gain / LARGEST_THREAD)
         return bool(threads and threads.is_steady and threads.gain >= least)
 
-    def reason(self) -> Reason:
+    def reason(self) -> ClimbReason:
         inside, small = self.inside, LITTLE * self.whole.rate
         if self.threads_climb:
-            return Reason.THREADS
+            return ClimbReason.THREADS
         collected, bound = self.of(inside.live), self.of(inside.live_or_more)
         # Only a JVM lets garbage lie for so long that it could be all of a climb.
         live = collected or (bound if inside.runtime is not Runtime.JVM else None)
@@ -78,22 +78,22 @@ class Climb:
             return self.outside_reason()
         side, least = self.era.side, inside.model.thresholds.min_change / 2
         if self.share(inside.gap) >= NEARLY_ALL:
-            return Reason.ALLOCATOR
+            return ClimbReason.ALLOCATOR
         if live and live.interval[0] > 0:
             if self._slots_pile_up(live):
-                return Reason.LIVE
+                return ClimbReason.LIVE
             if live.rate >= small and live.gain >= least:
                 if self.has_levelled(inside.live if collected else inside.live_or_more):
-                    return Reason.CACHE
+                    return ClimbReason.CACHE
                 if not collected or inside.collections.bear_out(side.start, side.end, live.rate):
-                    return Reason.LIVE
+                    return ClimbReason.LIVE
         if any(one and (one.interval[1] < small or one.gain < least) for one in (live, bound)):
             return self._level_reason()
         if inside.has_own_heap and self._heap_grows and bound and not live:
-            return Reason.UNCOLLECTED
+            return ClimbReason.UNCOLLECTED
         if collected and self.has_levelled(inside.live):
-            return Reason.CACHE
-        return Reason.UNCLEAR if bound else Reason.NO_METRICS
+            return ClimbReason.CACHE
+        return ClimbReason.UNCLEAR if bound else ClimbReason.NO_METRICS
 
     def has_levelled(self, live: Floats) -> bool:
         """Whether live data has slowed to half its first pace and to little, short of a bound."""
@@ -112,12 +112,12 @@ class Climb:
         little = max(inside.model.thresholds.min_change, 2 * NOISE * late.last)
         return late.gain < little and not is_full
 
-    def _level_reason(self) -> Reason:
+    def _level_reason(self) -> ClimbReason:
         """With live data level."""
         if self.share(self.inside.gap) >= 1 / 2:
-            return Reason.ALLOCATOR
+            return ClimbReason.ALLOCATOR
         if self.inside.has_own_heap and self._heap_grows:
-            return Reason.EXPANSION
+            return ClimbReason.EXPANSION
         return self.outside_reason()
 
     @property
@@ -125,13 +125,13 @@ class Climb:
         parts = self.inside.at(Metric.HEAP_COMMITTED), self.inside.most_used
         return any(self.share(part) >= LITTLE for part in parts)
 
-    def outside_reason(self) -> Reason:
+    def outside_reason(self) -> ClimbReason:
         if self.named_part:
-            return Reason.NATIVE
+            return ClimbReason.NATIVE
         if not self.inside.has_own_heap or not self.of(self.inside.outside):
-            return Reason.BEYOND_METRICS
+            return ClimbReason.BEYOND_METRICS
         has_cache = self.inside.model.measure not in (Metric.RSS, Metric.PSS)
-        return Reason.MAYBE_CACHE if has_cache else Reason.NATIVE
+        return ClimbReason.MAYBE_CACHE if has_cache else ClimbReason.NATIVE
 
     @cached_property
     def named_part(self) -> Metric | None:
@@ -150,28 +150,28 @@ class Climb:
         return self.inside.has_only_slots and live.is_steady and live.gain >= LITTLE * live.last
 
 
-def settled_cause(inside: Inside, era: Growth) -> Reason:
+def settled_cause(inside: Inside, era: Growth) -> ClimbReason:
     """For memory that rose after a start, and levelled off."""
     side, climb = era.side, Climb(inside, era, replace(era.now, youngest=era.ages[0]))
     rise = partial(inside.rise, side)
     whole, least = rise(inside.model.bins.mean), inside.model.thresholds.min_change
     if rise(inside.gap) >= whole / 2:
-        return Reason.ALLOCATOR
+        return ClimbReason.ALLOCATOR
     collected = climb.of(inside.live)
     values = inside.live if collected else inside.live_or_more
     if not (late := climb.of(values, last=1 / 2)):
-        return Reason.NO_METRICS
+        return ClimbReason.NO_METRICS
     outside = climb.of(inside.outside, last=1 / 2)
     if outside and outside.is_steady:
-        return Reason.BEYOND_METRICS
+        return ClimbReason.BEYOND_METRICS
     if (beyond := rise(inside.outside)) >= whole / 2:
         pooled = rise(inside.named_outside), rise(inside.at(Metric.THREADS)) * LARGEST_THREAD
-        return Reason.POOL if np.fmax(*pooled) >= beyond / 2 else Reason.BEYOND_METRICS
+        return ClimbReason.POOL if np.fmax(*pooled) >= beyond / 2 else ClimbReason.BEYOND_METRICS
     gain = late.rate * max(late.length, DAY) / DAY
     is_rising = late.interval[0] > 0 and gain >= max(least / 2, 2 * NOISE * late.last)
     could_be = late.interval[1] * late.length / DAY >= max(least, LITTLE * late.last)
     if could_be or (is_rising and not climb.has_levelled(values)):
-        return Reason.UNCLEAR if collected else Reason.UNCOLLECTED
+        return ClimbReason.UNCLEAR if collected else ClimbReason.UNCOLLECTED
     if rise(values) >= max(least, LITTLE * (late.last - rise(values))):
-        return Reason.CACHE
-    return Reason.EXPANSION if inside.has_own_heap else Reason.BEYOND_METRICS
+        return ClimbReason.CACHE
+    return ClimbReason.EXPANSION if inside.has_own_heap else ClimbReason.BEYOND_METRICS

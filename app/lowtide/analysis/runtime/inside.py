@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from lowtide.analysis.growth import FEWEST_BLOCKS, Growth, Trend, fit_trend, measure_growth
-from lowtide.analysis.model.lives import Life
+from lowtide.analysis.model.lives import Life, constant
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.model.workload import Model, fit_lives
 from lowtide.analysis.robust import median
@@ -20,7 +20,7 @@ from lowtide.analysis.scales import (
     SETTLED,
     WARM_UP,
 )
-from lowtide.types import RUNTIME_METRICS, Floats, Metric, Runtime
+from lowtide.types import RUNTIME_METRICS, Floats, Ints, Metric, Runtime
 from lowtide.units import MIB, WEEK
 
 
@@ -47,7 +47,11 @@ class Inside:
     @cached_property
     def live(self) -> Floats:
         """From a life's first collection to its last."""
-        return self._by_bin(self.collections.confirmed, reach=0)
+        return self._by_bin(self.collections.confirmed if self.has_metrics else (), reach=0)
+
+    @cached_property
+    def live_model(self) -> Model:
+        return self.model.with_sizes(self.live)
 
     @cached_property
     def live_or_more(self) -> Floats:
@@ -123,10 +127,14 @@ class Inside:
 
     def latest(self, values: Floats) -> float:
         """The largest among the newest release's last hours, or 0."""
-        model = self.model
-        is_new = model.is_newest[model.bins.life]
-        known = values[is_new & (model.bins.end >= model.ends - SETTLED) & np.isfinite(values)]
+        known = values[self._last_hours]
+        known = known[np.isfinite(known)]
         return float(known.max()) if len(known) else 0
+
+    @cached_property
+    def _last_hours(self) -> Ints:
+        model = self.model
+        return Side.during(model, model.ends - SETTLED, model.ends).of_lives(model.is_newest).bins
 
     def typical(self, side: Side, values: Floats) -> float:
         """Over a side's last week, or NaN unless most of its last hours are known."""
@@ -165,7 +173,7 @@ class Inside:
             own = values[bins.of(number)]
             if np.count_nonzero(known := own >= 1) > 1:
                 times, sizes = bins.time[bins.of(number)][known], own[known].astype(np.int64)
-                limits = np.broadcast_to(np.int64(limit(life)), times.shape)
+                limits = constant(int(limit(life)), len(times))
                 lives.append(replace(life, times=times, values=sizes, limits=limits))
         model = self.model
         return fit_lives(model.history, measure, model.thresholds, lives) if lives else None

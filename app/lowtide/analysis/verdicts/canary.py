@@ -13,7 +13,7 @@ from lowtide.analysis.detectors.kills import crash_loops
 from lowtide.analysis.distributions import poisson_at_least
 from lowtide.analysis.effect import Method, percent
 from lowtide.analysis.interval import CONFIDENCE_TO_CALL
-from lowtide.analysis.scales import NEARLY_ALL, NOISE, WANDER, WARM_UP
+from lowtide.analysis.scales import DRIFT, NEARLY_ALL, NOISE, WARM_UP
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.analysis.verdicts.newest import HOLD
 from lowtide.analysis.verdicts.sentences import BASIS
@@ -176,7 +176,7 @@ def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Threshol
         # `latest` is centred 3/8 of the ages after `change`. A new leak is within any tolerance.
         in_an_hour = (widening - by_load) * (1 + WARM_UP / (checked * 3 / 8))
         is_past = percent(found.high + in_an_hour) > allowed >= percent(found.change)
-        return widening - by_load > WANDER and is_past
+        return widening - by_load > DRIFT and is_past
 
     known, at_most = young.widened_by_load
     if is_on_its_way(max(known, at_most)):

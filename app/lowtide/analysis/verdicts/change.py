@@ -10,7 +10,7 @@ from lowtide.analysis.detect import Detection, detect
 from lowtide.analysis.effect import Method, estimate, percent
 from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
-from lowtide.analysis.model.lives import Origin
+from lowtide.analysis.model.lives import StartOrigin
 from lowtide.analysis.model.releases import ROLLOUT_LENGTH
 from lowtide.analysis.model.restarts import infer_restarts
 from lowtide.analysis.model.side import Side, Window, check_window
@@ -116,7 +116,7 @@ def _hides_a_restart(timeline: Timeline, at: int) -> bool:
     restarted = (
         len(infer_restarts(life.times, life.values, life.limits, at))
         for life in running
-        if life.origin is not Origin.REPORTED
+        if life.origin is not StartOrigin.REPORTED
     )
     return 2 * sum(map(bool, restarted)) > len(running)
 

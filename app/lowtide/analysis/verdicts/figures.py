@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from lowtide.analysis.growth import measure_growth
+from lowtide.analysis.growth import growth_now
 from lowtide.analysis.model.curve import BLOCKS, tabulate
 from lowtide.analysis.model.releases import ROLLOUT_LENGTH
 from lowtide.analysis.model.side import Side
@@ -65,14 +65,14 @@ def _figures(side: Side, like_hours: Side, mean: float) -> Figures:
     values = np.concatenate([life.values[part][::stride] for life, part in parts])
     limits = np.concatenate([life.limits[part][::stride] for life, part in parts])
     at_cap = (100 * values >= model.thresholds.cap_percent * limits)[limits > 0]
-    growth, (restarts, oom_kills, kills) = measure_growth(side), _ends_per_day(side)
+    growth, (restarts, oom_kills, kills) = growth_now(side), _ends_per_day(side)
     newest, part = max(parts, key=lambda pair: pair[0].times.item(pair[1].stop - 1))
     p95 = round(0.95 * (len(values) - 1))
     return Figures(
         mean_bytes=round(mean),
         p95_bytes=int(np.partition(values, p95)[p95]),
         peak_bytes=side.peak() or int(values.max()),
-        growth_bytes_per_day=round(growth.now.rate) if growth else None,
+        growth_bytes_per_day=round(growth.rate) if growth else None,
         at_cap_percent=round(100 * float(at_cap.mean()), 1) if len(at_cap) else None,
         restarts_per_day=restarts,
         oom_kills_per_day=oom_kills,

@@ -1,13 +1,13 @@
 """Which part of the process a change moved, by the same estimate as the whole."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import expm1
-
-import numpy as np
 
 from lowtide.analysis.effect import Effect, Method, estimate, percent
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
 from lowtide.analysis.model.side import Side
+from lowtide.analysis.model.workload import Model
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import LITTLE
 from lowtide.analysis.verdicts.result import Comparison, Verdict
@@ -21,7 +21,7 @@ def with_what_moved(
     """`sides` are the result's, and `insides` those of their models."""
     if result.change_percent is None or not all(one.has_metrics for one in insides):
         return result
-    live = _effect(sides, [one.live for one in insides])
+    live = _effect(sides, [one.live_model for one in insides])
     if live is None or live.method is Method.NO_SHARED_AGE or result.per_replica_percent:
         return result
     change, moved = percent(live.change), _bytes(live)
@@ -46,15 +46,16 @@ def with_what_moved(
 
 
 def _holder(sides: tuple[Side, Side], insides: tuple[Inside, Inside], whole: float) -> str:
-    def explains(parts: list[Floats]) -> bool:
-        effect = _effect(sides, parts)
+    def explains(part: Callable[[Inside], Floats]) -> bool:
+        models = {one: one.model.with_sizes(part(one)) for one in set(insides)}
+        effect = _effect(sides, [models[one] for one in insides])
         return effect is not None and _bytes(effect) / whole >= 1 / 2
 
-    if explains([one.gap + one.at(Metric.ALLOCATOR_USED) for one in insides]):
+    if explains(lambda one: one.gap + one.at(Metric.ALLOCATOR_USED)):
         return "the allocator keeps more" if whole > 0 else "the allocator gave it back"
-    if explains([one.at(Metric.HEAP_COMMITTED) for one in insides]):
+    if explains(lambda one: one.at(Metric.HEAP_COMMITTED)):
         return f"the heap is {'larger' if whole > 0 else 'smaller'}"
-    if explains([one.most_used for one in insides]):
+    if explains(lambda one: one.most_used):
         return f"{'more' if whole > 0 else 'less'} of the heap is touched"
     part = "what malloc holds" if insides[1].readings.by_malloc else "the heap"
     return f"the difference is outside {part}"
@@ -64,13 +65,8 @@ def _bytes(effect: Effect) -> float:
     return effect.after_bytes - effect.before_bytes
 
 
-def _effect(sides: tuple[Side, Side], parts: list[Floats]) -> Effect | None:
-    """None unless the part is known for some of each side."""
-    models, narrowed = {}, []
-    for side, part in zip(sides, parts, strict=True):
-        if side.model not in models:
-            sizes, model = np.fmax(part, 1), side.model
-            bins = replace(model.bins, mean=sizes)
-            models[model] = replace(model, bins=bins, level=np.log(sizes), load=None)
-        narrowed.append(replace(side.only(part[side.bins] >= 1), model=models[side.model]))
-    return estimate(*narrowed)
+def _effect(sides: tuple[Side, Side], models: list[Model]) -> Effect | None:
+    """`models` are of a part, one for each side. None unless it is known for some of each."""
+    pairs = zip(sides, models, strict=True)
+    parts = (Side(model, side.bins, side.window) for side, model in pairs)
+    return estimate(*(part.only(part.model.bins.mean[part.bins] > 1) for part in parts))

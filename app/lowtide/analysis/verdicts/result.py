@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from pydantic import TypeAdapter
+import msgspec
 
 from lowtide.analysis.effect import Method
 from lowtide.types import Metric
@@ -140,9 +140,6 @@ class Comparison:
         return self.verdict.label(final=self.final)
 
 
-_COMPARISON = TypeAdapter(Comparison)
-
-
 def load_comparison(stored: Mapping[str, Any]) -> Comparison:
     """The reverse of `dataclasses.asdict`."""
-    return _COMPARISON.validate_python(stored)
+    return msgspec.convert(stored, Comparison, strict=False)
