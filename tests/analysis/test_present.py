@@ -60,6 +60,11 @@ def test_replicas_that_a_rollout_replaced_are_gone_at_once():
     assert running(*old, pod("a", -4 * MINUTE), pod("b", -3 * MINUTE), clock=NOW) == "ab"
 
 
+def test_a_rollout_at_the_pace_of_the_last_one_is_no_slow_clock():
+    old = pod("x", -DAY - 4 * MINUTE, -4 * MINUTE), pod("y", -DAY - 2 * MINUTE, -2 * MINUTE)
+    assert running(*old, pod("z"), pod("a", -5 * MINUTE), pod("b", -3 * MINUTE)) == "abz"
+
+
 def test_earlier_runs_of_a_job_are_not_slow_clocks():
     runs = pod("x", -HOUR - 3 * MINUTE, -3 * MINUTE), pod("a", -HOUR)
     assert running(*runs, kind="CronJob") == "a"

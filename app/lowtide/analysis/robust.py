@@ -72,7 +72,7 @@ def percentile(values: Floats | Ints, percent: float, *, in_place: bool = False)
 
 def deviation(values: Floats | Ints) -> float:
     """A standard deviation, from the median absolute one."""
-    return MAD_TO_DEVIATION * median(abs(values - median(values)))
+    return MAD_TO_DEVIATION * median(np.abs(values - median(values)))
 
 
 def theil_sen(x: Floats, y: Floats) -> tuple[float, Floats]:
@@ -182,7 +182,7 @@ def _trend(count: int, degree: int) -> tuple[Floats, Floats]:
     """Its terms, and the matrix that fits them."""
     # A bent trend is drawn against the root of age, where warm-up is nearly straight.
     terms = np.vander(np.linspace(0, 1, count) ** (1 / degree), degree + 1)
-    return terms, np.linalg.solve(terms.T @ terms, terms.T)
+    return terms, np.asarray(np.linalg.solve(terms.T @ terms, terms.T))
 
 
 @lru_cache(maxsize=128)

@@ -54,7 +54,7 @@ class Indexed(History):
                 self._chosen[metric, stats] = History(self.key, own)._by_replica(metric, stats)
             else:  # Levels and peaks are the same readings.
                 same = (chosen for key, chosen in self._chosen.items() if key[0] is metric)
-                self._chosen[metric, stats] = next(same, None) or _by_name(own)
+                self._chosen[metric, stats] = next(same, {}) or _by_name(own)
         return self._chosen[metric, stats]
 
     @cached_property

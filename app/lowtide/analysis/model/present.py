@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowtide.analysis.model.releases import ROLLOUT_PAUSE
 from lowtide.analysis.model.samples import SeriesGroup
 from lowtide.analysis.robust import median
 from lowtide.types import JOB_KINDS, Series
@@ -42,7 +43,7 @@ def find_present(replicas: Collection[Series], kind: str, clock: int | None = No
         if kind in JOB_KINDS:  # Runs end by themselves, one after another.
             group = group if is_ahead and is_majority else []
         elif not is_majority or not (is_ahead or _may_be_fast(running, group, newest - end)):
-            group = [one for one in group if any(_is_shifted(one, other) for other in running)]
+            group = [one for one in group if _is_shifted(one, running)]
         if len(group) >= most:
             at, most = end, len(group)
         running += group
@@ -86,14 +87,25 @@ def _ends_at(series: Series, end: int) -> bool:
 
 
 def _may_be_fast(ahead: list[Series], behind: list[Series], lead: int) -> bool:
-    """Unless they have only just come, to replace those behind."""
-    began = max(int(one.times[0]) for one in ahead) - lead
-    is_new = began > max(int(one.times[0]) for one in behind) + POLL_SECONDS
-    return lead <= GRACE + POLL_SECONDS and not (is_new and behind[0].times[-1] - began < HOUR / 2)
+    last_to_begin = max(behind, key=lambda one: one.times.item(0))
+    return lead <= GRACE + POLL_SECONDS and not _was_replaced(last_to_begin, ahead)
 
 
-def _is_shifted(behind: Series, ahead: Series) -> bool:
-    """Whether it also began earlier by as much, and they have run side by side since."""
-    at_start, at_end = ahead.times[0] - behind.times[0], ahead.times[-1] - behind.times[-1]
-    shared = behind.times[-1] - ahead.times[0]
-    return bool(abs(at_end - at_start) <= POLL_SECONDS / 2 and shared > 2 * at_end)
+def _is_shifted(behind: Series, ahead: list[Series]) -> bool:
+    """Whether it also began earlier than another by as much, and has run beside it since."""
+    first, last = behind.times.item(0), behind.times.item(-1)
+    leads = ((one.times.item(0) - first, one.times.item(-1) - last) for one in ahead)
+    return not _was_replaced(behind, ahead) and any(
+        abs(at_end - at_start) <= POLL_SECONDS / 2 and last - first - at_start > 2 * at_end
+        for at_start, at_end in leads
+    )
+
+
+def _was_replaced(behind: Series, ahead: list[Series]) -> bool:
+    """Whether one began as it ended, and is younger than a clock could make it seem."""
+    first, last = behind.times.item(0), behind.times.item(-1)
+    return any(
+        one.times.item(0) > last - ROLLOUT_PAUSE
+        and one.times.item(-1) - one.times.item(0) < last - first - POLL_SECONDS
+        for one in ahead
+    )
