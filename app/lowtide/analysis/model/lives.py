@@ -15,7 +15,7 @@ from lowtide.analysis.model.restarts import infer_restarts
 from lowtide.analysis.robust import median, runs
 from lowtide.analysis.scales import MOST, WARM_UP
 from lowtide.types import History, Ints, Metric, Series, Span, limits_at
-from lowtide.units import MINUTE
+from lowtide.units import LAST_TIME, MINUTE
 
 LEAST_WARM_UP = 0.2  # Of the first sample: a smaller rise at first sight could be traffic.
 SHORTEST_GAP = 15 * MINUTE  # A few missed scrapes are not a gap in the data.
@@ -160,9 +160,13 @@ def _limits(spans: list[Span], times: Ints) -> Ints:
     return constant(spans[0].limit_bytes or 0 if spans else 0, len(times))
 
 
-@lru_cache(maxsize=256)
 def constant(value: int, count: int) -> Ints:
-    return np.broadcast_to(np.int64(value), count)
+    return _endless(value)[:count]
+
+
+@lru_cache(maxsize=256)
+def _endless(value: int) -> Ints:
+    return np.broadcast_to(np.int64(value), LAST_TIME)  # No life has more than a sample a second.
 
 
 def _undate_hidden_starts(lives: list[Life], slack: int) -> list[Life]:

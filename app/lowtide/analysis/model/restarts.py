@@ -86,7 +86,9 @@ def _with_the_like(values: Ints, falls: Ints, lasts: Flags, restarts: Ints) -> I
 
 def _with_ends_of_leaks(times: Ints, values: Ints, known: Ints) -> Ints:
     """Under collections and jobs, only the hourly floor shows that days of growth were undone."""
-    firsts = np.flatnonzero(np.diff(times // HOUR, prepend=-1))
+    if times[-1] - times[0] < 2 * DAY:
+        return np.sort(known)
+    firsts = np.append(0, np.flatnonzero(np.diff(times // HOUR)) + 1)
     floors, found, day = np.minimum.reduceat(values, firsts), known.tolist(), DAY // HOUR
     moves = np.diff(floors)
     for hour in (np.flatnonzero(moves < -NOISE * floors[:-1]) + 1).tolist():
