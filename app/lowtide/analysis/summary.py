@@ -14,7 +14,7 @@ from lowtide.analysis.eras import seconds_to_limit
 from lowtide.analysis.finding import Cause, Finding, FindingKind
 from lowtide.analysis.growth import Growth
 from lowtide.analysis.model.measures import shown_measure
-from lowtide.analysis.model.samples import SeriesGroup
+from lowtide.analysis.model.samples import Samples
 from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.analysis.scales import MOST_OF_A_DAY
 from lowtide.types import History, Metric, Series
@@ -27,8 +27,8 @@ TREND_POINTS = 24  # Enough for a sparkline.
 def summarize(history: History, detection: Detection, advice: Advice | None) -> Summary:
     checked, newest = detection.checked(history), detection.growth.newest
     measure = shown_measure(checked)
-    levels = checked.samples(measure) if measure else SeriesGroup()
-    peaks = checked.samples(measure, peaks=True) if measure else SeriesGroup()
+    levels = checked.samples(measure) if measure else Samples()
+    peaks = checked.samples(measure, peaks=True) if measure else Samples()
     start, end = (int(levels.starts.min()), int(levels.ends.max())) if levels else (None, None)
     skew = detection.timeline.model.skew if detection.timeline else 0
     return {
@@ -113,7 +113,7 @@ def trend(
     replicas: Collection[Series], start: int, end: int, points: int = TREND_POINTS
 ) -> list[int | None]:
     """The peak of any replica in equal parts of the window, and None where there is no sample."""
-    series = replicas if isinstance(replicas, SeriesGroup) else SeriesGroup(replicas)
+    series = replicas if isinstance(replicas, Samples) else Samples(replicas)
     count = min(points, int(series.counts.sum()))
     peaks = np.full(count, -1)
     for one in series.batches:

@@ -19,7 +19,7 @@ from lowtide.analysis.advice.obstacles import (
 )
 from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE, are_alike, replica_hours
-from lowtide.analysis.model.samples import SeriesGroup
+from lowtide.analysis.model.samples import Samples
 from lowtide.analysis.runtime.wording import uncollected
 from lowtide.analysis.scales import DEEP_FALL
 from lowtide.types import BlindSpot, ContainerRole, Event, EventKind, History, Platform, Stat
@@ -95,7 +95,7 @@ def _unseen_peaks(evidence: Evidence) -> Obstacle | None:
         return None
     every = evidence.history.samples(usage.measure)
     peaks = History(evidence.history.key, [one for one in series if one.stat is not Stat.MEAN])
-    seen = SeriesGroup(peaks.peaks(usage.measure).values())
+    seen = Samples(peaks.peaks(usage.measure).values())
     if seen and are_alike([every, seen]):
         return None
     if len(replica_hours(seen)) >= ENOUGH_COVERAGE * len(replica_hours(every)):
