@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
 
 from lowtide.config.outages import outage
 
@@ -28,11 +27,7 @@ class PlainFormatter(logging.Formatter):
         self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
 
     def format(self, record: logging.LogRecord) -> str:
-        return self.redact(super().format(record))
-
-    def formatException(self, exc_info: Any) -> str:  # noqa: N802
-        """An outage's traceback says nothing, and may go to the disk that is full."""
-        return outage(exc_info[1]) or super().formatException(exc_info)
+        return self.redact(super().format(_brief_if_outage(record)))
 
     def redact(self, text: str) -> str:
         for secret in self._secrets:
@@ -42,6 +37,7 @@ class PlainFormatter(logging.Formatter):
 
 class JsonFormatter(PlainFormatter):
     def format(self, record: logging.LogRecord) -> str:
+        record = _brief_if_outage(record)
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
@@ -54,3 +50,12 @@ class JsonFormatter(PlainFormatter):
         if record.exc_info:
             line["exception"] = self.redact(self.formatException(record.exc_info))
         return json.dumps(line)
+
+
+def _brief_if_outage(record: logging.LogRecord) -> logging.LogRecord:
+    """Its traceback says nothing, and may go to the disk that is full."""
+    if not (record.exc_info and (reason := outage(record.exc_info[1]))):
+        return record
+    first_line = record.getMessage().partition("\n")[0]
+    brief = {"msg": f"{first_line}. {reason}", "args": None, "exc_info": None, "exc_text": None}
+    return logging.makeLogRecord(vars(record) | brief)

@@ -1,5 +1,7 @@
 """A database that is really locked, full or away."""
 
+import errno
+import logging
 import resource
 import threading
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ from django.test import Client
 from lowtide.accounts.models import Organization
 from lowtide.cli import stored
 from lowtide.cli.main import main
+from lowtide.config.logs import JsonFormatter, PlainFormatter
 from lowtide.config.outages import AWAY, FULL, LOCKED, limit_lock_waits, outage
 from lowtide.fleet.models import Workload
 from lowtide.web.middleware import outages
@@ -101,6 +104,14 @@ def test_the_api_pages_and_commands_say_what_is_wrong_until_it_is_over(
     assert (Organization.objects.get().name, Workload.of(organization).count()) == ("Acme", 0)
     assert Client().get("/readyz").status_code == 200
     assert script.send("samples", body)["samples"]
+
+
+@pytest.mark.parametrize("formatter", [PlainFormatter, JsonFormatter])
+def test_the_log_gives_an_outage_one_line(formatter):
+    error = OSError(errno.ENOSPC, "No space left on device")
+    record = logging.makeLogRecord({"msg": "It failed\nhere", "exc_info": (OSError, error, None)})
+    line = formatter([]).format(record)
+    assert (f"It failed. {FULL}" in line, "OSError" in line) == (True, False)
 
 
 def test_a_mistake_in_a_query_is_no_outage():
