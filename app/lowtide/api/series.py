@@ -21,6 +21,7 @@ from lowtide.units import DAY, HOUR, InputError, iso
 DEFAULT_RANGE = 30 * DAY  # That of a workload's peak.
 MAX_POINTS = 500_000  # About 16 MB of JSON.
 MAX_SAMPLES_READ = 2_000_000  # A step of whole hours reads rollups instead.
+MAX_SAMPLES_SCANNED = 50_000_000  # Of all replicas, to pick out one.
 UNITS = {
     Metric.CPU: "millionths of a core",
     Metric.THROTTLING: "throttled periods per thousand",
@@ -80,38 +81,47 @@ def get_series(
     start = max(end - DEFAULT_RANGE, 0) if query.start is None else query.start
     if start > end:
         raise InputError("The end is before the start.")
-    window = Window(found, start, end)
-    present = window.metrics()
+    everyone = Window(found, start, end)
+    window = everyone if query.replica is None else everyone.at(start, end, {query.replica})
+    present = everyone.metrics()
     known = (one for one in (*CAP_MEASURES, *Metric) if one in present)
     metric = query.metric or next(known, Metric.WORKING_SET)
     if not query.step or query.step % HOUR:
-        _check_size(int(window.buckets(metric, HOUR).count.sum()), MAX_SAMPLES_READ)
-    if query.step:
-        series = _by_step(window.buckets(metric, query.step), query.replica)
-    else:
-        series = _raw(window, metric, query.replica)
+        if window is not everyone:
+            _check_size(_samples_in(everyone, metric), MAX_SAMPLES_SCANNED)
+        _check_size(_samples_in(window, metric), MAX_SAMPLES_READ)
+    series = _by_step(window, metric, query.step) if query.step else _raw(window, metric)
     unit = UNITS.get(metric, "bytes")
     return reply(WorkloadSeries(found.pk, metric, unit, iso(start), iso(end), query.step, series))
 
 
-def _raw(window: Window, metric: Metric, replica: str | None) -> list[ReplicaSeries]:
-    chosen = [one for one in window.history([metric]).series if replica in (None, one.replica)]
+def _samples_in(window: Window, metric: Metric) -> int:
+    """Of an hour that is partly in the range, its share."""
+    hours = window.pooled(metric, HOUR)
+    seconds = np.minimum(hours.times + HOUR, window.end + 1) - np.maximum(hours.times, window.start)
+    return int((hours.count * seconds).sum() // HOUR)
+
+
+def _raw(window: Window, metric: Metric) -> list[ReplicaSeries]:
+    chosen = window.series(metric)
     _check_size(sum(len(one.times) for one in chosen), MAX_POINTS)
     return [ReplicaSeries(x.replica, x.stat, _iso(x.times), x.values.tolist()) for x in chosen]
 
 
-def _by_step(buckets: Buckets, replica: str | None) -> list[ReplicaSeries]:
-    chosen = [index for index, name in enumerate(buckets.names) if replica in (None, name)]
-    buckets = buckets.where(np.isin(buckets.replica, chosen) & (buckets.count > 0))
-    _check_size(len(buckets.times), MAX_POINTS)
-    series = []
-    for index, first, count in zip(
-        *np.unique(buckets.replica, return_index=True, return_counts=True), strict=True
-    ):
-        own = buckets.where(np.arange(first, first + count))
-        columns = (column.tolist() for column in (own.total // own.count, own.low, own.high))
-        series.append(ReplicaSeries(buckets.names[index], Stat.MEAN, _iso(own.times), *columns))
-    return series
+def _by_step(window: Window, metric: Metric, step: int) -> list[ReplicaSeries]:
+    parts, points = [], 0
+    for part in window.slices(metric, step):
+        points += int(np.count_nonzero(part.count))
+        parts += [part.where(part.count > 0)] if points <= MAX_POINTS else []
+    _check_size(points, MAX_POINTS)
+    rows = Buckets.join(parts).every(step)
+    times, columns = _iso(rows.times), [one.tolist() for one in (rows.means, rows.low, rows.high)]
+    return [
+        ReplicaSeries(
+            rows.names[rows.replica[a]], Stat.MEAN, times[a:b], *(x[a:b] for x in columns)
+        )
+        for a, b in rows.runs()
+    ]
 
 
 def _check_size(count: int, most: int) -> None:

@@ -156,8 +156,10 @@ class Buckets:
         """Keeps the stored row for each hour that it sums up more of: its samples have expired."""
         both = Buckets.join([stored, self])
         cells = both.cells
-        order = np.lexsort((both.count, cells))
-        return both.where(order[np.diff(cells[order], append=-1) != 0])
+        order = cells.argsort(kind="stable")
+        twice = np.flatnonzero(cells[order[1:]] == cells[order[:-1]])
+        is_new_better = both.count[order[twice + 1]] >= both.count[order[twice]]
+        return both.where(np.delete(order, twice + 1 - is_new_better))
 
     def _unwrapped(self) -> "Buckets":
         """Format 1 let a sum wrap around. Of those that it may have been, this takes the middle."""

@@ -12,11 +12,12 @@ from lowtide.fleet.models import Workload
 from lowtide.store import fresh, rows
 from lowtide.store.buckets import Buckets
 from lowtide.store.merging import merge_spans
-from lowtide.store.models import Chunk, Fresh, Rollup, StoredSpan
+from lowtide.store.models import Chunk
 from lowtide.store.releases import record_releases
-from lowtide.store.rows import ChunkRow, insert, list_chunks
+from lowtide.store.rows import ChunkRow, RollupRow, list_chunks
 from lowtide.store.samples import Samples, cuts
-from lowtide.types import MEASURES, Event, Metric, Span
+from lowtide.store.sql import MAX_PARAMS, delete, insert, marks, quoted, select
+from lowtide.types import MEASURES, Event, Span
 from lowtide.units import DAY, HOUR
 
 _DAY_COLUMNS = ("source_id", "day", "metric", "written_day", "packed")
@@ -57,38 +58,31 @@ def _compact_some(workload: Workload) -> bool:
         _store_events(workload, source_id, [event for write in writes for event in write.events])
         if reports := [(source_id, write.releases) for write in writes if write.releases]:
             record_releases(workload, reports)
-    if batch:
-        Fresh.on(workload).filter(pk__in=[write.pk for write in batch]).delete()
+    delete(workload, "store_fresh", [write.pk for write in batch])
     return has_more
 
 
 def _store_samples(workload: Workload, source_id: int, samples: Samples) -> None:
-    days = np.unique(samples.times // DAY).tolist()
-    touched = {"source": source_id, "day__in": days}
-    chunks: defaultdict[tuple[int, str], list[ChunkRow]] = defaultdict(list)
-    for row in list_chunks(workload, **touched):
-        chunks[row.start // DAY, row.metric].append(row)
-    stored = Rollup.on(workload).filter(**touched)
-    small = {row[:2]: row[2] for row in stored.values_list("day", "metric", rows.IF_SMALL)}
     today = int(time.time()) // DAY
     for metric, own in samples.by_metric().items():
-        for day in days:
-            if not (new := own.between(day * DAY, day * DAY + DAY - 1)):
-                continue
-            if (rollup := small.get((day, metric), b"")) is None:
-                rollup = stored.values_list("packed", flat=True).get(day=day, metric=metric)
-            key, old = (source_id, day, metric, today), chunks[day, metric]
+        for day in np.unique(own.times // DAY).tolist():
+            new = own.between(day * DAY, day * DAY + DAY - 1)
+            old = [
+                one
+                for one in list_chunks(workload, day, day, [metric])
+                if one.source_id == source_id
+            ]
+            key = (source_id, day, metric.value, today)
             hourly = _store_chunks(workload, key, old, new)
-            is_small = len(new) + sum(row.samples for row in old) <= rows.SMALL_CHUNK
-            if rollup:
-                hourly = hourly.or_stored(Buckets.unpack(rollup))
-            packed = hourly.pack() if rollup or not is_small else b""
-            summed = [(*key, packed, int(hourly.high.max()))]
+            if stored := RollupRow(day, metric.value, source_id, None).fetched(workload):
+                hourly = hourly.or_stored(Buckets.unpack(stored))
+            is_small = not stored and len(new) + sum(one.samples for one in old) <= rows.SMALL_CHUNK
+            summed = [(*key, b"" if is_small else hourly.pack(), int(hourly.high.max()))]
             insert(workload, "store_rollup", (*_DAY_COLUMNS, "peak"), summed, _REPLACE_ROLLUP)
 
 
 def _store_chunks(
-    workload: Workload, key: tuple[int, int, Metric, int], old: list[ChunkRow], new: Samples
+    workload: Workload, key: tuple[int, int, str, int], old: list[ChunkRow], new: Samples
 ) -> Buckets:
     """Adds a day's new samples. Returns the whole hours of the chunks around them."""
     source_id, day, metric, today = key
@@ -151,15 +145,15 @@ def _store_spans(workload: Workload, source_id: int, spans: list[Span]) -> None:
     if not spans:
         return
     start, end = min(span.start for span in spans), max(span.end for span in spans)
-    own = StoredSpan.on(workload)
-    nearby = own.filter(source=source_id, end__gte=start - HOUR, start__lte=end + HOUR)
-    names = {span.replica for span in spans}
-    found = nearby.values_list("pk", *Span._fields).iterator()
+    nearby = 'AND source_id = %s AND "end" >= %s AND start <= %s'
+    columns, names = quoted(("id", *Span._fields)), {span.replica for span in spans}
+    params: list[int | str] = [source_id, start - HOUR, end + HOUR]
+    if len(names) <= MAX_PARAMS:  # A late write may lie far from the others.
+        nearby, params = f"{nearby} AND replica IN {marks(names)}", [*params, *names]
+    found = select(workload, "store_storedspan", columns, nearby, *params)
     stored = {Span(*row): pk for pk, *row in found if row[0] in names}
     merged = dict.fromkeys(merge_spans([*stored, *spans]))
-    outdated = [pk for span, pk in stored.items() if span not in merged]
-    for position in range(0, len(outdated), 5000):  # SQLite bounds a query's parameters.
-        own.filter(pk__in=outdated[position : position + 5000]).delete()
+    delete(workload, "store_storedspan", [pk for span, pk in stored.items() if span not in merged])
     new = [(source_id, *span) for span in merged if span not in stored]
     insert(workload, "store_storedspan", ("source_id", *Span._fields), new)
 

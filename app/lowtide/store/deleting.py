@@ -11,7 +11,7 @@ from lowtide.store.compaction import compact, replica_times, store_replicas
 from lowtide.store.models import Chunk, Replica, Rollup, StoredEvent, StoredRelease, StoredSpan
 from lowtide.store.rows import list_chunks
 from lowtide.types import MEASURES
-from lowtide.units import DAY
+from lowtide.units import DAY, LAST_TIME
 
 SIGHTINGS_AT_ONCE = 200_000
 
@@ -50,7 +50,7 @@ def delete_samples(workload: Workload, source_id: int) -> set[int]:
 
 def _remaining(workload: Workload) -> Iterator[tuple[str, int, int]]:
     """When each replica was seen. Where raw samples have expired, each hour stands for a sample."""
-    for row in list_chunks(workload, metric__in=MEASURES):
+    for row in list_chunks(workload, 0, LAST_TIME // DAY, MEASURES):
         yield from replica_times(row.unpack(workload))
     raw = Chunk.on(workload).filter(metric__in=MEASURES).values("day")
     expired = Rollup.on(workload).filter(metric__in=MEASURES).exclude(day__in=raw)

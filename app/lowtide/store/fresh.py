@@ -6,13 +6,11 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
-from django.db.models import Min, QuerySet
 
 from lowtide.fleet.models import Source, Workload
 from lowtide.store import codec
-from lowtide.store.models import Fresh
-from lowtide.store.rows import IF_SMALL
 from lowtide.store.samples import Samples, cuts
+from lowtide.store.sql import IF_SMALL, marks, select
 from lowtide.types import Event, EventKind, History, Release, Span
 from lowtide.units import LAST_TIME
 
@@ -26,6 +24,7 @@ _INSERT = """
     INSERT INTO store_fresh (organization_id, source_id, workload_id, start, "end", weight, packed)
     VALUES (%s, %s, %s, %s, %s, %s, %s)
 """
+_COLUMNS = 'weight, id, source_id, start, "end"'
 
 
 class Write(NamedTuple):
@@ -57,27 +56,28 @@ def write(source: Source, histories: Iterable[tuple[int, History]]) -> None:
 
 def oldest(workload: Workload) -> tuple[list[Write], bool]:
     """As many as fit in memory, and whether there are more."""
-    listed, fitting = _list(Fresh.on(workload))
+    listed, fitting = _list(workload)
     return _unpack(workload, listed[:fitting]), fitting < len(listed)
 
 
 def between(workload: Workload, start: int, end: int) -> list[Write] | None:
     """The writes that reach into the range, oldest first. None if they do not fit in memory."""
-    listed, fitting = _list(Fresh.on(workload).filter(end__gte=start, start__lte=end))
+    listed, fitting = _list(workload, 'AND "end" >= %s AND start <= %s', start, end)
     return None if fitting < len(listed) else _unpack(workload, listed)
 
 
-def _list(rows: QuerySet[Fresh]) -> tuple[list[tuple[Any, ...]], int]:
-    columns = ("weight", "pk", "source", "start", "end", IF_SMALL)
-    listed = list(rows.order_by("pk").values_list(*columns)[: MAX_ROWS + 1])
+def _list(workload: Workload, where: str = "", *params: int) -> tuple[list[tuple[Any, ...]], int]:
+    rest = f"{where} ORDER BY id LIMIT {MAX_ROWS + 1}"
+    listed = select(workload, "store_fresh", f"{_COLUMNS}, {IF_SMALL}", rest, *params)
     weights = list(accumulate(row[0] for row in listed[:MAX_ROWS]))
     return listed, max(bisect_right(weights, MAX_WEIGHT), 1)
 
 
 def _unpack(workload: Workload, listed: list[tuple[Any, ...]]) -> list[Write]:
     if any(row[-1] is None for row in listed):  # All again, in case some were just compacted.
-        rows = Fresh.on(workload).filter(pk__in=[row[1] for row in listed]).order_by("pk")
-        listed = list(rows.values_list("weight", "pk", "source", "start", "end", "packed"))
+        ids = [row[1] for row in listed]
+        rest = f"AND id IN {marks(ids)} ORDER BY id"
+        listed = select(workload, "store_fresh", f"{_COLUMNS}, packed", rest, *ids)
     return [_unpacked(*row[1:]) for row in listed]
 
 
@@ -110,5 +110,5 @@ def _unpacked(pk: int, source_id: int, start: int, end: int, packed: codec.Packe
 
 def oldest_waiting(workload: Workload) -> int | None:
     """The earliest time in the writes that have not been compacted."""
-    oldest: int | None = Fresh.on(workload).aggregate(start=Min("start"))["start"]
+    oldest: int | None = select(workload, "store_fresh", "min(start)")[0][0]
     return oldest

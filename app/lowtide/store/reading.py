@@ -1,9 +1,10 @@
 """Reads a workload's history, from compacted and fresh rows alike."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,11 +14,11 @@ from lowtide.fleet.models import Alias, Workload
 from lowtide.store import thinning
 from lowtide.store.buckets import Buckets
 from lowtide.store.merging import merge_events, merge_spans
-from lowtide.store.models import Fresh, Rollup, StoredEvent, StoredSpan
-from lowtide.store.releases import read_releases
+from lowtide.store.models import Rollup, StoredSpan
 from lowtide.store.rows import ChunkRow, list_chunks
 from lowtide.store.samples import Samples
 from lowtide.store.slices import Reader, summed_up
+from lowtide.store.sql import MAX_PARAMS, marks, quoted, select
 from lowtide.types import (
     BlindSpot,
     Event,
@@ -33,7 +34,6 @@ from lowtide.units import DAY, HOUR, LAST_TIME
 
 SAME_PEAK_RATIO = 1.05  # Two sources that scrape at other moments differ by about this much.
 MAX_SPANS = MAX_EVENTS = 100_000  # The latest so many are read.
-MAX_NAMES_IN_QUERY = 900
 
 
 class Window:
@@ -67,9 +67,10 @@ class Window:
         """
         spans, whole_from = self._spans
         series = self._series(metrics, max(self.start, whole_from))
-        releases = [release for release in self.releases if release.at <= self.end]
         spans = [span for span in spans if span.start <= self.end]
-        return History(self.workload.key, series, spans, self.events(), releases, self._profile())
+        return History(
+            self.workload.key, series, spans, self.events(), self.releases(), self._profile()
+        )
 
     def series(self, metric: Metric) -> list[Series]:
         """Only the samples of that history."""
@@ -119,27 +120,23 @@ class Window:
     def events(self) -> list[Event]:
         return list(self._events)
 
-    @cached_property
     def releases(self) -> list[Release]:
-        """The whole timeline, oldest first."""
-        return list(read_releases(self.workload).values())
+        """Oldest first, from before the start too."""
+        return [release for release in self._reader.releases if release.at <= self.end]
 
     @cached_property
     def _metrics(self) -> set[Metric]:
-        stored = Rollup.on(self.workload).filter(day__range=(self.start // DAY, self.end // DAY))
+        days = ("AND day BETWEEN %s AND %s", self.start // DAY, self.end // DAY)
+        stored = select(self.workload, "store_rollup", "DISTINCT metric", *days)
         lists = {id(write.samples.keys): write.samples.keys for write in self._writes}
         waiting = {key[1] for keys in lists.values() for key in keys}
-        return {
-            Metric(name) for name in stored.values_list("metric", flat=True).distinct()
-        } | waiting
+        return {Metric(name) for (name,) in stored} | waiting
 
     @cached_property
     def _spans(self) -> tuple[list[Span], int]:
         """With the time from which none is left out, or 0."""
-        rows = StoredSpan.on(self.workload).filter(
-            end__gte=self.start - DAY, start__lte=self.end, **self._of_replicas()
-        )
-        found = list(rows.order_by("-end").values_list("source", *Span._fields)[:MAX_SPANS])
+        within = ('AND "end" >= %s AND start <= %s', self.start - DAY, self.end)
+        found = self._latest("store_storedspan", Span._fields, within, "end", MAX_SPANS)
         whole_from = found[-1][3] + 1 if len(found) == MAX_SPANS else 0
         by_source: defaultdict[int, list[Span]] = defaultdict(list)
         while found:
@@ -157,10 +154,8 @@ class Window:
 
     @cached_property
     def _events(self) -> list[Event]:
-        rows = StoredEvent.on(self.workload).filter(
-            at__range=(self.start, self.end), **self._of_replicas()
-        )
-        latest = rows.order_by("-at").values_list("source", *Event._fields)[:MAX_EVENTS]
+        within = ('AND "at" BETWEEN %s AND %s', self.start, self.end)
+        latest = self._latest("store_storedevent", Event._fields, within, "at", MAX_EVENTS)
         sightings = {
             (source_id, Event(at, EventKind(kind), replica, detail))
             for source_id, at, kind, replica, detail in latest
@@ -173,14 +168,19 @@ class Window:
             and (self._replicas is None or event.replica in self._replicas)
         ]
 
-    def _of_replicas(self) -> dict[str, Collection[str]]:
-        is_few = self._replicas is not None and len(self._replicas) <= MAX_NAMES_IN_QUERY
-        return {"replica__in": self._replicas or ()} if is_few else {}
+    def _latest(
+        self, table: str, columns: Sequence[str], within: tuple[str, int, int], by: str, most: int
+    ) -> list[tuple[Any, ...]]:
+        where, names = within[0], list(self._replicas or ())
+        names = names if len(names) <= MAX_PARAMS else []
+        where += f" AND replica IN {marks(names)}" if names else ""
+        rest = f'{where} ORDER BY "{by}" DESC LIMIT {most}'
+        return select(
+            self.workload, table, quoted(("source_id", *columns)), rest, *within[1:], *names
+        )
 
     def _chunks(self, metrics: Collection[Metric], start: int) -> list[ChunkRow]:
-        some = {"metric__in": metrics} if len(metrics) < len(Metric) else {}
-        days = (start // DAY, self.end // DAY)
-        listed = list_chunks(self.workload, day__range=days, **some) if metrics else []
+        listed = list_chunks(self.workload, start // DAY, self.end // DAY, metrics)
         return [row for row in listed if row.start <= self.end and row.end >= start - HOUR]
 
     def _series(
@@ -273,7 +273,7 @@ class Window:
 
 
 def newest_time(workload: Workload) -> int | None:
-    waiting = Fresh.on(workload).aggregate(end=Max("end"))["end"]
+    waiting = select(workload, "store_fresh", 'max("end")')[0][0]
     return max((time for time in (waiting, workload.last_seen) if time is not None), default=None)
 
 

@@ -1,10 +1,12 @@
 """Turns the releases that sources keep reporting into one timeline, in whatever order they come."""
 
+import json
 from dataclasses import asdict
 
 from lowtide.fleet.models import Workload
 from lowtide.sources.container_spec import SETTINGS_VERSION
 from lowtide.store.models import StoredRelease
+from lowtide.store.sql import select
 from lowtide.types import Release
 
 _VERSION = "settings_version"  # In a stored spec, beside the fields of Release.
@@ -36,9 +38,11 @@ def record_releases(workload: Workload, reports: list[tuple[int, list[Release]]]
 def read_releases(workload: Workload) -> dict[int, Release]:
     """The timeline, oldest first, by ids that last."""
     releases = {}
-    for row in StoredRelease.on(workload).order_by("at", "pk"):
-        row.spec.pop(_VERSION, None)
-        releases[row.pk] = Release(key=next(iter(row.keys.values())), at=row.at, **row.spec)
+    rows = select(workload, "store_storedrelease", 'id, "at", "keys", spec', 'ORDER BY "at", id')
+    for pk, at, keys, text in rows:
+        spec = json.loads(text)
+        spec.pop(_VERSION, None)
+        releases[pk] = Release(key=next(iter(json.loads(keys).values())), at=at, **spec)
     return releases
 
 

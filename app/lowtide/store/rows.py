@@ -1,16 +1,12 @@
-"""Lists chunks and rollups, and goes through them a bounded slice of time after another."""
+"""Lists chunks and rollups, and unpacks them one at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
-
-from django.db import connection
-from django.db.models import BinaryField
-from django.db.models.expressions import RawSQL
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from lowtide.fleet.models import Workload
 from lowtide.store.buckets import Buckets
-from lowtide.store.models import Chunk, Rollup
 from lowtide.store.samples import Samples
+from lowtide.store.sql import IF_SMALL, marks, select
 from lowtide.types import Metric
 from lowtide.units import DAY, HOUR
 
@@ -18,8 +14,6 @@ CHUNK_SAMPLES = 500_000  # At most so many are packed again to add one.
 SMALL_CHUNK = 600  # Samples. So few are summed up as quickly as their rollup would be unpacked.
 SLICE_SAMPLES = 1_000_000
 SLICE_ROLLUP_ROWS = 100_000
-# Small rows come with their listing, which saves a query. Large ones are fetched one at a time.
-IF_SMALL = RawSQL("CASE WHEN length(packed) <= 50000 THEN packed END", (), BinaryField())
 
 
 class ChunkRow(NamedTuple):
@@ -34,25 +28,60 @@ class ChunkRow(NamedTuple):
         if self.packed is not None:
             return Samples.unpack(self.packed)[0]
         # By its times, since a compaction may have split it since it was listed.
-        rows = Chunk.on(workload).filter(
-            day=self.start // DAY,
-            metric=self.metric,
-            source=self.source_id,
-            first__range=(self.start % DAY, self.end % DAY),
-        )
-        pieces = rows.order_by("first").values_list("packed", flat=True)
-        return Samples.merge(Samples.unpack(packed)[0] for packed in pieces)
+        own = """AND day = %s AND metric = %s AND source_id = %s AND "first" BETWEEN %s AND %s"""
+        key = (self.start // DAY, self.metric, self.source_id, self.start % DAY, self.end % DAY)
+        pieces = select(workload, "store_chunk", "packed", f'{own} ORDER BY "first"', *key)
+        return Samples.merge(Samples.unpack(packed)[0] for (packed,) in pieces)
 
 
-def list_chunks(workload: Workload, **filters: Any) -> list[ChunkRow]:
+class RollupRow(NamedTuple):
+    day: int
+    metric: str
+    source_id: int
+    packed: bytes | None
+    chunk: ChunkRow | None = None  # The small one that stands for it while it is empty.
+
+    def fetched(self, workload: Workload) -> bytes:
+        own = "AND day = %s AND metric = %s AND source_id = %s"
+        rows = select(workload, "store_rollup", "packed", own, *self[:3])
+        return bytes(rows[0][0]) if rows else b""
+
+    def unpack(self, workload: Workload) -> Buckets:
+        if self.chunk:
+            return Buckets.of_samples(self.chunk.unpack(workload)).every(HOUR)
+        packed = self.packed or self.fetched(workload)  # It may have been filled since.
+        return Buckets.unpack(packed) if packed else Buckets.join([])
+
+
+def list_chunks(
+    workload: Workload, first_day: int, last_day: int, metrics: Collection[str]
+) -> list[ChunkRow]:
     """In order of metric and time."""
-    rows = Chunk.on(workload).filter(**filters)
-    found = rows.values_list("source", "metric", "day", "first", "last", "samples", IF_SMALL)
-    listed = [
+    columns = f'metric, day, "first", source_id, "last", samples, {IF_SMALL}'
+    own = f"AND day BETWEEN %s AND %s AND metric IN {marks(metrics)}"
+    found = select(workload, "store_chunk", columns, own, first_day, last_day, *map(str, metrics))
+    return [
         ChunkRow(source_id, metric, day * DAY + first, day * DAY + last, samples, packed)
-        for source_id, metric, day, first, last, samples, packed in found
+        for metric, day, first, source_id, last, samples, packed in sorted(found)
     ]
-    return sorted(listed, key=lambda row: (row.metric, row.start))
+
+
+def list_rollups(
+    workload: Workload, first_day: int, last_day: int, metric: Metric
+) -> list[RollupRow]:
+    """The latest first."""
+    columns, own = (
+        f"day, metric, source_id, {IF_SMALL}",
+        "AND day BETWEEN %s AND %s AND metric = %s",
+    )
+    found = select(workload, "store_rollup", columns, own, first_day, last_day, metric.value)
+    empty = [day for day, _, _, packed in found if packed == b""]
+    chunks = list_chunks(workload, min(empty), max(empty), [metric]) if empty else []
+    small = {(one.start // DAY, one.source_id): one for one in chunks if one.samples <= SMALL_CHUNK}
+    return [
+        RollupRow(day, name, pk, packed, small.get((day, pk)) if packed == b"" else None)
+        for day, name, pk, packed in sorted(found, reverse=True)
+    ]
 
 
 def slice_starts(rows: Sequence[ChunkRow]) -> list[int]:
@@ -71,42 +100,3 @@ def slice_starts(rows: Sequence[ChunkRow]) -> list[int]:
             starts.append(start)
             held = 0
     return starts
-
-
-def rollup_days(
-    workload: Workload, metric: Metric, first: int, last: int
-) -> Iterator[tuple[int, list[tuple[int, Buckets]]]]:
-    """Each day, the latest first, with each source's id and hours."""
-    rows = Rollup.on(workload).filter(metric=metric, day__range=(first, last))
-    days: dict[int, list[tuple[int, bytes | None]]] = {}
-    for day, source_id, packed in rows.values_list("day", "source", IF_SMALL):
-        days.setdefault(day, []).append((source_id, packed))
-    unfilled = {day for day, own in days.items() for _, packed in own if packed == b""}
-    listed = list_chunks(workload, metric=metric, day__in=unfilled) if unfilled else []
-    chunks = {(row.start // DAY, row.source_id): row for row in listed}
-
-    def hours(day: int, source_id: int, packed: bytes | None) -> Buckets:
-        if packed == b"" and (chunk := chunks.get((day, source_id))):
-            return Buckets.of_samples(chunk.unpack(workload)).every(HOUR)
-        if not packed:
-            packed = rows.filter(day=day, source=source_id).values_list("packed", flat=True).first()
-        return Buckets.unpack(packed) if packed else Buckets.join([])
-
-    for day in sorted(days, reverse=True):
-        yield day, [(source_id, hours(day, source_id, packed)) for source_id, packed in days[day]]
-
-
-def insert(
-    workload: Workload,
-    table: str,
-    columns: Sequence[str],
-    rows: Iterable[Sequence[Any]],
-    on_conflict: str = "",
-) -> None:
-    """Several times quicker than `bulk_create`, for one row or for thousands."""
-    names = ", ".join(f'"{name}"' for name in ("organization_id", "workload_id", *columns))
-    marks = ", ".join(["%s"] * (len(columns) + 2))
-    clause = on_conflict and f"ON CONFLICT {on_conflict}"
-    if owned := [(workload.organization_id, workload.pk, *row) for row in rows]:
-        with connection.cursor() as cursor:
-            cursor.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks}) {clause}", owned)

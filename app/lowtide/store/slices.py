@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -12,9 +14,10 @@ from lowtide.store import fresh, rows
 from lowtide.store.buckets import Buckets
 from lowtide.store.compaction import compact
 from lowtide.store.merging import prefer_hours, prefer_series
-from lowtide.store.rows import ChunkRow
+from lowtide.store.releases import read_releases
+from lowtide.store.rows import ChunkRow, RollupRow
 from lowtide.store.samples import Samples, joined
-from lowtide.types import Metric
+from lowtide.types import Metric, Release
 from lowtide.units import DAY, HOUR, LAST_TIME
 
 Part = TypeVar("Part")
@@ -35,6 +38,7 @@ class Reader:
             writes = fresh.between(workload, start, end)
         self.writes = writes
         self._recent: dict[Metric, dict[int, Buckets]] = {}
+        self._kept: dict[tuple[Metric, int | None], tuple[list[RollupRow], Buckets]] = {}
 
     def samples(
         self,
@@ -69,31 +73,36 @@ class Reader:
         self, metric: Metric, start: int, end: int, source: int | None = None
     ) -> Iterator[Buckets]:
         """The hours that begin in the range."""
-        recent = self._fresh_hours(metric)
-
-        def best(days: dict[int, list[Buckets]], first: int, last: int) -> Buckets:
-            hours = {pk: Buckets.join(own[::-1]).between(first, last) for pk, own in days.items()}
-            for pk, own in recent.items():
-                if new := own.between(first, last):
-                    hours[pk] = new.or_stored(hours[pk]) if pk in hours else new
-            return prefer_hours(self._in_order(hours, source))
-
+        listed = rows.list_rollups(self.workload, start // DAY, end // DAY, metric)
+        kept = self._kept.get((metric, source))
+        if kept and kept[0] == listed:  # A page reads the same days for several of its parts.
+            yield kept[1].between(start, end)
+            return
         days: defaultdict[int, list[Buckets]] = defaultdict(list)
-        held = 0
-        for day, stored in rows.rollup_days(self.workload, metric, start // DAY, end // DAY):
-            for source_id, hours in stored:
-                days[source_id].append(hours)
+        held, until = 0, LAST_TIME
+        for day, own in groupby(listed, attrgetter("day")):
+            if held >= rows.SLICE_ROLLUP_ROWS:
+                yield self._best_hours(metric, days, (day + 1) * DAY, until, source).between(
+                    start, end
+                )
+                days, held, until = defaultdict(list), 0, (day + 1) * DAY - 1
+            for row in own:
+                days[row.source_id].append(hours := row.unpack(self.workload))
                 held += len(hours)
-            if held >= rows.SLICE_ROLLUP_ROWS and day * DAY > start:
-                yield best(days, day * DAY, end)
-                days, held, end = defaultdict(list), 0, day * DAY - 1
-        yield best(days, start, end)
+        oldest = self._best_hours(metric, days, 0, until, source)
+        if until == LAST_TIME and held < rows.SLICE_ROLLUP_ROWS:
+            self._kept[metric, source] = listed, (oldest := oldest.every(HOUR))
+        yield oldest.between(start, end)
 
     def ranked(self, source_ids: Collection[int]) -> list[int]:
         """The best first."""
         if len(source_ids) < 2:
             return [*source_ids]
         return sorted(source_ids, key=self._ranks.__getitem__)
+
+    @cached_property
+    def releases(self) -> list[Release]:
+        return list(read_releases(self.workload).values())
 
     @cached_property
     def waiting(self) -> dict[Metric, dict[int, Samples]]:
@@ -130,12 +139,28 @@ class Reader:
                 by_source[source_id].append(samples.between(start, end))
         return {pk: Samples.merge(own) for pk, own in by_source.items()}
 
+    def _best_hours(
+        self,
+        metric: Metric,
+        days: dict[int, list[Buckets]],
+        start: int,
+        end: int,
+        source: int | None,
+    ) -> Buckets:
+        hours = {pk: Buckets.join(own[::-1]) for pk, own in days.items()}
+        for pk, recent in self._fresh_hours(metric).items():
+            if new := recent.between(start, end):
+                hours[pk] = new.or_stored(hours[pk]) if pk in hours else new
+        return prefer_hours(self._in_order(hours, source))
+
     def _fresh_hours(self, metric: Metric) -> dict[int, Buckets]:
         """Fresh samples may repeat compacted ones, so their hours are summed up again."""
         if metric in self._recent or metric not in self.waiting:
             return self._recent.get(metric, {})
         hours = np.unique(joined([one.times // HOUR for one in self.waiting[metric].values()]))
-        listed = rows.list_chunks(self.workload, metric=metric, day__in=set((hours // 24).tolist()))
+        listed = rows.list_chunks(
+            self.workload, int(hours[0]) // 24, int(hours[-1]) // 24, [metric]
+        )
         chunks = [
             row
             for row in listed

@@ -7,15 +7,16 @@ import numpy as np
 
 from lowtide.fleet.models import Workload
 from lowtide.store.buckets import Buckets
-from lowtide.store.models import Replica
 from lowtide.store.rows import ChunkRow
 from lowtide.store.samples import Samples
+from lowtide.store.sql import select
 from lowtide.types import Ints, Metric, Series, Stat
 from lowtide.units import DAY, HOUR
 
 MAX_SAMPLES = 4_000_000  # 64 MB, which analysis then needs a few times over.
 MAX_SERIES = 200_000  # Each takes as much memory as 30 samples. A job a minute has so many.
 MAX_REPLICAS = 80_000
+_SEEN = "AND last_seen >= %s AND first_seen <= %s"
 _STEPS = (5, 15, 60, 120, 300, 600, 900, 1800, *(n * HOUR for n in (1, 2, 3, 4, 6, 8, 12)))
 
 
@@ -45,19 +46,18 @@ def steps(
             yield step
 
 
-def latest_start(workload: Workload, start: int, end: int, most_series: int) -> int:
+def latest_start(workload: Workload, start: int, end: int, series_each: int) -> int:
     """Of a workload that has had very many replicas, only the latest are read."""
-    replicas = Replica.on(workload).filter(last_seen__gte=start, first_seen__lte=end)
-    most = min(MAX_SERIES // most_series, MAX_REPLICAS)
-    left_out = replicas.order_by("-last_seen").values_list("last_seen", flat=True)[most : most + 1]
-    return max(
-        [start, *(min(at + 1, min(end, workload.last_seen or end) - HOUR) for at in left_out)]
-    )
+    most = min(MAX_SERIES // series_each, MAX_REPLICAS)
+    rest = f"{_SEEN} ORDER BY last_seen DESC LIMIT 1 OFFSET {most}"
+    left_out = select(workload, "store_replica", "last_seen", rest, start, end)
+    last_hour = min(end, workload.last_seen or end) - HOUR
+    return max([start, *(min(at + 1, last_hour) for (at,) in left_out)])
 
 
 def first_times(workload: Workload, start: int, end: int) -> dict[str, int]:
-    replicas = Replica.on(workload).filter(last_seen__gte=start, first_seen__lte=end)
-    return {name: max(at, start) for name, at in replicas.values_list("name", "first_seen")}
+    seen = select(workload, "store_replica", "name, first_seen", _SEEN, start, end)
+    return {name: max(at, start) for name, at in seen}
 
 
 def whole(slices: Iterable[Samples], room: int) -> list[Series] | None:

@@ -9,13 +9,12 @@ from django.shortcuts import get_object_or_404
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from lowtide.analysis.advice.model import Action
+from lowtide.analysis.advice.model import Action, Advice
 from lowtide.analysis.advice.money import monthly_money
 from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
 from lowtide.patches.commands import snippets
 from lowtide.patches.wording import flag_edits
-from lowtide.reclaim.advising import stored_advice
 from lowtide.reclaim.decisions import Proposal, decide, open_ticket
 from lowtide.reclaim.export import targets
 from lowtide.reclaim.models import Decision, StoredAdvice
@@ -66,9 +65,8 @@ def advice_panel(workload: Workload) -> dict[str, Any] | None:
     }
 
 
-def advised_lines(workload: Workload, measure: Metric) -> list[tuple[str, int]]:
+def advised_lines(advice: Advice | None, measure: Metric) -> list[tuple[str, int]]:
     """The new sizes, for a chart of the measure that they were worked out from."""
-    advice = stored_advice(workload)
     if not advice or advice.measure is not measure:
         return []
     limit, request = advice.recommended_limit_bytes, advice.recommended_request_bytes

@@ -10,6 +10,7 @@ from lowtide.units import MINUTE
 from lowtide.web.workload.replica_samples import MISSED, usual_wait
 
 LONGEST_SCRAPE = 5 * MINUTE  # Prometheus drops a series that is scraped less often.
+ROWS_AT_ONCE = 10_000  # Each may stand for hundreds of times.
 
 
 class Band(NamedTuple):
@@ -33,10 +34,11 @@ def band_of(buckets: Buckets, step: int) -> Band:
     if len(times) and step <= LONGEST_SCRAPE:  # The range may begin or end between two scrapes.
         firsts[is_first & (buckets.times <= times[0] + usual)] = 0
         lasts[~is_followed & (until >= times[-1])] = len(times)
-    lengths = lasts - firsts
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    slots = np.arange(len(rows)) - (np.cumsum(lengths) - lasts)[rows]
     low, high = np.full(len(times), np.iinfo(np.int64).max), np.zeros(len(times), np.int64)
-    np.minimum.at(low, slots, buckets.low[rows])
-    np.maximum.at(high, slots, buckets.high[rows])
+    for first in range(0, len(buckets), ROWS_AT_ONCE):
+        some = slice(first, first + ROWS_AT_ONCE)
+        lengths = lasts[some] - firsts[some]
+        slots = np.arange(lengths.sum()) - (lengths.cumsum() - lasts[some]).repeat(lengths)
+        np.minimum.at(low, slots, buckets.low[some].repeat(lengths))
+        np.maximum.at(high, slots, buckets.high[some].repeat(lengths))
     return Band(times, low, high, int(usual))

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
-from lowtide.fleet.models import Workload
 from lowtide.store.reading import Window
-from lowtide.store.releases import read_releases
 from lowtide.types import JOB_KINDS, Ints, Span
 from lowtide.units import DAY, HOUR
 
@@ -24,18 +22,18 @@ class Canary(NamedTuple):
     of: int
 
 
-def canary_at(workload: Workload, moment: int, running: Collection[str]) -> Canary | None:
+def canary_at(window: Window, moment: int, running: Collection[str]) -> Canary | None:
     """`running` names the replicas that were running at that moment."""
-    if workload.kind in JOB_KINDS:
+    if window.workload.kind in JOB_KINDS:
         return None
     since = max(moment - LOOK_BACK, 0)
-    spans = sorted(Window(workload, since, moment).spans(), key=lambda span: span.start)
+    spans = sorted(window.at(since, moment).spans(), key=lambda span: span.start)
     newest = {span.replica: span.release for span in spans if span.replica in running}
     counts = Counter(release for release in newest.values() if release)
     if len(counts) < 2:
         return None
     made = {span.release: span.start for span in reversed(spans)}
-    made |= {one.key: one.at for one in reversed(read_releases(workload).values())}
+    made |= {one.key: one.at for one in reversed(window.releases())}
     stable, new = counts.most_common(1)[0][0], max(counts, key=lambda release: made[release])
     if counts[new] >= counts[stable]:
         return None

@@ -1,6 +1,7 @@
 """What the calendar chart draws, as plain data. Each point is its interval's peak."""
 
 import heapq
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,11 @@ from lowtide.store.reading import Window
 from lowtide.types import Event, Ints, Metric, Span
 from lowtide.units import DAY, HOUR, MINUTE, capitalized
 from lowtide.web.workload.band import LONGEST_SCRAPE, band_of
+from lowtide.web.workload.drawable import MAX_ROWS, STEPS, drawable
 from lowtide.web.workload.kills import kill_marks, named_events
 from lowtide.web.workload.replica_samples import MISSED
 
 MAX_POINTS = 800  # About one for each pixel or two.
-STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)  # Each divides an hour.
 MAX_RAW_SECONDS = 60 * DAY  # Summed over replicas. Beyond it, rollups are much quicker.
 MAX_LINES = 12  # More are a thicket: the rest show only in the band.
 MAX_REPLICAS = 1000  # Over the whole range. More have under a pixel each.
@@ -39,19 +40,19 @@ def memory_chart(
     window: Window, measure: Metric, replicas: int, focus: str = ""
 ) -> tuple[dict[str, Any], Drawn]:
     """`focus` names a replica that is drawn in any case."""
-    step = _step(window.end - window.start, replicas)
-    fine = window.buckets(measure, min(step, HOUR))
-    if step < HOUR and (not len(fine.times) or fine.times.min() > window.start + HOUR):
-        hourly = window.buckets(measure, HOUR)
-        if len(hourly.times) and hourly.times.min() <= fine.times.min(initial=2**40) - HOUR:
-            step, fine = HOUR, hourly  # The raw samples have expired.
-    buckets = fine.every(step) if step > HOUR else fine
+    buckets, step = drawable(window, measure, _step(window.end - window.start, replicas))
+    if step < HOUR and (first := buckets.times.min(initial=2**40)) > window.start + HOUR:
+        hourly = window.pooled(measure, HOUR)
+        if hourly and hourly.times.min() <= first - HOUR:  # The raw samples have expired.
+            buckets, step = drawable(
+                window, measure, _step(window.end - window.start, replicas, HOUR)
+            )
     drawn, band = Drawn(buckets, named_events(window)), band_of(buckets, step)
-    lanes = _lanes(buckets) if len(np.unique(buckets.replica)) <= MAX_REPLICAS else None
+    lanes = _lanes(buckets) if len(buckets.names) <= MAX_REPLICAS else None
     if lanes is None or lanes.max(initial=0) >= MAX_LINES:
         buckets = buckets.where(np.isin(buckets.replica, _notable(buckets, focus)))
         lanes = _lanes(buckets)
-    spans, slack = window.spans(), max(3 * step, 15 * MINUTE)
+    spans, slack = window.sizes(), max(3 * step, 15 * MINUTE)
     chart = {
         "start": window.start,
         "end": window.end,
@@ -74,7 +75,7 @@ def memory_chart(
 
 
 def side_chart(window: Window, metric: Metric, step: int) -> dict[str, Any]:
-    band = band_of(window.buckets(metric, step), step)
+    band = band_of(*drawable(window, metric, step))
     divisor, unit = SIDE_METRICS[metric]
     label = capitalized(metric.label)
     return {"label": label, "unit": unit, **_line(band.times, band.high / divisor, band.interval)}
@@ -82,18 +83,21 @@ def side_chart(window: Window, metric: Metric, step: int) -> dict[str, Any]:
 
 def breaks(times: Ints, step: int) -> list[int]:
     """The indexes of points that follow a gap, which no line may bridge."""
-    gaps = np.diff(times)
-    usual = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2] if len(gaps) else step
+    gaps = times[1:] - times[:-1]
+    if gaps.max(initial=0) <= MISSED * step:
+        return []
+    usual = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]
     # Part of the range may have been scraped less often than the rest.
     beside = np.maximum(np.append(0, gaps)[:-1], np.append(gaps, 0)[1:])
     expected = np.maximum(max(step, min(usual, HOUR)), beside * (beside <= LONGEST_SCRAPE))
     return [int(index) + 1 for index in np.flatnonzero(gaps > MISSED * expected)]
 
 
-def _step(seconds: int, replicas: int) -> int:
+def _step(seconds: int, replicas: int, shortest: int = 1) -> int:
+    least = max(seconds / MAX_POINTS, seconds * replicas / MAX_ROWS, shortest)
     affordable = seconds <= DAY or seconds * replicas <= MAX_RAW_SECONDS
-    fitting = (step for step in STEPS if affordable and seconds <= step * MAX_POINTS)
-    return next(fitting, HOUR * max(1, -(-seconds // (HOUR * MAX_POINTS))))
+    fitting = (step for step in STEPS if affordable and step >= least)
+    return next(fitting, HOUR * math.ceil(least / HOUR))
 
 
 def _lanes(buckets: Buckets) -> Ints:

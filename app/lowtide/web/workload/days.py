@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from django.utils import timezone
 
-from lowtide.fleet.models import Workload
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
 from lowtide.types import Metric
 from lowtide.units import HOUR, MINUTE, to_datetime, to_time
 
 QUARTER = 15 * MINUTE  # Every time zone is a whole number of these from UTC.
-MAX_RAW_REPLICA_DAYS = 3000  # Splitting an hour reads its whole day's samples.
 
 
 class Day(NamedTuple):
@@ -29,20 +27,18 @@ def local_dates(first: int, last: int) -> list[date]:
     return [newest - timedelta(days) for days in range((newest - oldest).days + 1)]
 
 
-def daily_figures(workload: Workload, measure: Metric, dates: list[date]) -> list[Day]:
+def daily_figures(window: Window, measure: Metric, dates: list[date]) -> list[Day]:
     """For consecutive dates, newest first, leaving out those with no samples."""
     dates = sorted(dates)
     edges = [_midnight(day) for day in (*dates, dates[-1] + timedelta(1))]
-    hours = Window(workload, edges[0], edges[-1] - 1).buckets(measure, HOUR)
-    parts, rounded, affordable = [], set(), MAX_RAW_REPLICA_DAYS
+    hours = window.at(edges[0], edges[-1] - 1).pooled(measure, HOUR)
+    parts, rounded = [], set()
     # Where midnight is not on the hour in UTC, as in India, that hour is split by its samples.
     for number, edge in reversed(list(enumerate(edges))):
         hour = edge - edge % HOUR
-        if hour == edge or not (replicas := np.count_nonzero(hours.times == hour)):
+        if hour == edge or hour not in hours.times:
             continue
-        affordable -= int(replicas)
-        window = Window(workload, hour, hour + HOUR - 1)
-        if affordable >= 0 and len((raw := window.buckets(measure, QUARTER)).times):
+        if raw := window.at(hour, hour + HOUR - 1).pooled(measure, QUARTER):
             parts.append(raw)
         else:
             edges[number] = hour

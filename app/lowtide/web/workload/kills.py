@@ -13,9 +13,10 @@ SLOTS = 200  # Across the chart. A crash loop has thousands of events, a few to 
 def named_events(window: Window) -> list[Event]:
     """Oldest first, with a crash of a full heap named as that."""
     events = window.events()
-    if not (crashes := [event.at for event in events if event.kind is EventKind.CRASH]):
+    if not (crashes := [event for event in events if event.kind is EventKind.CRASH]):
         return events
-    around = Window(window.workload, max(crashes[0] - LAST_WORDS, 0), crashes[-1])
+    crashed = {event.replica for event in crashes}
+    around = window.at(crashes[0].at - LAST_WORDS, crashes[-1].at, crashed)
     named = with_heap_exits(around.history(HEAP_METRICS)).events
     kinds = {(event.at, event.replica): event.kind for event in named}
     return [one._replace(kind=kinds.get((one.at, one.replica), one.kind)) for one in events]

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
 from django.urls import reverse
 
+from lowtide.analysis.advice.model import Advice
 from lowtide.changes.models import EVENTFUL_VERDICTS, Comparison
 from lowtide.findings.models import Finding
-from lowtide.fleet.annotations import annotations_on
-from lowtide.fleet.models import Annotation, AnnotationKind, Workload
-from lowtide.reclaim.advising import stored_advice
+from lowtide.fleet.models import Annotation, AnnotationKind
 from lowtide.store.reading import Window
 from lowtide.types import Metric
 from lowtide.units import format_size
@@ -18,19 +18,19 @@ from lowtide.web.reclaim.advice import advised_lines
 MAX_LATER_ANNOTATIONS = 20
 
 
-def later_annotations(workload: Workload, end: int) -> list[Annotation]:
+def later_annotations(annotations: QuerySet[Annotation], end: int) -> list[Annotation]:
     """No range reaches them, and people annotate what they did a moment ago, or plan to do."""
-    later = annotations_on(workload).filter(start__gt=end)
+    later = annotations.filter(start__gt=end)
     # Of a workload that stopped long ago, the fleet's notes since then must not hide its own.
     first = later.order_by("fleet_wide", "start")[:MAX_LATER_ANNOTATIONS]
     return sorted(first, key=lambda one: one.start)
 
 
-def end_reaching(workload: Workload, later: list[Annotation], start: int, end: int) -> int:
+def end_reaching(whole: Window, later: list[Annotation], start: int, end: int) -> int:
     """An end that takes in the marks and kills that leave the samples two thirds of the chart."""
     latest = end + (end - start) // 2
     near = [one.start for one in later if one.start <= latest]
-    near += [event.at for event in Window(workload, end + 1, max(latest, end + 1)).events()]
+    near += [event.at for event in whole.at(end + 1, max(latest, end + 1)).events()]
     return max(near) + (end - start) // 50 if near else end
 
 
@@ -57,11 +57,11 @@ def incident_url(request: PageRequest, pk: int, at: int, **query: str) -> str:
     return reverse("incident", args=args, query=request.filters | query)
 
 
-def advised_over_layers(workload: Workload) -> list[tuple[str, int]]:
+def advised_over_layers(advice: Advice | None) -> list[tuple[str, int]]:
     """The stacked picture has every measure, and the heap that is advised with the limit."""
-    if not (advice := stored_advice(workload)) or not advice.measure:
+    if not advice or not advice.measure:
         return []
-    lines, heap = advised_lines(workload, advice.measure), advice.recommended_heap_bytes
+    lines, heap = advised_lines(advice, advice.measure), advice.recommended_heap_bytes
     if heap and heap != advice.current_heap_bytes:
         lines.append((f"advised heap {format_size(heap)}", heap))
     return lines

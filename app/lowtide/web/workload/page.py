@@ -2,9 +2,10 @@
 
 import time
 
+import msgspec
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.template.loader import render_to_string
 from django.urls import path, reverse
@@ -78,20 +79,23 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
     workload = _workload(request, pk)
     start, end = chosen_range(request, workload)
     newest = newest_time(workload) or 0
-    later = later_annotations(workload, end) if end >= newest else []
+    own = annotations_on(workload)
+    later = later_annotations(own, end) if end >= newest else []
+    whole = Window(workload)
     if not request.GET.get("end"):
-        end = end_reaching(workload, later, start, end)
-    window = Window(workload, start, end)
+        end = end_reaching(whole, later, start, end)
+    window = whole.at(start, end)
     metrics = window.metrics()
     measures = [measure for measure in MEASURES if measure in metrics]
     summary = getattr(workload, "summary", None)
+    advice = workload.advice.advice if hasattr(workload, "advice") else None
     measure = _chosen_measure(request, workload, metrics)
     replicas = summary.replicas if summary else 1
     replica = request.GET.get("replica", "")
     data, drawn = memory_chart(window, measure, replicas, replica)
     stack = stack_chart(window, data["step"], replica)
     pods = pods_in(window, drawn.buckets, data["step"], drawn.events)
-    in_view = overlapping(annotations_on(workload), start, end)
+    in_view = overlapping(own, start, end)
     annotations = list(in_view.reverse()[:MAX_ANNOTATIONS])
     later = [one for one in later if one.start > end]
     findings = _findings(workload).filter(start__lte=end, end__gte=start)
@@ -120,12 +124,12 @@ def chart(request: PageRequest, pk: int) -> HttpResponse:
         "annotations": [
             annotation_mark(request, pk, one, verdicts.get((one.pk, pk))) for one in annotations
         ],
-        "advised": advised_over_layers(workload) if stack else advised_lines(workload, measure),
+        "advised": advised_over_layers(advice) if stack else advised_lines(advice, measure),
         "deploys": summary.deploys if summary else [],
         "tables": render_to_string("workload/annotations.html", context, request),
     }
     data["annotations"] += snapshot_marks(request, window)
-    return JsonResponse(data)
+    return HttpResponse(msgspec.json.encode(data, enc_hook=_plain), content_type="application/json")
 
 
 @page()
@@ -135,8 +139,9 @@ def days(request: PageRequest, pk: int) -> HttpResponse:
     newest = newest_time(workload) or DAY
     dates = local_dates(min(workload.first_seen or newest - DAY, newest), newest)
     shown = Paginator(dates, DAYS_TO_A_PAGE).get_page(request.GET.get("page"))
-    measure = _chosen_measure(request, workload, Window(workload).metrics())
-    figures = daily_figures(workload, measure, list(shown))
+    whole = Window(workload)
+    measure = _chosen_measure(request, workload, whole.metrics())
+    figures = daily_figures(whole, measure, list(shown))
     rounded = any(day.rounded for day in figures)
     context = {"page": shown, "measure": measure, "days": figures, "rounded": rounded}
     return render(request, "workload/days.html", context)
@@ -155,6 +160,11 @@ def chosen_range(request: PageRequest, workload: Workload) -> tuple[int, int]:
     if not 0 < end - start <= MAX_RANGE_DAYS * DAY:
         raise InputError(f"A range must end after its start, and within {MAX_RANGE_DAYS} days.")
     return start, end
+
+
+def _plain(value: str | float) -> str | float:
+    """msgspec takes no subclass, such as a rendered template or NumPy's float."""
+    return float(value) if isinstance(value, float) else str.__str__(value)
 
 
 def _chosen_measure(request: PageRequest, workload: Workload, metrics: set[Metric]) -> Metric:

@@ -11,10 +11,10 @@ from lowtide.analysis.robust import Flags
 from lowtide.analysis.runtime.live import Readings, live_heap
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
-from lowtide.types import RUNTIME_METRICS, Floats, History, Ints, Metric, Series, Span, Stat
+from lowtide.store.samples import TIME_BITS
+from lowtide.types import RUNTIME_METRICS, Floats, Ints, Metric, Series, Span, Stat
 from lowtide.units import HOUR
 
-TIME_BITS = 33  # As in `Buckets.cells`.
 MISSED = 2.5  # Intervals. One missed sample is bridged, and two are a gap.
 FLOORS = (Metric.HEAP_USED, Metric.HEAP_OLD)  # An hour's lowest reading has the least garbage.
 
@@ -26,7 +26,7 @@ class Live(NamedTuple):
 
 
 class ReplicaSamples:
-    """Has a row for each memory sample, in order of replica and time."""
+    """Has a row for each memory sample, by replica and time. The window is of just `names`."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class ReplicaSamples:
     ) -> None:
         self._numbers = {name: number for number, name in enumerate(names)}
         self._lows: list[Series] = []
-        self.history = self._own(window.history(() if hourly else metrics))
+        self.history = window.history(() if hourly else metrics)
         for metric in metrics if hourly else ():
             self._add_hours(window.buckets(metric, HOUR), metric)
         memory = [self._joined(self.history.levels(measure))[0] for measure in measures]
@@ -97,8 +97,8 @@ class ReplicaSamples:
         return replace(hours, times=hours.times[first == last], values=hours.values[first == last])
 
     def _add_hours(self, hours: Buckets, metric: Metric) -> None:
-        hours = hours.where(hours.count > 0).of(self._numbers)
-        means, spans = hours.total // hours.count, self.history.spans_by_replica()
+        hours = hours.where(hours.count > 0)
+        means, spans = hours.means, self.history.spans_by_replica()
         for a, b in hours.runs():
             name = hours.names[hours.replica[a]]
             times = _from_starts(hours.times[a:b], spans.get(name, []))
@@ -106,14 +106,6 @@ class ReplicaSamples:
             self.history.series += [one, replace(one, values=hours.high[a:b], stat=Stat.MAX)]
             if metric in FLOORS:
                 self._lows.append(replace(one, values=hours.low[a:b]))
-
-    def _own(self, history: History) -> History:
-        return replace(
-            history,
-            series=[one for one in history.series if one.replica in self._numbers],
-            spans=[one for one in history.spans if one.replica in self._numbers],
-            events=[one for one in history.events if one.replica in self._numbers],
-        )
 
     def _cell(self, replica: str, time: int) -> int:
         """A number that orders samples by replica, then time."""

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from lowtide.analysis.model.lives import SHORTEST_GAP
-from lowtide.reclaim.advising import stored_advice
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
 from lowtide.types import (
@@ -22,6 +21,7 @@ from lowtide.types import (
 )
 from lowtide.units import DAY, HOUR, capitalized, format_bytes
 from lowtide.web.workload.charts import MAX_RAW_SECONDS, breaks
+from lowtide.web.workload.drawable import drawable
 from lowtide.web.workload.layers import split_layers
 from lowtide.web.workload.replica_samples import MISSED, Live, ReplicaSamples, usual_wait
 
@@ -38,8 +38,8 @@ def stack_chart(window: Window, step: int, focus: str = "") -> dict[str, Any] | 
     cap = next((measure for measure in CAP_MEASURES if measure in metrics), None)
     if base is None or cap is None or len(metrics) < 2:
         return None
+    memory, step = drawable(window, cap, step)
     fine = min(step, HOUR)
-    memory = window.buckets(cap, fine).every(step)
     if not len(memory.times):
         return None
     ranked = _largest_first(memory)
@@ -50,9 +50,7 @@ def stack_chart(window: Window, step: int, focus: str = "") -> dict[str, Any] | 
     names = [memory.names[number] for number in numbers]
 
     context = CONTEXT if step >= HOUR else min(CONTEXT, max(MAX_RAW_SECONDS // len(ranked), HOUR))
-    around = Window(
-        window.workload, max(window.start - context, 0), window.end + context, set(names)
-    )
+    around = window.at(window.start - context, window.end + context, set(names))
     samples = ReplicaSamples(around, names, metrics, (base, cap), hourly=step >= HOUR)
     slots = (samples.times - origin) // step
     is_drawn = (samples.times >= window.start - window.start % fine) & (samples.times <= window.end)
@@ -128,7 +126,8 @@ def _drawn(memory: Buckets, ranked: list[int], step: int) -> Ints:
 
 def _set_heap(window: Window, times: Ints) -> Floats:
     """Today's largest heap, as its flags set it. Nothing says that older releases had the same."""
-    advice = stored_advice(window.workload)
+    stored = getattr(window.workload, "advice", None)
+    advice = stored and stored.advice
     summary = getattr(window.workload, "summary", None)
     since = max(summary.deploys, default=0) if summary else 0
     return np.where(times >= since, (advice and advice.current_heap_bytes) or np.nan, np.nan)
@@ -162,5 +161,6 @@ def _highest(values: Floats, firsts: Ints) -> Floats:
 
 
 def _series(name: str, label: str, values: Floats) -> dict[str, Any]:
-    sizes = [None if np.isnan(value) else round(value) for value in values.tolist()]
-    return {"name": name, "label": label, "values": sizes}
+    sizes = np.nan_to_num(values).round().astype(np.int64).astype(object)
+    sizes[np.isnan(values)] = None
+    return {"name": name, "label": label, "values": sizes.tolist()}
