@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from lowtide.api import series as series_route
@@ -69,6 +70,23 @@ def test_series_are_raw_or_by_step(api, organization, store):
     later = api.get("workloads/api/series?start=2026-04-06T03:00:00+02:00")
     assert [one["values"] for one in later["series"]] == [[40]]
     assert api.get("workloads/api/series", metric="cpu", step=60)["series"] == []
+
+
+@pytest.mark.parametrize("store", [write, analyzed])
+def test_the_mean_of_the_largest_values_is_exact(api, organization, store):
+    largest = 2**62 - np.arange(288) % 2 * 2
+    store(organization, replace(flat(), series=[series("a", flat().series[0].times, largest)]))
+    for step in (1800, HOUR, 24 * HOUR):
+        (one,) = api.get("workloads/api/series", step=step)["series"]
+        assert set(one["values"]) == {2**62 - 1}
+
+
+def test_one_replica_can_be_read_where_all_are_too_many(api, organization, monkeypatch):
+    monkeypatch.setattr(series_route, "MAX_SAMPLES_READ", 300)
+    write(organization, flat(replica="a"))
+    write(organization, flat(replica="b"))
+    api.get("workloads/api/series", 422)
+    assert len(api.get("workloads/api/series", replica="b")["series"][0]["times"]) == 288
 
 
 @pytest.mark.parametrize("limit", ["MAX_POINTS", "MAX_SAMPLES_READ"])

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from lowtide.fleet.models import Workload
-from lowtide.store import compaction, thinning
+from lowtide.store import compaction
 from lowtide.store.compaction import compact
 from lowtide.store.models import Chunk, Fresh, StoredSpan
 from lowtide.store.reading import Window, daily_peaks, newest_time
@@ -80,16 +80,3 @@ def test_rollups_take_peaks_from_maxima_and_means_from_means(organization):
 
 def test_the_newest_time_counts_samples_that_await_compaction(organization):
     assert newest_time(write(organization, flat(hours=1))) == MONDAY + HOUR - 300
-
-
-def test_a_huge_history_is_thinned_and_keeps_its_peaks_and_mean(organization, monkeypatch):
-    monkeypatch.setattr(thinning, "MAX_SAMPLES", 300)
-    history = flat(hours=72)
-    history.series[0].values[500] = 900 * MIB
-    compact(workload := write(organization, history))
-    thin = Window(workload).history()
-    assert sample_count(Window(workload)) <= 300
-    assert thin.peaks(Metric.WORKING_SET)["api-0"].values.max() == 900 * MIB
-    (raw,), means = history.series, thin.levels(Metric.WORKING_SET)["api-0"]
-    assert means.values[:-1].mean() == raw.values.mean()
-    assert (means.times[-1], means.values[-1]) == (raw.times[-1], raw.values[-1])

@@ -10,6 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from lowtide.fleet.models import Source, SourceKind, Workload
+from lowtide.jobs import queue
+from lowtide.jobs.models import JobKind
 from lowtide.store import fresh, rows
 from lowtide.store.buckets import Buckets
 from lowtide.store.compaction import compact
@@ -34,7 +36,7 @@ class Reader:
         self.workload, self.start, self.end = workload, start, end
         writes = fresh.between(workload, start, end)
         while writes is None:  # More are waiting than fit in memory.
-            compact(workload)
+            _compact_for_reading(workload)
             writes = fresh.between(workload, start, end)
         self.writes = writes
         self._recent: dict[Metric, dict[int, Buckets]] = {}
@@ -215,6 +217,14 @@ def summed_up(slices: Iterable[Buckets], seconds: int) -> Iterator[Buckets]:
         held = own
     if held:
         yield held.trimmed()
+
+
+def _compact_for_reading(workload: Workload) -> None:
+    """A routine refresh tells backfill by its fresh rows, so it must hear of any that go here."""
+    oldest = fresh.oldest_waiting(workload)
+    if oldest is not None and oldest < (workload.last_seen or 0) - HOUR:
+        queue.request(workload.organization_id, JobKind.DETECT, {workload.pk: queue.now()})
+    compact(workload)
 
 
 def _first_time(part: tuple[int, Samples]) -> list[int]:
