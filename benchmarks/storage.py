@@ -1,6 +1,6 @@
 """Bytes per sample, and "30-day peak against limit", beside Prometheus and VictoriaMetrics.
 
-    python -m benchmarks.storage [FILE...]
+    python -m benchmarks.storage [--only lowtide] [FILE...]
 
 All three hold the same samples: those of the files, or else the working set of 1,000 simulated
 containers. Lowtide runs on PostgreSQL.
@@ -8,10 +8,10 @@ containers. Lowtide runs on PostgreSQL.
 
 # mypy: allow-untyped-calls
 
+import argparse
 import json
 import os
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -38,6 +38,8 @@ QUERY = (
     " / max by (workload) (last_over_time(limit_bytes[1d]))"
 )
 RUNS = 9
+STORES = ("lowtide", "victoria-metrics", "prometheus")
+TABLES = ("chunk", "rollup", "replica", "storedspan", "storedevent", "storedrelease")
 Fleet = Callable[[], Iterator[History]]
 
 
@@ -111,6 +113,7 @@ def measure_lowtide(fleet: Fleet) -> dict[str, Any]:
             "bytes": size("store_chunk", "store_replica"),
             "rollup_bytes": size("store_rollup"),
             "span_bytes": size("store_storedspan"),
+            "all_bytes": size(*(f"store_{name}" for name in TABLES)),
         }
 
 
@@ -129,11 +132,15 @@ def _end(history: History) -> int:
 
 
 def main() -> None:
-    files = read_files(sys.argv[1:]) if sys.argv[1:] else None
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--only", choices=STORES)
+    parser.add_argument("files", nargs="*")
+    given = parser.parse_args()
+    files = read_files(given.files) if given.files else None
     fleet: Fleet = simulated if files is None else lambda: iter(files)
     sizes = np.array([(sum(len(s.times) for s in one.series), _end(one)) for one in fleet()])
     samples, end = int(sizes[:, 0].sum()), int(sizes[:, 1].max())
-    for name in ("lowtide", "victoria-metrics", "prometheus"):
+    for name in [given.only] if given.only else STORES:
         figures = measure_lowtide(fleet) if name == "lowtide" else measure_peer(name, fleet, end)
         each = {key: round(size / samples, 2) for key, size in figures.items() if "bytes" in key}
         print(json.dumps({"store": name, "samples": samples} | figures | each), flush=True)

@@ -114,7 +114,7 @@ def test_a_backlog_too_large_to_read_is_compacted_first(organization, monkeypatc
     Job.of(organization).delete()
     assert samples_of(Window(workload).history()) == samples_of(today, *backfill)
     assert not Fresh.on(workload).exists()
-    assert Job.of(organization).filter(subject=workload.pk).exists()
+    assert Job.of(organization).filter(subject_id=workload.pk).exists()
 
 
 @pytest.mark.parametrize("most", [2500, 500, 40], ids=["minutes", "hours", "days"])
