@@ -3,7 +3,6 @@
 from typing import Any
 
 import msgspec
-import numpy as np
 from django.db.models import QuerySet
 
 from lowtide.analysis.advice.allocation import current_allocation
@@ -18,12 +17,11 @@ from lowtide.findings.pods import app_rank
 from lowtide.findings.restarts import sees_restarts, store_restarts
 from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
-from lowtide.types import History, Metric, Series
-from lowtide.units import DAY, MINUTE, iso, parse_time
+from lowtide.types import History, Metric
+from lowtide.units import DAY, iso, parse_time
 
 PEAK_SECONDS = 30 * DAY
 SPARKLINE_POINTS = 80
-LIVE_SECONDS = MINUTE  # Replicas of one workload are sampled up to a poll apart.
 
 
 def store_summary(
@@ -96,11 +94,3 @@ def _present(history: Indexed, measure: Metric) -> dict[str, Any]:
         "limit_bytes": limit,
         "share_percent": 100 * current / limit if limit else None,
     }
-
-
-def is_live(series: Series, end: int) -> bool:
-    if end - series.times[-1] > 2 * DAY:  # Saves the sums for thousands of finished jobs.
-        return False
-    gaps = np.diff(series.times[-10:])
-    interval = float(np.median(gaps)) if len(gaps) else 0
-    return bool(end - series.times[-1] <= max(1.5 * interval, LIVE_SECONDS))
