@@ -3,6 +3,7 @@
 import logging
 import os
 import ssl
+import sys
 
 from celery import Celery, signals
 from django.conf import settings
@@ -11,12 +12,15 @@ from lowtide.units import HOUR, MINUTE
 from lowtide.workers.liveness import WorkerPulse, scheduler_pulse
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "lowtide.config.settings"
+if "beat" in sys.argv:  # Django's checks import every page, which only a worker's links need.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
 
 TICK_SECONDS = 2
 
 app = Celery("lowtide", include=["lowtide.workers.tasks"])
 app.conf.update(
-    broker_url=settings.BROKER_URL,
+    broker_url=settings.BROKER_URL or "folder://localhost",
+    broker_transport=None if settings.BROKER_URL else "lowtide.workers.broker:Transport",
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     task_default_queue="dispatch",
@@ -46,10 +50,3 @@ signals.beat_init.connect(scheduler_pulse)
 def keep_our_logging(**_: object) -> None:
     """Celery adds no handlers of its own while this signal has a receiver."""
     logging.captureWarnings(True)
-
-
-def create_embedded_broker() -> None:
-    """Make its tables before the worker and the scheduler can race to."""
-    if settings.BROKER_URL.startswith("sqla"):
-        with app.connection_for_write() as connection:
-            connection.default_channel.queue_declare(app.conf.task_default_queue)

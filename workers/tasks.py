@@ -2,9 +2,7 @@
 
 import gc
 import logging
-import sqlite3
 import time
-from contextlib import closing
 
 from django.conf import settings
 from django.core.management import call_command
@@ -71,10 +69,6 @@ def upkeep_all() -> None:
     for organization_id in Organization.objects.values_list("pk", flat=True):
         request_upkeep(organization_id)
     call_command("clearsessions")
-    if settings.BROKER_URL.startswith("sqla"):
-        # This transport only marks the messages that it delivers, and never deletes them.
-        with closing(sqlite3.connect(settings.DATA_DIR / "broker.sqlite3", 60)) as broker, broker:
-            broker.execute("DELETE FROM kombu_message WHERE visible = 0")
 
 
 app.task(dispatch, name="lowtide.dispatch")

@@ -62,10 +62,8 @@ def serve(host: str, port: int, prepare: Callable[[Supervisor], "Organization"])
 
         from lowtide.accounts.links import local_owner, sign_in_link
         from lowtide.config.processes import ENVIRONMENT, commands
-        from lowtide.workers.app import create_embedded_broker
 
         click.echo("Starting the web server, worker and scheduler…", err=True)
-        create_embedded_broker()
         for name, arguments in commands(host).items():
             supervisor.start(name, arguments, **ENVIRONMENT)
         organization = prepare(supervisor)

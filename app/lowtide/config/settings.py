@@ -98,7 +98,7 @@ if not EMBEDDED:  # Or a probe would wait minutes for a server that is gone.
     _DATABASE["OPTIONS"] = {"connect_timeout": 5, **_DATABASE.get("OPTIONS", {})}
 DATABASES = {"default": {"CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True, **_DATABASE}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-BROKER_URL = env.str("REDIS_URL", "") or f"sqla+sqlite:///{DATA_DIR / 'broker.sqlite3'}"
+BROKER_URL = env.str("REDIS_URL", "")  # With none, see workers/broker.py.
 _LOCAL_CACHE = {
     "BACKEND": "lowtide.config.cache.LocalCache",
     "LOCATION": DATA_DIR / "cache",
