@@ -38,10 +38,6 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         path = reverse("account_reset_password_from_key", args=key.split("-", 1))
         return f"{settings.SITE_URL}{path}"
 
-    def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: str) -> str:
-        """allauth adds the Host header, so each port written there would get five more tries."""
-        return credentials.get("email", "").lower()
-
     def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
         """Aside, so that the time of the reply does not tell which addresses have accounts."""
         message = self.render_mail(template_prefix, email, context)

@@ -51,7 +51,7 @@ def load_body(request: HttpRequest) -> None:
         )
     if body.count(b",") > MAX_VALUES:
         raise ApiError(413, f"A body can hold {MAX_VALUES:,} values. Send it in parts.")
-    request._body = body
+    request._body = body  # Django has no public way to replace a body, and Ninja reads it.
 
 
 def _check_fields(content: object) -> None:
