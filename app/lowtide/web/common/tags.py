@@ -14,7 +14,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from lowtide import units
+from lowtide import charts, units
 from lowtide.fleet.models import Source, Workload
 from lowtide.web.common.access import FILTERS, PageRequest, memberships_of
 from lowtide.web.common.suggestions import suggestions_url
@@ -89,16 +89,15 @@ def sparkline(peaks: list[int | None], limit: int | None = None) -> dict[str, An
         peaks = [max(filter(None, pair), default=None) for pair in pairs]
     highest = max((peak for peak in peaks if peak is not None), default=0)
     shown_limit = limit if limit and limit <= 2 * highest else 0
-    scale = (SPARKLINE_HEIGHT - 3) / max(highest, shown_limit, 1)
-    pitch = SPARKLINE_WIDTH / max(len(peaks) - 1, 1)
-    line, area = [], []
+    last, largest = max(len(peaks) - 1, 1), max(highest, shown_limit, 1)
+    scale = charts.Scale(0, last, largest, SPARKLINE_WIDTH, SPARKLINE_HEIGHT - 3, top=2)
+    line = area = ""
     for present, group in groupby(enumerate(peaks), key=lambda point: point[1] is not None):
         if present:
-            run = [(n * pitch, SPARKLINE_HEIGHT - 1 - (peak or 0) * scale) for n, peak in group]
-            line.append("M" + " ".join(f"{x:.0f} {y:.1f}" for x, y in run) + "h0")
-            area.append(f"{line[-1]}V{SPARKLINE_HEIGHT}H{run[0][0]:.0f}Z")
-    limit_y = f"{SPARKLINE_HEIGHT - 1 - shown_limit * scale:.1f}" if shown_limit else None
-    return {"line": "".join(line), "area": "".join(area), "limit_y": limit_y}
+            run = [(scale.x(n), scale.y(peak)) for n, peak in group]
+            line += (drawn := charts.path([run], 1))
+            area += f"{drawn}V{SPARKLINE_HEIGHT}H{run[0][0]:.1f}Z"
+    return {"line": line, "area": area, "limit_y": shown_limit and f"{scale.y(shown_limit):.1f}"}
 
 
 @register.inclusion_tag("common/filters.html", takes_context=True)
