@@ -6,9 +6,10 @@ import ssl
 import sys
 
 from celery import Celery, signals
+from celery.schedules import crontab
 from django.conf import settings
 
-from lowtide.units import HOUR, MINUTE
+from lowtide.units import MINUTE
 from lowtide.workers.liveness import WorkerPulse, scheduler_pulse
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "lowtide.config.settings"
@@ -31,10 +32,10 @@ app.conf.update(
     worker_cancel_long_running_tasks_on_connection_loss=True,  # None acks late; False only warns.
     worker_prefetch_multiplier=1,
     worker_max_memory_per_child=300_000,  # In KiB. Checked only after a task, so it leaves room.
-    beat_schedule_filename=str(settings.DATA_DIR / "beat-schedule"),
+    beat_scheduler="celery.beat:Scheduler",  # The default keeps a file, and dies on a full disk.
     beat_schedule={
         "dispatch": {"task": "lowtide.dispatch", "schedule": TICK_SECONDS},
-        "upkeep": {"task": "lowtide.upkeep", "schedule": HOUR},
+        "upkeep": {"task": "lowtide.upkeep", "schedule": crontab(minute=7)},
     },
 )
 if settings.BROKER_URL.startswith("redis"):  # By default it waits for ever on a silent server.
