@@ -129,3 +129,12 @@ def test_runtime_metrics_are_pushed_like_memory_and_an_unmeasured_heap_is_left_o
     assert api.get("workloads/api/series?metric=heap_live")["series"][0]["values"] == [5]
     assert api.get("workloads/api/series?metric=threads")["unit"] == "threads"
     push(api, workload() | {"runtime": "cobol"}, status=422)
+
+
+def test_at_the_cap_a_batch_loses_only_its_new_workloads(api, organization, settings):
+    settings.MAX_WORKLOADS = 1
+    push(api, workload([MONDAY], [1]))
+    said = push(api, workload([MONDAY + 60], [2]), workload(name="b"), status=422)
+    assert "other workloads were stored" in said
+    (stored,) = Window(Workload.of(organization).get()).history().series
+    assert stored.values.tolist() == [1, 2]

@@ -18,6 +18,7 @@ from lowtide.api.fields import Input, Name, Time, example, up_to
 from lowtide.api.replies import ApiError, reply
 from lowtide.api.scopes import Scope
 from lowtide.fleet.models import Source, SourceKind
+from lowtide.ingest.aliases import WorkloadCapError
 from lowtide.ingest.intake import MOST_AHEAD, receive, source_named
 from lowtide.jobs import queue
 from lowtide.sources.exits import exit_event
@@ -134,6 +135,7 @@ class Receipt:
 def push_samples(request: ApiRequest, body: Batch) -> HttpResponse:
     """Store up to 250,000 samples: all of them, or none.
 
+    But past the organization's limit on workloads, those that it has are stored before the 422.
     Sending a batch again is harmless. For one series and time, a later batch replaces an earlier
     one; within a batch, the larger value wins.
     """
@@ -150,8 +152,15 @@ def push_samples(request: ApiRequest, body: Batch) -> HttpResponse:
         unchanged()
         return reply(Receipt(0, []))
     check_replicas(organization, {one.replica for history in histories for one in history.series})
-    with transaction.atomic():
-        stored = receive(_source(organization, body.source), histories)
+    try:
+        with transaction.atomic():
+            stored = receive(_source(organization, body.source), histories)
+    except WorkloadCapError as error:
+        new = set(error.new)
+        if known := [history for history in histories if history.key not in new]:
+            receive(_source(organization, body.source), known)
+            raise InputError(f"{error} The batch's other workloads were stored.") from None
+        raise
     ids = dict(zip(grouped, stored, strict=True))
     count = sum(len(one.times) for history in histories for one in history.series)
     return reply(Receipt(count, [ids[key] for key in keys]))

@@ -63,7 +63,7 @@ def _queues(now: int) -> Iterator[GaugeMetricFamily]:
     for name, meaning, values in (
         ("queue_depth", "Jobs that are due and that no worker has taken.", depths),
         ("queue_overdue_seconds", "How long ago the oldest of them was due.", waits),
-        ("queue_failing_jobs", "Jobs whose last run raised an error.", failing),
+        ("queue_failing_jobs", "Jobs whose last run raised an error or lost its worker.", failing),
     ):
         rows = [(one, values.get(one, 0)) for one in QUEUES if one != "dispatch"]
         yield _gauge(name, meaning, ["queue"], rows)
