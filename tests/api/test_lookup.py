@@ -46,4 +46,4 @@ def test_a_name_means_the_apps_own_container_and_not_its_sidecar(organization):
     app, sidecar, web = made(organization, API, (*API[:-1], "envoy"), eks)
     names = WorkloadNames(organization)
     assert [names.find(one) for one in ("api", "Shop / api/envoy")] == [app, sidecar]
-    assert names.paths[web] == "arn:aws:eks:eu:1:cluster/prod/shop/web"
+    assert names.path(web) == "arn:aws:eks:eu:1:cluster/prod/shop/web"

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from functools import cached_property
 
 from lowtide.accounts.models import Organization
 from lowtide.fleet.models import Workload
@@ -28,10 +27,6 @@ class WorkloadNames:
         self._unspelt: defaultdict[str, list[int]] = defaultdict(list)
         for pk, key in self._keys.items():
             self._unspelt[_words(key.name)[-1]].append(pk)
-
-    @cached_property
-    def paths(self) -> dict[int, str]:
-        return {pk: self.path(pk) for pk in self._keys}
 
     def path(self, pk: int) -> str:
         """A name that fits this workload alone."""

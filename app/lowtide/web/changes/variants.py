@@ -7,7 +7,7 @@ from string import ascii_lowercase
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
+from django.urls import path, reverse
 
 from lowtide.analysis.verdicts.request import ComparisonRequest
 from lowtide.changes.models import Share
@@ -35,7 +35,7 @@ class VariantForm(forms.Form):
     workload = forms.CharField(
         max_length=1100,
         required=False,
-        widget=forms.TextInput({"list": "workloads", "placeholder": "This one"}),
+        widget=forms.TextInput({"placeholder": "This one"}),
     )
     release = forms.CharField(
         max_length=255,
@@ -55,7 +55,7 @@ def variants_page(request: PageRequest, pk: int) -> HttpResponse:
     workload = get_object_or_404(Workload.of(request.organization), pk=pk)
     names = WorkloadNames(request.organization)
     typed = [VariantForm(request.GET, prefix=letter) for letter in LETTERS]
-    context: dict[str, object] = {"workload": workload, "paths": sorted(names.paths.values())}
+    context: dict[str, object] = {"workload": workload}
     try:
         if choices := _choices(typed, workload, names):
             url = variants_path(request.organization, workload, choices, names)
@@ -77,6 +77,9 @@ def variants_page(request: PageRequest, pk: int) -> HttpResponse:
         VariantForm(initial=one.cleaned_data, prefix=one.prefix) if one.is_valid() else one
         for one in typed
     ]
+    names_url = reverse("workload-names", args=[request.organization.slug])
+    for row in rows:
+        row.fields["workload"].widget.attrs["data-suggestions"] = names_url
     filled = sum(any(one.cleaned_data.values()) or not one.is_valid() for one in typed)
     context |= {
         "forms": [(row, n < max(2, filled) or row.is_bound) for n, row in enumerate(rows)],
