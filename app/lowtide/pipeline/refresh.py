@@ -52,7 +52,9 @@ def _analyze(workload: Workload) -> None:
     advice = advise_workload(workload, history, detection, rules, stored.advice if stored else None)
     earlier = Backtest(**stored.backtest) if stored and stored.backtest else None
     tested = (
-        backtest(history, advice.measure, rules, thresholds, earlier) if advice.measure else None
+        backtest(detection.checked(history), advice.measure, rules, thresholds, earlier)
+        if advice.measure
+        else None
     )
     since = min((int(one.times[0]) for one in history.series if one.metric in MEASURES), default=0)
     document = summarize(history, detection, advice)
