@@ -63,16 +63,22 @@ pids = []
 for mib in (20, 40, 60):
     if not (pid := os.fork()):
         kept = b"x" * (mib << 20)
-        m.start()
+        m.start(0.05)
         time.sleep(120)
         os._exit(0)
     pids.append(pid)
-while sum(sample.value > 0 for one in registry.collect() for sample in one.samples) < 6:
-    time.sleep(0.02)
+def wait_for(count):
+    for _ in range(1500):
+        if sum(sample.value > 0 for one in registry.collect() for sample in one.samples) == count:
+            return
+        time.sleep(0.02)
+wait_for(6)
+os.kill(pids[-1], signal.SIGKILL)
+os.waitpid(pids.pop(), 0)
+wait_for(4)
+print(generate_latest(registry).decode())
 for pid in pids:
     os.kill(pid, signal.SIGKILL)
-multiprocess.mark_process_dead(pids[-1])
-print(generate_latest(registry).decode())
 """,
     RUBY: """
 pids = [20, 40, 60].map { |mib| fork { $kept = "x" * (mib << 20); M.start; sleep 120 } }
