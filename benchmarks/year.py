@@ -75,7 +75,7 @@ class Run:
                 self.unprompted[last] = [
                     one
                     for one in differences(results_of(self.organization), before)
-                    if not self._is_retirement(one)
+                    if not self._is_deletion(one)
                 ]
                 if is_month_end:
                     self.sizes[last] = table_sizes()
@@ -135,8 +135,13 @@ class Run:
         queue.request(self.organization.pk, JobKind.DETECT, due)
         self._work()
 
-    def _is_retirement(self, change: Difference) -> bool:
-        """Upkeep ends the alerts of a workload that is gone, and in the end deletes it."""
+    def _is_deletion(self, change: Difference) -> bool:
+        """Upkeep ends a gone workload's alerts and later deletes it, and old history if asked."""
+        if settings.HISTORY_DAYS and change.subject.what.startswith(("verdict", "regression")):
+            return change.value is None
+        if settings.HISTORY_DAYS and change.subject.what.endswith("findings"):
+            left, all_ = change.value or "", change.expected or ""
+            return all_.endswith(left) and "open" not in all_.removesuffix(left)
         own = Workload.of(self.organization).filter(name=change.subject.workload).first()
         is_alert = change.subject.what.endswith("alert")
         return change.value is None and (not own or (own.retired and is_alert))

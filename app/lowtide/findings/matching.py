@@ -9,7 +9,7 @@ from lowtide.analysis.finding import FindingKind, Severity
 from lowtide.findings.models import Finding, Summary
 from lowtide.findings.thread import end_snooze_if_urgent
 from lowtide.fleet.models import Workload
-from lowtide.store.retention import samples_have_expired
+from lowtide.store.retention import has_raw_samples, samples_have_expired
 from lowtide.units import DAY, HOUR, WEEK
 
 SLACK_SECONDS = 6 * HOUR  # Edges move a little as data arrives.
@@ -64,7 +64,8 @@ def store_findings(workload: Workload, found: list[detected.Finding], since: int
 
 def is_expiring(workload: Workload, at: int) -> bool:
     """Whether the samples at that time, or those just before it, have expired."""
-    return samples_have_expired(workload, at - EXPIRING_SECONDS, at)
+    is_gone = not has_raw_samples(workload, at)  # In the end, its rollups go too.
+    return is_gone or samples_have_expired(workload, at - EXPIRING_SECONDS, at)
 
 
 def _was_seen_with_more(workload: Workload, new: detected.Finding, row: Finding | None) -> bool:

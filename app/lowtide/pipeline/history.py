@@ -20,6 +20,8 @@ def expire_history(organization: Organization, before: int) -> None:
     rollouts = Rollout.of(organization).filter(
         automatic=True, edited=False, renamed=False, dismissed=False, share=None
     )
+    alerts = Alert.of(organization).filter(resolved=False, rollout=OuterRef("pk"))
+    rollouts = rollouts.exclude(Exists(alerts))
     members = Member.of(organization)
     placed = members.exclude(origin=Origin.AUTOMATIC, removed=False, rollout__in=rollouts)
     annotations = _untouched_annotations(organization, before, placed)

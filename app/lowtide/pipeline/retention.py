@@ -12,7 +12,7 @@ from lowtide.incidents.models import ExplainedKill
 from lowtide.jobs import queue
 from lowtide.pipeline.history import expire_history
 from lowtide.reports.models import Delivery, Recipient, Report
-from lowtide.store.retention import expire, kept_kill_times, workloads_to_expire
+from lowtide.store.retention import expire, kept_events, workloads_to_expire
 from lowtide.totals.storing import expire_totals
 from lowtide.units import DAY, to_datetime
 
@@ -46,6 +46,6 @@ def _expire_samples(organization: Organization, now: int) -> None:
         expire_totals(workload)
         explained = ExplainedKill.of(organization).filter(workload=workload)
         explained.filter(at__lt=now - settings.ROLLUP_DAYS * DAY).exclude(
-            at__in=kept_kill_times(workload)
+            at__in=kept_events(workload).values("at")
         ).delete()
         queue.make_way()

@@ -5,7 +5,6 @@ last year's incident lasts as long as today's samples.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -80,14 +79,24 @@ def expire_releases(workload: Workload, before: int) -> None:
     StoredRelease.on(workload).filter(at__lt=before).delete()
 
 
-def kept_kill_times(workload: Workload) -> QuerySet[StoredEvent, dict[str, Any]]:
-    return StoredEvent.on(workload).values("at")
+def kept_events(workload: Workload) -> QuerySet[StoredEvent]:
+    return StoredEvent.on(workload)
 
 
 def last_written_day(workload: Workload) -> int:
     """Of the raw samples that are kept, or 0."""
     day: int = Chunk.on(workload).aggregate(day=Max("written_day", default=0))["day"]
     return day
+
+
+def has_spared_samples(workload: Workload, now: int) -> bool:
+    """Whether some are past their time, and only wait for a verdict or for the next hour."""
+    return _expired(Chunk.on(workload), settings.RAW_DAYS, now).exists()
+
+
+def has_raw_samples(workload: Workload, at: int) -> bool:
+    """On that day."""
+    return Chunk.on(workload).filter(day=at // DAY).exists()
 
 
 def samples_have_expired(workload: Workload, start: int, end: int) -> bool:
