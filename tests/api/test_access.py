@@ -11,6 +11,7 @@ from lowtide.api.bodies import MAX_BODY_BYTES
 from lowtide.api.models import Token, create_token
 from lowtide.api.scopes import Scope
 from lowtide.api.urls import api as ninja_api
+from lowtide.fleet.models import Annotation, Workload
 from lowtide.units import DAY
 from tests.support.advised import Clock
 from tests.support.api import Script, checked
@@ -127,7 +128,11 @@ def test_a_trailing_slash_is_forgiven(api):
     assert api.get("annotations/")["total"] == 1
 
 
-def test_the_description_needs_no_token_and_its_examples_are_accepted(api):
+def test_the_description_needs_no_token_and_its_examples_are_current(
+    api, organization, monkeypatch
+):
+    Client().get("/api/v1/openapi.json")
+    clock = Clock(monkeypatch, MONDAY + 100 * DAY)
     schemas = Client().get("/api/v1/openapi.json").json()["components"]["schemas"]
     for name, route, status in [
         ("Batch", "samples", 200),
@@ -139,6 +144,10 @@ def test_the_description_needs_no_token_and_its_examples_are_accepted(api):
         ("AzureAlert", "webhooks/azure-monitor", 200),
     ]:
         api.send(route, schemas[name]["examples"][0], status)
+    workload = Workload.of(organization).get()
+    assert (workload.name, workload.last_seen) == ("api-example", clock.now)
+    marks = Annotation.of(organization).filter(automatic=False)
+    assert list(marks.values_list("start", "fleet_wide")) == [(clock.now, False)] * 5
 
 
 def test_a_misspelt_or_repeated_filter_is_refused(api):

@@ -15,6 +15,7 @@ from pydantic import AfterValidator, Field, StrictBool
 
 from lowtide.api.access import ApiRequest, BearerToken
 from lowtide.api.fields import (
+    EXAMPLE_NAME,
     Id,
     Input,
     IsoTime,
@@ -81,7 +82,7 @@ class AnnotationEdit(Input):
 
 
 class NewAnnotation(AnnotationEdit):
-    model_config = example(workload="api", kind="deploy", title="v2.4.1", key="api-v2.4.1")
+    model_config = example(workload=EXAMPLE_NAME, kind="deploy", title="v2.4.1", key="example-1")
 
     key: Key | None = None
     """Makes retries safe: a second post with this key returns the first, unchanged. If that is

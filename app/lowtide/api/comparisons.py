@@ -19,6 +19,7 @@ from lowtide.analysis.verdicts.result import Verdict
 from lowtide.api.access import ApiRequest
 from lowtide.api.annotations import Key
 from lowtide.api.fields import (
+    EXAMPLE_NAME,
     BodyId,
     Id,
     Input,
@@ -26,7 +27,7 @@ from lowtide.api.fields import (
     Name,
     Time,
     WorkloadReference,
-    example,
+    dated_example,
     must_be,
 )
 from lowtide.api.lookup import Selection, find_workload
@@ -127,7 +128,7 @@ class VariantChoice(Input):
 class Question(Input):
     """Give one of `at`, `annotation` and `variants`."""
 
-    model_config = example(workload="api", at="2026-04-21T17:00:00Z")
+    model_config = dated_example(lambda now: {"workload": EXAMPLE_NAME, "at": iso(now)})
 
     workload: WorkloadReference | None = None
     at: Time | None = None

@@ -1,6 +1,7 @@
 """The kinds of value that requests and replies hold."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import (
@@ -14,9 +15,11 @@ from pydantic import (
     WrapValidator,
 )
 
+from lowtide.jobs import queue
 from lowtide.units import LAST_TIME, iso, parse_time
 
 LARGEST_ID = 2**53
+EXAMPLE_NAME = "api-example"  # So that trying an example leaves every real workload alone.
 _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store one.
 _DECODED_PLUS = re.compile(r"(T[\d:.]+) (\d\d:?\d\d)$")  # What +02:00 becomes in a query.
 
@@ -80,6 +83,15 @@ class Input(BaseModel):
 def example(**body: object) -> ConfigDict:
     extra: dict[str, Any] = {"examples": [body]}
     return ConfigDict(json_schema_extra=extra)
+
+
+def dated_example(body_at: Callable[[int], dict[str, Any]]) -> ConfigDict:
+    """An example that is given the time whenever the description is asked for."""
+
+    def add(schema: dict[str, Any]) -> None:
+        schema["examples"] = [body_at(queue.now())]
+
+    return ConfigDict(json_schema_extra=add)
 
 
 def iso_or_none(time: int | None) -> str | None:

@@ -18,7 +18,7 @@ from lowtide.api.annotations import (
     is_link,
     may_annotate,
 )
-from lowtide.api.fields import Id, example, up_to
+from lowtide.api.fields import EXAMPLE_NAME, Id, example, up_to
 from lowtide.api.grafana_search import GrafanaItem, Search, grafana_items, search
 from lowtide.api.grafana_tags import classify, split_tags, tags_line
 from lowtide.api.replies import reply
@@ -54,13 +54,13 @@ class GrafanaEdit(BaseModel):
 
 
 class GrafanaAnnotation(GrafanaEdit):
-    model_config = example(time=1776790800000, tags=["deploy", "service:api"], text="v2.4.1")
+    model_config = example(tags=["deploy", f"service:{EXAMPLE_NAME}"], text="v2.4.1")
 
     text: Text = Field(min_length=1)
 
 
 class GraphiteEvent(BaseModel):
-    model_config = example(what="v2.4.1", tags=["deploy", "api"], when=1776790800)
+    model_config = example(what="v2.4.1", tags=["deploy", f"service:{EXAMPLE_NAME}"])
 
     what: Text = Field(min_length=1)
     when: Epoch | None = Field(None, description="Epoch seconds. By default, now.")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from django.conf import settings
@@ -14,7 +14,7 @@ from pydantic import Field
 
 from lowtide.accounts.models import Organization
 from lowtide.api.access import ApiRequest, BearerToken
-from lowtide.api.fields import Input, Name, Time, example, up_to
+from lowtide.api.fields import EXAMPLE_NAME, Input, Name, Time, dated_example, up_to
 from lowtide.api.replies import ApiError, reply
 from lowtide.api.scopes import Scope
 from lowtide.fleet.models import Source, SourceKind
@@ -109,16 +109,17 @@ class PushedWorkload(Input):
     replicas: list[PushedReplica] = Field(fail_fast=True)
 
 
-_EXAMPLE_SERIES = {
-    "metric": "rss",
-    "times": ["2026-04-21T17:00:00Z", 1776790860],
-    "values": [412_000_000, 415_000_000],
-}
-_EXAMPLE_REPLICA = {"name": "api-0", "limit_bytes": 2**30, "series": [_EXAMPLE_SERIES]}
+def _example_batch(now: int) -> dict[str, Any]:
+    times, values = [iso(now - MINUTE), now], [412_000_000, 415_000_000]
+    series = {"metric": "rss", "times": times, "values": values}
+    replica = {"name": "pod-0", "limit_bytes": 2**30, "series": [series]}
+    return {"source": EXAMPLE_NAME, "workloads": [{"name": EXAMPLE_NAME, "replicas": [replica]}]}
 
 
 class Batch(Input):
-    model_config = example(workloads=[{"name": "api", "replicas": [_EXAMPLE_REPLICA]}])
+    """After trying the example, delete its source and samples on the Sources page."""
+
+    model_config = dated_example(_example_batch)
 
     source: Annotated[str, up_to(100), Field(min_length=1)] = "api"
     """Its name on the Sources page."""

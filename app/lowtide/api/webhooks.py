@@ -15,7 +15,7 @@ from pydantic.alias_generators import to_camel
 
 from lowtide.api.access import ApiRequest, BearerToken
 from lowtide.api.annotations import LONGEST_TEXT, LONGEST_TITLE, is_link, save_once
-from lowtide.api.fields import Time, example
+from lowtide.api.fields import EXAMPLE_NAME, Time, dated_example
 from lowtide.api.lookup import AmbiguousError
 from lowtide.api.matching import Matcher, is_own_alert
 from lowtide.api.replies import reply
@@ -23,7 +23,7 @@ from lowtide.api.scopes import Scope
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.jobs import queue
-from lowtide.units import InputError, parse_time
+from lowtide.units import InputError, iso, parse_time
 from lowtide.web.middleware.auditing import unchanged
 
 MAX_ALERTS = 2000
@@ -57,17 +57,16 @@ class AlertmanagerAlert(Payload):
     generator_url: Text | None = Field(None, alias="generatorURL")
 
 
+def _example_group(now: int) -> dict[str, Any]:
+    labels = {"alertname": "HighMemory", "deployment": EXAMPLE_NAME}
+    return {
+        "version": "4",
+        "alerts": [{"status": "firing", "labels": labels, "startsAt": iso(now)}],
+    }
+
+
 class AlertmanagerGroup(Payload):
-    model_config = example(
-        version="4",
-        alerts=[
-            {
-                "status": "firing",
-                "labels": {"alertname": "HighMemory", "deployment": "api"},
-                "startsAt": "2026-04-21T17:00:00Z",
-            }
-        ],
-    )
+    model_config = dated_example(_example_group)
 
     alerts: list[AlertmanagerAlert] = Field(max_length=MAX_ALERTS, fail_fast=True)
 
@@ -93,23 +92,22 @@ class AzureData(Payload):
     alert_context: AzureContext | None = None
 
 
+def _example_azure_alert(now: int) -> dict[str, Any]:
+    apps = "/subscriptions/0/resourcegroups/shop/providers/microsoft.app/containerapps"
+    essentials = {
+        "alertId": "/subscriptions/0/providers/Microsoft.AlertsManagement/alerts/1",
+        "alertRule": "High memory",
+        "monitorCondition": "Fired",
+        "firedDateTime": iso(now),
+        "alertTargetIDs": [f"{apps}/{EXAMPLE_NAME}"],
+    }
+    return {"schemaId": "azureMonitorCommonAlertSchema", "data": {"essentials": essentials}}
+
+
 class AzureAlert(Payload):
     """The common alert schema, which must be turned on in the action group."""
 
-    model_config = example(
-        schemaId="azureMonitorCommonAlertSchema",
-        data={
-            "essentials": {
-                "alertId": "/subscriptions/0/providers/Microsoft.AlertsManagement/alerts/1",
-                "alertRule": "High memory",
-                "monitorCondition": "Fired",
-                "firedDateTime": "2026-04-21T17:00:00.0000000Z",
-                "alertTargetIDs": [
-                    "/subscriptions/0/resourcegroups/shop/providers/microsoft.app/containerapps/api"
-                ],
-            }
-        },
-    )
+    model_config = dated_example(_example_azure_alert)
 
     data: AzureData
 

@@ -10,13 +10,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
-import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from lowtide.config import single_sign_on
+from lowtide.config.environment import Environment, email_settings
 
 django_stubs_ext.monkeypatch()
-env = environ.FileAwareEnv()
+env = Environment()
 
 _USER_DATA = Path(env.str("XDG_DATA_HOME", "") or "~/.local/share")
 DATA_DIR = Path(env.str("LOWTIDE_DATA_DIR", "") or _USER_DATA / "lowtide").expanduser().resolve()
@@ -128,8 +128,8 @@ CACHES = {
 
 SMTP_CONFIGURED = env.str("EMAIL_URL", "").lower().startswith("smtp")
 # With none, mail is dropped: Django's own default would try port 25 of this machine.
-_EMAIL = env.email_url_config(env.str("EMAIL_URL", "") or "dummymail://")
-globals().update({name: value for name, value in _EMAIL.items() if value is not None})
+_EMAIL = email_settings(env.str("EMAIL_URL", "") or "dummymail://")
+globals().update(_EMAIL)
 EMAIL_TIMEOUT = env.int("LOWTIDE_EMAIL_TIMEOUT", 30)
 _EMAIL_DOMAIN = urlsplit(SITE_URL).hostname if PRODUCTION else "localhost"
 DEFAULT_FROM_EMAIL = env.str("LOWTIDE_EMAIL_FROM", "") or f"Lowtide <lowtide@{_EMAIL_DOMAIN}>"
