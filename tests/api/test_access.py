@@ -11,7 +11,7 @@ from lowtide.api.bodies import MAX_BODY_BYTES
 from lowtide.api.models import Token, create_token
 from lowtide.api.scopes import Scope
 from lowtide.api.urls import api as ninja_api
-from lowtide.fleet.models import Annotation, Workload
+from lowtide.fleet.models import Annotation, Source, Workload
 from lowtide.units import DAY
 from tests.support.advised import Clock
 from tests.support.api import Script, checked
@@ -144,8 +144,8 @@ def test_the_description_needs_no_token_and_its_examples_are_current(
         ("AzureAlert", "webhooks/azure-monitor", 200),
     ]:
         api.send(route, schemas[name]["examples"][0], status)
-    workload = Workload.of(organization).get()
-    assert (workload.name, workload.last_seen) == ("api-example", clock.now)
+    assert Workload.of(organization).get().name == "api-example"
+    assert Source.of(organization).get().newest_sample == clock.now
     marks = Annotation.of(organization).filter(automatic=False)
     assert list(marks.values_list("start", "fleet_wide")) == [(clock.now, False)] * 5
 
