@@ -22,6 +22,7 @@ _ANY = ChunkConfig(compression_level=6)
 _RISING = ChunkConfig(4, ModeSpec.classic(), DeltaSpec.try_consecutive(1))
 _UNORDERED = ChunkConfig(4, ModeSpec.auto(), DeltaSpec.no_op())
 _RAW_DEFLATE = -15
+_NEAR, _FRACTIONS = 8, 1000  # How far off a grid a value may be, and how finely its step is kept.
 _AVERAGED = np.arange(1, 61)[:, None]  # How many readings a value may be the mean of.
 
 
@@ -76,7 +77,7 @@ def readings(values: Ints) -> Column:
         return direct
     if values.min() < 0 or values.max() >= 2**52:  # Scaling them could overflow.
         return direct
-    others = [_scaled(values, sizes)]
+    others = [_scaled(values, _on_a_grid)]
     if len(np.unique(values[:SHORT])) < WORTH_DECODING * len(values[:SHORT]):
         distinct, indexes = np.unique(values, return_inverse=True)
         table = _scaled(distinct, lambda multiples: _deltas(multiples, _smallest))
@@ -114,6 +115,23 @@ def _scaled(values: Ints, encode: Callable[[Ints], Column]) -> Column:
         return encode(values)
     column = [SCALED, unit * common, divisor, encode(multiples // common)]
     return [*column, counts(errors)] if errors.any() else column
+
+
+def _on_a_grid(values: Ints) -> Column:
+    """A percentage of a machine, or a size printed as 2.55 GiB, lies near a multiple of a step."""
+    direct, distinct = sizes(values), np.unique(values[:SHORT])
+    gaps = np.sort(distinct[1:] - distinct[:-1])
+    gaps = gaps[gaps > 4 * _NEAR]
+    near = gaps.searchsorted(gaps + _NEAR) - gaps.searchsorted(gaps - _NEAR)
+    if near.max(initial=0) < max(len(gaps) // 8, FEW):
+        return direct
+    step = np.median(gaps[np.abs(gaps - gaps[near.argmax()]) <= _NEAR])
+    distinct = distinct[distinct > step / 2]
+    unit = round(_FRACTIONS * float(np.median(distinct / np.rint(distinct / step))))
+    multiples = np.rint(values * (_FRACTIONS / unit)).astype(np.int64)
+    errors = values - _times(multiples, unit, _FRACTIONS)
+    gridded = [SCALED, unit, _FRACTIONS, _smallest(multiples), _smallest(errors)]
+    return min(direct, gridded, key=_length)
 
 
 def _times(multiples: Ints, unit: int, divisor: int) -> Ints:

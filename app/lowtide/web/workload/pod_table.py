@@ -50,8 +50,8 @@ def pod_table(
     workload, picked = window.workload, request.GET.get("replica")
     newest = newest_time(workload) or 0
     moment = min(window.end, newest)
-    at_end = running_at(window, measure, moment)
-    running = at_end if moment == newest else running_at(window, measure, newest)
+    at_end = running_at(window, measure, moment, len(pods))
+    running = at_end if moment == newest else running_at(window, measure, newest, len(pods))
     is_mixed = len({pod.release for pod in pods if pod.name in at_end}) != 1
     canary, pair = canary_at(window, moment, at_end) if is_mixed else None, canary_pair(workload)
     lines = {one["name"]: number for number, lane in enumerate(chart["lines"]) for one in lane}

@@ -14,9 +14,10 @@ from lowtide.jobs import queue
 from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window
 from lowtide.types import PROCESS_KILLED, Event, EventKind, History, Metric, Span, limits_at
-from lowtide.units import HOUR
+from lowtide.units import HOUR, MINUTE
 
 TAIL = 3 * HOUR  # Enough samples to know their interval, even if it is an hour.
+MANY_PODS, SHORT_TAIL = 500, 20 * MINUTE  # Tried first, since hours of theirs are millions of samples.
 
 
 class Exits(NamedTuple):
@@ -94,10 +95,13 @@ def pods_in(window: Window, buckets: Buckets, step: int, events: list[Event]) ->
     return pods
 
 
-def running_at(window: Window, measure: Metric, moment: int) -> dict[str, int | None]:
+def running_at(window: Window, measure: Metric, moment: int, pods: int) -> dict[str, int | None]:
     """The replicas that were running, with their latest reading unless raw samples have expired."""
-    tail = window.at(moment - TAIL, moment)
-    series = History(window.workload.key, tail.series(measure)).levels(measure)
+    for seconds in (SHORT_TAIL, TAIL) if pods > MANY_PODS else (TAIL,):
+        tail = window.at(moment - seconds, moment)
+        series = History(window.workload.key, tail.series(measure)).levels(measure)
+        if any(len(one.times) > 1 for one in series.values()):
+            break
     if not series:
         hours = tail.buckets(measure, HOUR)
         return {hours.names[n]: None for n in hours.replica[hours.times > moment - HOUR]}
