@@ -1,14 +1,16 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
-KEY = ("workload", "day", "metric", "source", "first", "organization")
+KEY = ("workload", "day", "first", "metric", "source")
 
 
-def widen_key(apps, schema_editor):
+def widen_key(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """Django does not alter a composite key. SQLite has just made the table anew, with this one."""
     if schema_editor.connection.vendor == "postgresql":
         schema_editor.execute(
             "ALTER TABLE store_chunk DROP CONSTRAINT store_chunk_pkey,"
-            ' ADD PRIMARY KEY (workload_id, day, metric, source_id, "first", organization_id)'
+            ' ADD PRIMARY KEY (workload_id, day, "first", metric, source_id)'
         )
 
 

@@ -64,6 +64,14 @@ def test_means_of_whole_pages_take_no_more_than_their_information():
     assert len(Samples.of([means]).pack()) < 1440 * 1.6  # Twelve bits each, and not twenty.
 
 
+def test_sizes_printed_to_two_decimals_take_no_more_than_their_information():
+    hundredths = np.random.default_rng(0).integers(100, 2148, 1440)
+    printed = series("a", MONDAY + 60 * np.arange(1440), np.rint(hundredths * GIB / 100))
+    packed = Samples.of([printed]).pack()
+    assert Samples.unpack(packed)[0].values.tolist() == printed.values.tolist()
+    assert len(packed) < 1440 * 1.8  # Eleven bits each and the rounding, and not 34.
+
+
 def test_rows_of_format_1_are_read_and_added_to(organization):
     history = History(flat().key, [series("api-0", [THEN], 1, Metric.RSS)])
     compact(workload := write(organization, history))

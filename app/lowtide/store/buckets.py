@@ -1,7 +1,7 @@
 """Samples summed up per replica and interval: the hourly rollups, and what charts draw."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress, pairwise
 
 import numpy as np
@@ -167,7 +167,7 @@ class Buckets:
             return self
         low, high, total, count = (column.astype(object) for column in self.columns[2:])
         wraps = ((low + high) * count // 2 - total + 2**63) >> 64
-        return Buckets(self.names, *self.columns[:4], total + (wraps << 64), self.count)
+        return replace(self, total=total + (wraps << 64))
 
 
 def _starts(numbers: Ints) -> Ints:

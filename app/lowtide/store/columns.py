@@ -36,7 +36,7 @@ def decode(column: Column) -> Ints:
         return np.full(column[2], column[1], np.int64)
     if kind == DEFLATE:
         narrow = np.frombuffer(zlib.decompress(column[3], _RAW_DEFLATE), f"<u{column[2]}")
-        return np.add(narrow, column[1], dtype=np.int64)
+        return narrow.astype(np.int64) + int(column[1])
     if kind == DELTA:
         return np.concatenate(([column[1]], decode(column[2]))).cumsum()
     if kind == SCALED:

@@ -21,7 +21,7 @@ from lowtide.types import MEASURES, Event, Span
 from lowtide.units import DAY, HOUR
 
 _DAY_COLUMNS = ("source_id", "day", "metric", "written_day", "packed")
-_REPLACE_CHUNK = """(workload_id, day, metric, source_id, "first", organization_id) DO UPDATE SET
+_REPLACE_CHUNK = """(workload_id, day, "first", metric, source_id) DO UPDATE SET
     written_day = excluded.written_day, packed = excluded.packed, samples = excluded.samples,
     "last" = excluded."last"
 """
@@ -88,7 +88,8 @@ def _store_chunks(
     source_id, day, metric, today = key
     midnight = day * DAY
     since, until = int(new.times.min()) // HOUR * HOUR, (int(new.times.max()) // HOUR + 1) * HOUR
-    hours, read = None, []
+    hours: Buckets | None = None
+    read: list[int] = []
     for start, stop, stored in _stretches(old, midnight):
         if stop <= since or start >= until:
             continue

@@ -70,7 +70,8 @@ class Chunks(models.QuerySet["Chunk"]):
 class Chunk(DayRow):
     """A day with very many samples has several, each from its `first` second to the next one's."""
 
-    pk = models.CompositePrimaryKey("workload", "day", "metric", "source", "first", "organization")
+    # In this order, its index has the least padding.
+    pk = models.CompositePrimaryKey("workload", "day", "first", "metric", "source")
     samples = models.IntegerField(default=0)
     first = models.IntegerField(db_default=0)  # In seconds of the day.
     last = models.IntegerField(db_default=DAY - 1)  # No sample is later.

@@ -87,11 +87,11 @@ class Samples:
 
     @property
     def firsts(self) -> Ints:
-        return self.lengths.cumsum() - self.lengths
+        return np.asarray(self.lengths.cumsum() - self.lengths)
 
     @property
     def lasts(self) -> Ints:
-        return self.lengths.cumsum() - 1
+        return np.asarray(self.lengths.cumsum() - 1)
 
     def series(self) -> list[Series]:
         times, values = self.times, self.values

@@ -24,7 +24,8 @@ def select(
     with connection.cursor() as cursor:
         owner = (workload.organization_id, workload.pk)
         cursor.execute(f"SELECT {columns} FROM {table} WHERE {_OWN} {rest}", (*owner, *params))
-        return cursor.fetchall()
+        rows: list[tuple[Any, ...]] = cursor.fetchall()
+    return rows
 
 
 def insert(

@@ -1,5 +1,7 @@
 """The charts of a workload too wide to hold, with the limits scaled down to match."""
 
+import re
+
 from lowtide.store import rows
 from lowtide.store.compaction import compact
 from lowtide.types import History, Metric
@@ -36,6 +38,7 @@ def test_runs_beyond_the_latest_are_drawn_as_one(organization, viewer, monkeypat
     data = chart(viewer, organization, History(flat().key, runs), "range=1y")
     assert max(data["band"]["high"]["values"]) == 200 * MIB
     assert drawable.EARLIER in data["pods"]
+    assert re.search(r"Over \d+ in this range", data["pods"])
     assert ("run-71" in data["pods"], "run-0" in data["pods"]) == (True, False)
 
 

@@ -16,6 +16,7 @@ from lowtide.store.reading import Window, newest_time
 from lowtide.types import JOB_KINDS, KUBERNETES_KINDS, Metric
 from lowtide.web.common.access import PageRequest
 from lowtide.web.workload.canary import canary_at
+from lowtide.web.workload.drawable import EARLIER
 from lowtide.web.workload.pods import Pod, running_at
 
 PAGE_SIZE = 50
@@ -74,7 +75,8 @@ def pod_table(
     context = {
         "workload": workload,
         "noun": "pod" if workload.kind in KUBERNETES_KINDS else "replica",
-        "total": len(rows),
+        "total": sum(row.pod.name != EARLIER for row in rows),
+        "has_earlier": any(row.pod.name == EARLIER for row in rows),
         "running": sum(row.running for row in rows),
         # A job's newest sample is as likely to be its last.
         "is_old": time.time() - newest > STALE_SECONDS or workload.kind in JOB_KINDS,

@@ -17,7 +17,10 @@ from lowtide.types import PROCESS_KILLED, Event, EventKind, History, Metric, Spa
 from lowtide.units import HOUR, MINUTE
 
 TAIL = 3 * HOUR  # Enough samples to know their interval, even if it is an hour.
-MANY_PODS, SHORT_TAIL = 500, 20 * MINUTE  # Tried first, since hours of theirs are millions of samples.
+MANY_PODS, SHORT_TAIL = (
+    500,
+    20 * MINUTE,
+)  # Tried first, since hours of theirs are millions of samples.
 
 
 class Exits(NamedTuple):
