@@ -45,7 +45,9 @@ def store_differences(workload: Workload, history: History, known: list[Deploy])
     fields = ("comparison_id", "key", "subject", "old", "new")
     stored = {row[1:]: row[0] for row in rows.values_list("pk", *fields)}
     if outdated := [pk for row, pk in stored.items() if row not in wanted]:
-        rows.filter(pk__in=outdated).delete()
+        # The releases of older changes may have expired.
+        oldest = min((one.at for one in history.releases), default=0)
+        rows.filter(pk__in=outdated, comparison__at__gt=oldest).delete()
     rows.bulk_create(
         Difference(organization_id=organization_id, **dict(zip(fields, row, strict=True)))
         for row in sorted(wanted - stored.keys())

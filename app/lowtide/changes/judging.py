@@ -191,7 +191,9 @@ class WorkloadJudge:
         moved = abs(at - stored.at) > SAME_CHANGE_SECONDS
         if moved or not self.times.have_expired(Basis.load(stored.basis)):
             return False
-        # What is left may still settle an open verdict, or show its relapse. It may not undo one.
+        # New samples may still settle an open verdict, or show its relapse. They may not undo one.
+        if self.times.newest <= Basis.load(stored.basis).newest:
+            return True
         if stored.verdict == Verdict.TOO_EARLY:
             return stored.final or result.change_percent is None
         return stored.final or result.verdict is not Verdict.RELAPSED

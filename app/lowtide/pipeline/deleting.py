@@ -158,8 +158,8 @@ def _forget_results(workload: Workload, days: set[int]) -> None:
             # A cut is dated by the new size, which may come a day after the old one's last sample.
             if (at := row.document.get(name)) and is_touched(parse_time(at) - DAY, parse_time(at)):
                 row.document[name] = None
-        row.backtest = None
-        row.save(update_fields=["document", "backtest"])
+        row.backtest = row.samples_end = None
+        row.save(update_fields=["document", "backtest", "samples_end"])
     forget_totals(workload)
 
 

@@ -13,14 +13,17 @@ from lowtide.changes.judging import WorkloadJudge
 from lowtide.changes.models import Comparison
 from lowtide.changes.rollouts import follow_switches
 from lowtide.findings.matching import store_findings
+from lowtide.findings.remembering import with_remembered
 from lowtide.findings.summary import store_summary, stored_baseline
 from lowtide.fleet.models import Workload
 from lowtide.incidents.explaining import explain_kills
 from lowtide.ingest.automatic import annotate, retitle_restarts
 from lowtide.jobs import queue
+from lowtide.pipeline.expiring import has_only_lost_samples
 from lowtide.pipeline.grouping import group_soon
 from lowtide.pipeline.routine import keep_current
 from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
+from lowtide.reclaim.models import StoredAdvice
 from lowtide.reclaim.predictions import keep_predictions
 from lowtide.reclaim.preferences import rules_for
 from lowtide.snapshots.evidence import runtime_in_snapshots
@@ -28,7 +31,7 @@ from lowtide.store.compaction import compact
 from lowtide.store.fresh import oldest_waiting
 from lowtide.store.reading import Window
 from lowtide.totals.storing import store_totals
-from lowtide.types import MEASURES
+from lowtide.types import MEASURES, History
 
 
 def refresh(workload: Workload, *, routine: bool = False) -> None:
@@ -47,8 +50,28 @@ def _analyze(workload: Workload) -> None:
     history = explain_kills(workload, history)
     deploys = annotate(workload, history)  # First, since detection reads the boundaries among them.
     judge = WorkloadJudge(workload, history)
-    thresholds, detection = judge.thresholds, judge.detection
-    rules, stored = rules_for(workload), stored_row(workload)
+    stored = stored_row(workload)
+    if stored and has_only_lost_samples(workload, history, stored):
+        store_totals(workload, history, stored.advice)
+    else:
+        _conclude(workload, history, judge, stored)
+    judge.judge_changes()
+    with transaction.atomic():
+        workload.lock()
+        store_differences(workload, history, deploys)
+        follow_switches(Comparison.of(workload.organization_id).filter(workload=workload))
+    retitle_restarts(workload)
+    keep_predictions(workload, history, judge.detection.deploys)
+    notice_troubles(workload, history)
+    group_soon(workload.organization_id)
+
+
+def _conclude(
+    workload: Workload, history: History, judge: WorkloadJudge, stored: StoredAdvice | None
+) -> None:
+    """Findings, advice, the summary and the totals."""
+    thresholds, rules = judge.thresholds, rules_for(workload)
+    detection = with_remembered(workload, history, judge.detection, thresholds)
     advice = advise_workload(workload, history, detection, rules, stored.advice if stored else None)
     earlier = Backtest(**stored.backtest) if stored and stored.backtest else None
     tested = (
@@ -66,12 +89,3 @@ def _analyze(workload: Workload) -> None:
         store_advice(workload, advice, tested)
         store_summary(workload, history, detection, document, baseline)
         store_totals(workload, detection.checked(history), advice)
-    judge.judge_changes()
-    with transaction.atomic():
-        workload.lock()
-        store_differences(workload, history, deploys)
-        follow_switches(Comparison.of(workload.organization_id).filter(workload=workload))
-    retitle_restarts(workload)
-    keep_predictions(workload, history, detection.deploys)
-    notice_troubles(workload, history)
-    group_soon(workload.organization_id)

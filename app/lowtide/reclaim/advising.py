@@ -1,19 +1,26 @@
 """Advises a stored workload, and keeps the advice."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+from django.conf import settings
+
 from lowtide.analysis.advice.advise import advise
+from lowtide.analysis.advice.evidence import PEAK_MEMORY
 from lowtide.analysis.advice.model import Advice, Setting
 from lowtide.analysis.advice.policy import Rules
 from lowtide.analysis.advice.track_record import Backtest
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.model.measures import best_measure
 from lowtide.fleet.models import Workload
+from lowtide.jobs import queue
 from lowtide.reclaim.models import Decision, StoredAdvice
 from lowtide.store.reading import daily_peaks
+from lowtide.store.retention import has_spared_samples
 from lowtide.types import CAP_MEASURES, History
-from lowtide.units import parse_time
+from lowtide.units import DAY, LAST_TIME, parse_time, to_datetime
 
 
 def stored_row(workload: Workload) -> StoredAdvice | None:
@@ -31,12 +38,34 @@ def advise_workload(
     rules: Rules,
     previous: Advice | None = None,
 ) -> Advice:
-    """With the peaks of days whose samples have expired."""
-    earlier_peaks = {}
-    if measure := best_measure(history, CAP_MEASURES):
-        since = min(int(one.times[0]) for one in history.peaks(measure).values())
-        earlier_peaks = dict(daily_peaks(workload, measure, since))
-    return advise(history, detection, rules, previous=previous, earlier_peaks=earlier_peaks)
+    """From the newest days that have data, whichever of them are still raw, and older peaks."""
+    measure = best_measure(history, CAP_MEASURES)
+    if measure is None:
+        return advise(history, detection, rules, previous=previous)
+    times = np.concatenate([one.times for one in history.series if one.metric is measure])
+    raw: list[int] = (np.flatnonzero(np.bincount(times // DAY)) * DAY).tolist()
+    count = max(settings.RAW_DAYS, PEAK_MEMORY // DAY) + 1
+    # An old import can lie before days that have expired.
+    unbroken_from = max(day for before, day in pairwise([-DAY * 2, *raw]) if day - before > DAY)
+    peaks = dict(daily_peaks(workload, measure, max(unbroken_from, raw[-count:][0])))
+    days, first = sorted({*peaks, *raw}), 0
+    has_older = len(days) > count and raw[0] < days[-count]
+    if has_older and (len(days) > len(raw) or has_spared_samples(workload, queue.now())):
+        first = days[-count]  # Or advice would change on the day that the rest expire.
+        history = replace(history, series=history.between(first, LAST_TIME).series)
+    earlier = {day: peak for day, peak in peaks.items() if day < first or day not in raw}
+    since = _peaks_since(days)
+    return advise(
+        history, detection, rules, previous=previous, earlier_peaks=earlier, peaks_since=since
+    )
+
+
+def _peaks_since(days: list[int]) -> int:
+    """Five weeks of data, with every date of a month: a silence may hide a monthly job."""
+    latest = {to_datetime(day).day: day for day in days}
+    return min(
+        days[-(PEAK_MEMORY // DAY) :][0], *(latest.get(date, days[0]) for date in range(1, 29))
+    )
 
 
 def store_advice(workload: Workload, advice: Advice, backtest: Backtest | None = None) -> None:

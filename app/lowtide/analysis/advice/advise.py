@@ -20,7 +20,7 @@ from lowtide.analysis.finding import Cause, Finding, FindingKind
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.measures import best_measure, largest_possible
 from lowtide.types import CAP_MEASURES, History, Platform
-from lowtide.units import HOUR, format_bytes, format_duration, iso, parse_time, plural
+from lowtide.units import HOUR, LAST_TIME, format_bytes, format_duration, iso, parse_time, plural
 
 GOOD_COVERAGE = 0.85  # With less, a whole day of the week may be missing.
 WARMED_UP = 2 * HOUR  # By this age most of a warm-up has happened, and little of a leak.
@@ -34,11 +34,13 @@ def advise(
     *,
     previous: Advice | None = None,
     earlier_peaks: Mapping[int, int] | None = None,
+    peaks_since: int = LAST_TIME,
 ) -> Advice:
     """Advice from the last five weeks or so of samples.
 
-    `earlier_peaks` maps the start of older UTC days to their peaks. `previous` keeps sizes steady,
-    and remembers a cut or a fix from before the history.
+    `earlier_peaks` maps the start of older UTC days to their peaks. They count from `peaks_since`,
+    if a silence makes that earlier than usual. `previous` keeps sizes steady, and remembers a cut
+    or a fix from before the history.
     """
     history = detection.checked(raw)
     measure = best_measure(history, CAP_MEASURES)
@@ -48,7 +50,7 @@ def advise(
     largest = max(largest_possible(history), whole.peak)
     peaks = {day: peak for day, peak in (earlier_peaks or {}).items() if peak <= largest}
     fixed_at = parse_time(previous.fixed_at) if previous and previous.fixed_at else 0
-    evidence = Evidence(history, detection, rules, whole, peaks, fixed_at)
+    evidence = Evidence(history, detection, rules, whole, peaks, fixed_at, peaks_since)
     usage, current, platform = evidence.usage, evidence.current, history.profile.platform
     advised = (
         (previous.recommended_limit_bytes, previous.recommended_request_bytes) if previous else ()

@@ -75,7 +75,9 @@ def _blocked(obstacle: Obstacle) -> Proposal:
 
 def _pressing_peak(evidence: Evidence) -> int:
     usage = evidence.usage
-    return max(usage.peak_between(usage.end - PRESSING_SECONDS, usage.end), evidence.month_end_peak)
+    since = usage.end - PRESSING_SECONDS
+    earlier = max(evidence.expired_peak_since(since), evidence.month_end_peak)
+    return max(usage.peak_between(since, usage.end), earlier)
 
 
 def _raise_limit(

@@ -33,6 +33,7 @@ class Evidence:
     whole: Usage
     earlier_peaks: Mapping[int, int]  # By the start of each UTC day whose samples have expired.
     remembered_fix: int  # From earlier advice, or 0.
+    peaks_since: int  # Earlier than five weeks ago, if it has been silent since.
 
     @cached_property
     def drops(self) -> list[Drop]:
@@ -96,7 +97,10 @@ class Evidence:
 
     @cached_property
     def expired_peak(self) -> int:
-        since = max(self.fixed_at, self.usage.end - PEAK_MEMORY)
+        return self.expired_peak_since(min(self.usage.end - PEAK_MEMORY, self.peaks_since))
+
+    def expired_peak_since(self, since: int) -> int:
+        since = max(self.fixed_at, since)
         return max((peak for day, peak in self.earlier_peaks.items() if day >= since), default=0)
 
     @cached_property

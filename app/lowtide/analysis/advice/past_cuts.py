@@ -27,7 +27,12 @@ class PastCut(NamedTuple):
 def with_past_cut(advice: Advice, evidence: Evidence, previous: Advice | None) -> Advice:
     """Add what was reclaimed, or the OOM kill that followed."""
     advice, paid = _with_alarm(advice, evidence), paid_bytes(evidence.current)
-    cut = _remembered(_find_cut(evidence.history.spans, paid, paid_bytes), previous, paid)
+    cut = _find_cut(evidence.history.spans, paid, paid_bytes)
+    # Once older spans have expired, a short raise is the first size seen. It was no cut before.
+    is_old = cut and cut.settled_at < evidence.whole.start - MONTH_END_MEMORY
+    if cut and is_old and previous and cut.from_bytes > (previous.cut_from_bytes or 0):
+        cut = None
+    cut = _remembered(cut, previous, paid)
     if cut is None:
         return advice
     what = (

@@ -77,6 +77,10 @@ def month_end_peak(usage: Usage, daily_peaks: Mapping[int, int]) -> int:
             [other for when, other in ordinary.items() if 0 < (when - day) * side <= 10 * DAY]
             for side in (-1, 1)
         ]
+        # The days after it may still be in `usage`, and a step up is no surge.
+        after = (when for when in daily_peaks if 0 < when - day <= 10 * DAY)
+        later = [daily_peaks[when] for when in after if not is_month_end(when)]
+        sides += [later] * any(sides)
         usual = max((float(np.median(side)) for side in sides if side), default=peak)
         if peak > usual * (1 + SURGE_SHARE):
             highest = max(highest, usage.usual_peak + peak - usual)
