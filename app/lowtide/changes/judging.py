@@ -22,6 +22,7 @@ from lowtide.findings.thresholds import thresholds_for
 from lowtide.fleet.annotations import annotations_on
 from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.store.reading import Window
+from lowtide.store.retention import samples_have_expired
 from lowtide.types import History
 from lowtide.units import DAY, HOUR, InputError
 
@@ -48,7 +49,7 @@ def judge_now(
     rows = Comparison.of(workload.organization_id).filter(annotation=annotation, workload=workload)
     stored = rows.first()
     if windows is not None:
-        if stored and judge.times.have_expired(Basis.load(stored.basis)):
+        if stored and judge.has_expired(stored):
             raise InputError(
                 "The raw samples behind this verdict have expired, so it stays as it is."
             )
@@ -187,9 +188,17 @@ class WorkloadJudge:
                     windows[side] = window
         return windows
 
+    def has_expired(self, stored: Comparison) -> bool:
+        """A thinned history may have fewer samples than before, though none has expired."""
+        basis = Basis.load(stored.basis)
+        return self.times.have_expired(basis) and (
+            self.times.oldest > basis.start + DAY
+            or samples_have_expired(self._workload, basis.start, basis.end)
+        )
+
     def _would_lose_evidence(self, stored: Comparison, at: int, result: Result) -> bool:
         moved = abs(at - stored.at) > SAME_CHANGE_SECONDS
-        if moved or not self.times.have_expired(Basis.load(stored.basis)):
+        if moved or not self.has_expired(stored):
             return False
         # New samples may still settle an open verdict, or show its relapse. They may not undo one.
         if self.times.newest <= Basis.load(stored.basis).newest:

@@ -22,8 +22,7 @@ def sparkline(workload: Workload, advice: Advice) -> bytes:
     from PIL import Image, ImageDraw  # Or every process would hold it, for one job a week.
 
     end = parse_time(advice.based_on_end or "0")
-    buckets = Window(workload, end - SECONDS, end).buckets(advice.measure or Metric.MEMORY, STEP)
-    peaks = buckets.pooled(buckets.times)
+    peaks = Window(workload, end - SECONDS, end).pooled(advice.measure or Metric.MEMORY, STEP)
     today = advice.reserved_bytes
     largest = max(today, int(peaks.high.max(initial=1)))
     scale = charts.Scale(end - SECONDS, end, largest, WIDTH, HEIGHT - 2 * MARGIN, top=MARGIN)

@@ -108,7 +108,7 @@ def of_rollups(history: History, hourly: Buckets, interval: int | None) -> Readi
     start = np.where(goes_on, hourly.times + HOUR - seconds, hourly.times)
     spans, ends = history.spans_by_replica(), hourly.times + HOUR - 1
     requested = _requests(history.key.kind, spans, hourly.names, hourly.replica, ends)
-    return Readings(hourly.replica, start, start + seconds, hourly.total // hourly.count, requested)
+    return Readings(hourly.replica, start, start + seconds, hourly.means, requested)
 
 
 def _requests(

@@ -12,10 +12,11 @@ from lowtide.analysis.advice.model import Advice
 from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.lives import SHORTEST_GAP
-from lowtide.analysis.model.measures import best_measure, without_impossible
+from lowtide.analysis.model.measures import LARGEST_MACHINE, best_measure, without_impossible
 from lowtide.analysis.model.present import up_to_present
 from lowtide.analysis.model.samples import Samples, joined
 from lowtide.fleet.models import Workload
+from lowtide.store.buckets import Buckets
 from lowtide.store.reading import Window, daily_peaks
 from lowtide.totals.blocks import (
     COLUMNS,
@@ -34,6 +35,7 @@ from lowtide.types import CAP_MEASURES, JOB_KINDS, History, Ints, Metric
 from lowtide.units import DAY, HOUR, LAST_TIME
 
 LONGEST = 1000 * DAY  # So that one sample dated 1970 costs nothing.
+MOST_ROLLUP_ROWS = 1_000_000  # Replicas times hours, the latest. More would not fit in memory.
 Blocks = dict[tuple[int, int], Packed]  # By step and start.
 
 
@@ -172,8 +174,13 @@ def _is_settled(hours: Ints, expired: Ints, first_samples: Ints) -> NDArray[np.b
 def _from_rollups(
     workload: Workload, history: History, measure: Metric, days: Ints, interval: int | None
 ) -> list[Readings]:
-    hourly = Window(workload, int(days[0]), int(days[-1]) + DAY - 1).buckets(measure, HOUR)
-    hourly = hourly.where(np.isin(hourly.times - hourly.times % DAY, days) & (hourly.total > 0))
+    parts: list[Buckets] = []
+    for part in Window(workload, int(days[0]), int(days[-1]) + DAY - 1).slices(measure, HOUR):
+        is_possible = (part.total > 0) & (part.high <= LARGEST_MACHINE)
+        parts.append(part.where(np.isin(part.times - part.times % DAY, days) & is_possible))
+        if sum(map(len, parts)) > MOST_ROLLUP_ROWS:
+            break
+    hourly = Buckets.join(parts).every(HOUR)
     return [of_rollups(history, hourly, interval)] if len(hourly.times) else []
 
 

@@ -9,6 +9,7 @@ from lowtide.totals.readings import Readings
 from lowtide.types import Floats, Ints
 
 Gaps = tuple[Ints, Ints]  # Their starts and ends.
+READINGS_AT_ONCE = 5000  # One of a thinned history covers hundreds of intervals.
 NO_GAPS: Gaps = (np.empty(0, np.int64), np.empty(0, np.int64))
 
 
@@ -27,8 +28,13 @@ def outages(readings: Readings) -> Gaps:
 
 def add_up(readings: Readings, gaps: Gaps, into: Means) -> Means:
     """An interval with an outage in it is the mean of the rest. A request holds through one."""
-    readings = Readings(*(column[readings.end > into.start] for column in readings))
-    sums = _integrals(into, readings.start, readings.end, _amounts(readings))
+    rows, sums = (
+        np.flatnonzero(readings.end > into.start),
+        np.zeros_like(into.values[:UNSEEN], float),
+    )
+    for first in range(0, len(rows), READINGS_AT_ONCE):
+        some = Readings(*(column[rows[first : first + READINGS_AT_ONCE]] for column in readings))
+        sums += _integrals(into, some.start, some.end, _amounts(some))
     (missed,) = _integrals(into, *gaps, [np.ones(len(gaps[0]))])
     seen = into.step - missed
     into.values[:UNSEEN] = sums / np.maximum(seen, 1)

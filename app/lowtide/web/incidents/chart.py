@@ -46,7 +46,8 @@ def chart_of(incident: Incident) -> Chart | None:
     start, end = at - before, at + before // 6
     step = max(1, (end - start) // MOST_POINTS)
     step = HOUR if has_expired else min(step, HOUR)
-    window = Window(incident.workload, start, end)
+    drawn = {facts.event.replica, *(sibling.replica for sibling in facts.siblings)}
+    window = Window(incident.workload, start, end, drawn)
     buckets = window.buckets(facts.measure or Metric.WORKING_SET, HOUR if step == HOUR else 1)
     lines = _lines(buckets, facts, start, step)
     if not lines:
