@@ -72,10 +72,12 @@ def fleet_views(site: Site) -> Figures:
     headers = _headers(site)
     headers["Authorization"] = f"Bearer {create_token(site.organization, 'benchmark')}"
     paths = [f"/o/{site.organization.slug}/{view}" for view in FLEET_VIEWS]
+    asked = {path: [_unique(path) for _ in range(14)] for path in paths}
+    asked["API"] = ["/api/v1/fleet/series?by=team"] * 14
     with site.serving("web"):
         return {
-            path: percentiles([_timed(site, _unique(path), headers) for _ in range(14)][4:])
-            for path in (*paths, "/api/v1/fleet/series?by=team")
+            name: percentiles([_timed(site, path, headers) for path in own][4:])
+            for name, own in asked.items()
         }
 
 

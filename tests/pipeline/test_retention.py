@@ -218,11 +218,12 @@ def deployed(day):
     return replace(history, releases=[Release(f"v{day}", on(day), f"api:v{day}")])
 
 
-@pytest.mark.parametrize(("history_days", "kept"), [(None, [1, 2, 3, 4, 5]), (400, [1, 2, 3])])
-def test_old_deploys_go_only_if_the_operator_asks_and_nobody_touched_them(
-    organization, arrives, settings, history_days, kept
+@pytest.mark.parametrize(("for_good", "kept"), [(True, [1, 2, 3, 4, 5]), (False, [1, 2, 3])])
+def test_old_deploys_go_unless_somebody_touched_them(
+    organization, arrives, settings, for_good, kept
 ):
-    settings.HISTORY_DAYS = history_days
+    if for_good:
+        settings.HISTORY_DAYS = None
     for day in range(5):
         write(organization, deployed(day))
     workload = arrives(6, deployed(5))
@@ -239,8 +240,7 @@ def test_old_deploys_go_only_if_the_operator_asks_and_nobody_touched_them(
     assert Comparison.of(organization).count() == len(kept)
 
 
-def test_old_findings_go_with_the_history_unless_open_or_answered(organization, arrives, settings):
-    settings.HISTORY_DAYS = 400
+def test_old_findings_go_with_the_history_unless_open_or_answered(organization, arrives):
     for name in ("open", "over", "answered"):
         arrives(0, flat(name, mib=1000))
     findings = Finding.of(organization)

@@ -37,7 +37,7 @@ WORKER_QUEUES = env.list("LOWTIDE_WORKER_QUEUES", default=[])
 LEASE_SECONDS = max(env.int("LOWTIDE_LEASE_SECONDS", 30), 2)  # How long a dead worker holds a job.
 RAW_DAYS = max(env.int("LOWTIDE_RAW_DAYS", 35), 1)
 ROLLUP_DAYS = max(env.int("LOWTIDE_ROLLUP_DAYS", 400), RAW_DAYS)
-_HISTORY_DAYS = env.int("LOWTIDE_HISTORY_DAYS", 0)
+_HISTORY_DAYS = env.int("LOWTIDE_HISTORY_DAYS", ROLLUP_DAYS)
 HISTORY_DAYS = max(_HISTORY_DAYS, ROLLUP_DAYS) if _HISTORY_DAYS > 0 else None  # None is for good.
 AUDIT_DAYS = max(env.int("LOWTIDE_AUDIT_DAYS", 400), 1)
 EMAIL_DAYS = max(env.int("LOWTIDE_EMAIL_DAYS", 400), 7)  # An email is retried for a week.

@@ -46,6 +46,7 @@ class Finding(Owned):
     # More data showed otherwise. The row stays, with its id and response, in case it returns.
     withdrawn = models.BooleanField(default=False)
     detected_at = models.DateTimeField(auto_now_add=True)
+    never_expires = models.BooleanField(db_default=False)  # As 0.1.0 promised, if it stored it.
 
     # The latest of each in the thread. Only findings/thread.py writes them.
     response = models.CharField(max_length=20, choices=Response, blank=True)

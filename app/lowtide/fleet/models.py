@@ -224,6 +224,7 @@ class Annotation(Owned):
     edited = models.BooleanField(default=False)
     deleted = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
+    never_expires = models.BooleanField(db_default=False)  # As 0.1.0 promised, if it stored it.
 
     class Meta:
         indexes = [models.Index(fields=["organization", "fleet_wide", "start"])]

@@ -30,6 +30,7 @@ def expire_history(organization: Organization, before: int) -> None:
         queue.make_way()
     findings = Finding.of(organization).filter(open=False, thread=None, response="", note="")
     findings = findings.filter(end__lt=before, detected_at__lt=to_datetime(before))
+    findings = findings.filter(never_expires=False)
     delete_in_batches(findings.exclude(Exists(placed.filter(step=OuterRef("pk")))))
     emptied = members.filter(at__lt=before, comparison=None, step=None, rollout__in=rollouts)
     if ids := set(emptied.values_list("rollout", flat=True)):
@@ -51,7 +52,7 @@ def _untouched_annotations(
     firing = [int(key.partition(":")[2]) for key in keys]
     return (
         Annotation.of(organization)
-        .filter(automatic=True, edited=False, deleted=False, fleet_wide=False)
+        .filter(automatic=True, edited=False, deleted=False, fleet_wide=False, never_expires=False)
         .filter(Q(end=None) | Q(end__lt=before), start__lt=before)
         .filter(created_at__lt=to_datetime(before))
         .exclude(Exists(touched) | Exists(applied) | Q(pk__in=firing))
