@@ -12,7 +12,7 @@ param registryName string
 param registryResourceGroup string = resourceGroup().name
 
 @description('The repository and tag in that registry.')
-param image string = 'lowtide:0.1.0'
+param image string = 'lowtide:0.2.0'
 
 @description('Encrypts the credentials of sources. Keep it: every later deployment needs the same.')
 @secure()
