@@ -5,8 +5,8 @@ PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 4 
 # What rests on locks or on SQL of its own runs on both databases. The rest meets PostgreSQL in the
 # walk of every route, and in the tests of whole installations.
 ON_BOTH := $(addprefix tests/,backups isolation jobs store totals accounts api/test_metrics.py api/test_samples.py \
-	alerts/test_sending.py ingest/test_collecting.py ingest/test_intake.py pipeline/test_retention.py \
-	reports/test_delivering.py web/fleet/test_table.py web/health)
+	alerts/test_sending.py ingest/test_polling.py ingest/test_intake.py pipeline/test_retention.py \
+	reports/test_sending.py web/fleet/test_table.py web/health)
 WALK := tests/isolation/test_every_route.py
 BENCH := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks
 FRONTEND := $(shell find frontend/scripts frontend/styles -type f) frontend/package-lock.json

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.real import TRAIN_TICKET_RESTART, read
 from lowtide.analysis.thresholds import DEFAULTS
-from lowtide.analysis.verdicts.canary import Result, Rule, judge_memory
+from lowtide.analysis.verdicts.canary import CanaryResult, Rule, judge_memory
 from lowtide.analysis.verdicts.variants import Variant, compare_young
 from lowtide.types import Floats, History, Ints, Metric, Series, Span, WorkloadKey
 from lowtide.units import DAY, HOUR, MIB, MINUTE
@@ -103,7 +103,7 @@ def _add(
             history.series.append(Series(name, metric, times, values.astype(np.int64)))
 
 
-def ask(history: History, start: int, minutes: int, rule: Rule) -> Result:
+def ask(history: History, start: int, minutes: int, rule: Rule) -> CanaryResult:
     seen = history.between(0, start + minutes * MINUTE + 30)
     young = compare_young(Variant("stable", seen, "stable"), Variant("canary", seen, "canary"))
     return judge_memory(young, minutes * MINUTE, rule, DEFAULTS).result
@@ -111,15 +111,15 @@ def ask(history: History, start: int, minutes: int, rule: Rule) -> Result:
 
 def row(name: str, canaries: list[tuple[History, int]], rule: Rule) -> str:
     """At each of the times shown, and then as a rollout ends: on the first answer that decides."""
-    counts: list[Counter[Result]] = [Counter() for _ in range(len(SHOWN) + 1)]
+    counts: list[Counter[CanaryResult]] = [Counter() for _ in range(len(SHOWN) + 1)]
     for history, start in canaries:
         for column, minutes in enumerate(SHOWN):
             early = replace(rule, min_minutes=min(minutes, rule.min_minutes))
             counts[column][ask(history, start, minutes, early)] += 1
         answers = (ask(history, start, minutes, rule) for minutes in ASKED)
-        decided = (one for one in answers if one is not Result.INCONCLUSIVE)
-        counts[-1][next(decided, Result.INCONCLUSIVE)] += 1
-    order = (Result.PASS, Result.FAIL, Result.INCONCLUSIVE)
+        decided = (one for one in answers if one is not CanaryResult.INCONCLUSIVE)
+        counts[-1][next(decided, CanaryResult.INCONCLUSIVE)] += 1
+    order = (CanaryResult.PASS, CanaryResult.FAIL, CanaryResult.INCONCLUSIVE)
     cells = (" / ".join(f"{100 * x[one] / x.total():.0f}" for one in order) for x in counts)
     return f"| {name} | {' | '.join(cells)} |"
 

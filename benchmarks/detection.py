@@ -15,7 +15,7 @@ import click
 
 from benchmarks.detection_workloads import FAULTS, SHAPES, Trial, trials
 from lowtide.analysis.detect import detect
-from lowtide.analysis.finding import Finding, FindingKind
+from lowtide.analysis.finding import DetectedFinding, FindingKind
 from lowtide.simulation.simulator import Scenario, Simulation, simulate
 from lowtide.units import DAY, HOUR, MINUTE
 
@@ -47,7 +47,7 @@ def is_placed(at: int, simulation: Simulation) -> bool:
     return min(abs(at - truth), abs(at - seen)) <= PLACEMENT
 
 
-def is_the_fault(finding: Finding, trial: Trial, simulation: Simulation) -> bool:
+def is_the_fault(finding: DetectedFinding, trial: Trial, simulation: Simulation) -> bool:
     scenario = trial.scenario
     if finding.kind is not trial.fault:
         return False

@@ -12,13 +12,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lowtide.analysis.detect import Detection, detect
-from lowtide.analysis.finding import Finding
+from lowtide.analysis.finding import DetectedFinding
 from lowtide.sources.files.read import read_files
 from lowtide.units import DAY, MIB
 
 CHARTS, COLUMNS = 30, 5
 
-Chart = tuple[str, Detection, Finding | None]
+Chart = tuple[str, Detection, DetectedFinding | None]
 
 
 def draw(charts: list[Chart], path: Path) -> None:

@@ -60,7 +60,7 @@ def _plain(random: np.random.Generator) -> Scenario:
         deploy_hours=_pick(random, DEPLOY_HOURS),
         keeps_names=random.random() < 0.3,
         noise=_between(random, 0.002, 0.02),
-        wander=_between(random, 0.002, 0.012),
+        drift=_between(random, 0.002, 0.012),
         life_noise=random.uniform(0.005, 0.025),
         release_noise=random.uniform(0, 0.025),
         cold_share=random.uniform(0.3, 0.8),

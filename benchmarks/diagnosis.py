@@ -21,7 +21,7 @@ LOWTIDE = [sys.executable, "-m", "lowtide"]
 # Fills the agent's buffer as a long outage would, then runs it as usual.
 AFTER_AN_OUTAGE = f"""
 from lowtide.cli import agent, main
-from lowtide.diagnosis.agent.watching import Replica
+from lowtide.diagnosis.agent.watcher import Replica
 from lowtide.diagnosis.sampler import Reading
 
 class Full(agent.Outbox):

@@ -24,7 +24,7 @@ from tests.support.services import postgresql, redis
 
 def timed_poll(lowtide: Installation, workers: int, containers: int) -> dict[str, float]:
     from lowtide.fleet.models import ScanPart, Source
-    from lowtide.ingest.collecting import begin_scan
+    from lowtide.ingest.polling import begin_scan
     from lowtide.ingest.scans import Scan
     from lowtide.jobs.models import Job
 

@@ -14,7 +14,7 @@ import click
 import numpy as np
 
 from lowtide.analysis.detect import detect
-from lowtide.analysis.finding import Finding, FindingKind
+from lowtide.analysis.finding import DetectedFinding, FindingKind
 from lowtide.analysis.verdicts.change import compare_change
 from lowtide.analysis.verdicts.result import Verdict
 from lowtide.sources.files.read import read_files
@@ -44,7 +44,7 @@ def rows(path: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def leaks(history: History) -> list[Finding]:
+def leaks(history: History) -> list[DetectedFinding]:
     return [one for one in detect(history).findings if one.kind is FindingKind.LEAK]
 
 

@@ -65,7 +65,7 @@ def _measure(organization: "Organization") -> None:
     from lowtide.accounts.links import local_owner
     from lowtide.reports.message import compose, new_message_id
     from lowtide.reports.models import Subscription
-    from lowtide.reports.subscribing import preview
+    from lowtide.reports.subscriptions import preview
 
     client = Client(SERVER_NAME="127.0.0.1")
     client.force_login(local_owner(organization))

@@ -11,7 +11,7 @@ import numpy as np
 
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
 from lowtide.analysis.verdicts.change import ChangeJudge, compare_change
-from lowtide.analysis.verdicts.result import Comparison, Verdict
+from lowtide.analysis.verdicts.result import ComparisonResult, Verdict
 from lowtide.simulation.simulator import Change, Scenario, simulate
 from lowtide.types import History
 from lowtide.units import HOUR, MINUTE, format_duration
@@ -24,7 +24,7 @@ SHAPES = {
     "leak": replace(PLAIN, leak_per_day=0.15, daily=0.04),
     "sawtooth and batch": replace(PLAIN, sawtooth=0.25, sawtooth_minutes=95, batch=0.3),
     "autoscaled, with gaps": replace(PLAIN, extra_replicas=3, daily=0.08, gaps=2),
-    "one noisy replica": replace(PLAIN, replicas=1, noise=0.03, wander=0.02, leak_per_day=0.03),
+    "one noisy replica": replace(PLAIN, replicas=1, noise=0.03, drift=0.02, leak_per_day=0.03),
     "names kept": replace(PLAIN, keeps_names=True, cold_share=0.5, warm_up_minutes=120),
 }
 PACES = {"days apart": 72, "ten a day": 2.4}  # Hours between deploys.
@@ -42,7 +42,7 @@ class Trial:
     noise: float
     horizon: int
     truth: float
-    result: Comparison
+    result: ComparisonResult
     plain_percent: float
     neighbours: list[Verdict]  # Of the routine deploys just before and after a real change.
 

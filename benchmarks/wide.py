@@ -39,10 +39,10 @@ class Wide:
         self.source = source_named(self.organization, SourceKind.PROMETHEUS, "metrics")
 
     def steps(self) -> dict[str, Callable[[], object]]:
-        from lowtide.pipeline.deleting import delete_workloads
+        from lowtide.pipeline.deletion import delete_workloads
         from lowtide.pipeline.refresh import refresh
         from lowtide.store.compaction import compact
-        from lowtide.store.deleting import delete_samples
+        from lowtide.store.deletion import delete_samples
         from lowtide.store.reading import Window
 
         return {

@@ -45,7 +45,7 @@ from lowtide.jobs.models import JobKind
 from lowtide.pipeline.handlers import run_job
 from lowtide.pipeline.upkeep import upkeep
 from lowtide.reports.models import Subscription
-from lowtide.reports.subscribing import save_subscription
+from lowtide.reports.subscriptions import save_subscription
 from lowtide.units import DAY, MINUTE, to_datetime
 
 MONTH = 30

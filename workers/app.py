@@ -48,6 +48,6 @@ signals.beat_init.connect(scheduler_pulse)
 
 
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]
-def keep_our_logging(**_: object) -> None:
+def skip_celery_logging(**_: object) -> None:
     """Celery adds no handlers of its own while this signal has a receiver."""
     logging.captureWarnings(True)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from lowtide.alerts.batching import ask_channels
-from lowtide.alerts.lifecycle import KEPT_SECONDS, tend_alerts
+from lowtide.alerts.batching import wake_channels
+from lowtide.alerts.lifecycle import KEPT_SECONDS, expire_alerts
 from lowtide.alerts.models import Alert, Message
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Annotation, Source, SourceKind, Workload
@@ -117,7 +117,7 @@ def test_alerts_other_than_kills_wait_five_minutes_after_a_channels_last_message
     channel = fleet.channel()
     fleet.run(killed=True)
     Alert.of(fleet.organization).update(resolved=True, resolves_at=fleet.clock.now)
-    ask_channels(channel.organization_id, Alert.of(fleet.organization))
+    wake_channels(channel.organization_id, Alert.of(fleet.organization))
     fleet.wait(4 * MINUTE)
     assert fleet.heard == [KILLS]
     fleet.wait(MINUTE)
@@ -229,10 +229,10 @@ def test_the_alert_of_a_workload_that_is_gone_is_resolved_and_later_forgotten(fl
     fleet.channel()
     fleet.run(killed=True)
     Workload.of(fleet.organization).update(retired=True)
-    tend_alerts(fleet.organization)
+    expire_alerts(fleet.organization)
     fleet.wait(5 * MINUTE)
     assert fleet.heard == [KILLS, KILLS_OVER]
     fleet.wait(KEPT_SECONDS + 1)
-    tend_alerts(fleet.organization)
+    expire_alerts(fleet.organization)
     assert not Alert.unscoped.exists()
     assert not Message.unscoped.exists()

@@ -4,11 +4,11 @@ import pytest
 
 from lowtide.alerts.batching import send_test
 from lowtide.alerts.channels import channels_of, delete_channel
-from lowtide.alerts.lifecycle import tend_alerts
+from lowtide.alerts.lifecycle import expire_alerts
 from lowtide.alerts.models import Channel, Message
 from lowtide.findings.models import Finding
 from lowtide.ingest.collectors import delete_source
-from lowtide.pipeline.deleting import delete_workloads
+from lowtide.pipeline.deletion import delete_workloads
 from lowtide.types import Profile
 from lowtide.units import DAY, HOUR, MINUTE, WEEK
 from tests.support.alerts import ROUTING_KEY
@@ -135,11 +135,11 @@ def test_a_page_ends_when_its_source_is_deleted_and_not_when_it_is_down(fleet):
     fleet.pager()
     (source,) = killed(fleet).live_sources()
     fleet.wait(DAY)
-    tend_alerts(fleet.organization)
+    expire_alerts(fleet.organization)
     fleet.wait(MINUTE)
     assert fleet.paged == [PAGED]
     delete_source(source)
-    tend_alerts(fleet.organization)
+    expire_alerts(fleet.organization)
     fleet.wait(MINUTE)
     assert fleet.paged == [PAGED, OVER]
 

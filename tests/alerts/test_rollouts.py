@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from lowtide.changes.membership import set_dismissed
 from lowtide.changes.models import Rollout
-from lowtide.changes.splitting import set_dismissed
 from lowtide.fleet.models import Annotation, Source
 from lowtide.jobs import queue
 from lowtide.pipeline.handlers import run_job

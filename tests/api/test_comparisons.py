@@ -1,6 +1,6 @@
 import pytest
 
-from lowtide.changes.judging import judge_now
+from lowtide.changes.verdicts import judge_now
 from lowtide.fleet.models import Workload
 from lowtide.units import HOUR, iso
 from tests.support.api import Script, batch

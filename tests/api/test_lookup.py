@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from lowtide.changes.naming import WorkloadNames
+from lowtide.changes.workload_names import WorkloadNames
 from lowtide.fleet.models import Workload
 from lowtide.types import WorkloadKey
 from lowtide.units import InputError

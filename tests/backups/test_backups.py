@@ -8,8 +8,8 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from lowtide.accounts.models import Organization
-from lowtide.backups.restoring import restore_backup
-from lowtide.backups.writing import write_backup
+from lowtide.backups.dump import write_backup
+from lowtide.backups.restore import restore_backup
 from lowtide.fleet.models import Source, Workload
 from lowtide.reports.models import Subscription
 from lowtide.units import InputError

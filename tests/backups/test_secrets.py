@@ -12,8 +12,8 @@ from django.test import Client
 from lowtide.accounts.invitations import invite
 from lowtide.accounts.rotation import PREFIX
 from lowtide.api.models import create_token
+from lowtide.backups.dump import write_backup
 from lowtide.backups.layout import ENCRYPTED, LEFT_OUT, tables
-from lowtide.backups.writing import write_backup
 from lowtide.changes.models import Rollout, Share
 from lowtide.reports.models import Recipient
 from tests.backups.test_backups import backup_of, lines_of, restore

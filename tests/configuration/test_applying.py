@@ -14,7 +14,7 @@ from lowtide.incidents.models import LinkTemplate
 from lowtide.jobs.models import Job, JobKind
 from lowtide.reclaim.preferences import preferences_of, save_preferences
 from lowtide.reports.models import Recipient, Subscription
-from lowtide.reports.subscribing import preview
+from lowtide.reports.subscriptions import preview
 from lowtide.types import Profile
 from tests.deploy.test_chart import rendered
 from tests.support.configuration import apply, config, export

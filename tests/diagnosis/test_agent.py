@@ -11,7 +11,7 @@ import pytest
 
 from lowtide.diagnosis.agent import outbox as outbox_module
 from lowtide.diagnosis.agent.outbox import Outbox
-from lowtide.diagnosis.agent.watching import Group, Replica, Watcher
+from lowtide.diagnosis.agent.watcher import Group, Replica, Watcher
 from lowtide.diagnosis.sampler import Reading
 from lowtide.units import InputError
 from tests.support.programs import free_port, running, wait_for

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lowtide.diagnosis.model import Heap
+from lowtide.diagnosis.model import HeapUsage
 from lowtide.diagnosis.processes import details_of
 from lowtide.units import GIB, MIB, InputError
 from tests.diagnosis.listings import LIBC, PROGRAM, STACK, arenas, diagnose_texts, kinds, smaps
@@ -142,7 +142,9 @@ def test_a_go_heap_that_is_aligned_like_an_arena_is_not_one():
 )
 def test_gos_figures_are_read_however_they_were_printed(write):
     process = only("".join(write(name, mib) for name, mib in GO.items()))
-    assert process.heap == Heap(used_bytes=30 * MIB, committed_bytes=60 * MIB, idle_bytes=25 * MIB)
+    assert process.heap == HeapUsage(
+        used_bytes=30 * MIB, committed_bytes=60 * MIB, idle_bytes=25 * MIB
+    )
     assert process.committed_bytes == 70 * MIB
 
 
@@ -162,7 +164,7 @@ def test_gos_figures_with_their_unit_lost_are_refused():
 )
 def test_a_jvms_two_reports_make_one_process(heap_info):
     process = only(NATIVE_MEMORY, heap_info)
-    assert process.heap == Heap(used_bytes=500 * MIB, committed_bytes=700 * MIB)
+    assert process.heap == HeapUsage(used_bytes=500 * MIB, committed_bytes=700 * MIB)
     assert (process.pid, process.threads, process.committed_bytes) == (77, 20, 900 * MIB)
     assert process.committed_parts == {"Other": 50 * MIB, "Thread": MIB}
 

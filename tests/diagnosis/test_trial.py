@@ -9,7 +9,7 @@ import pytest
 from lowtide.diagnosis.sampler import read_memory
 from lowtide.diagnosis.trial import variants
 from lowtide.diagnosis.trial.results import judge, settled_bytes, still_growing, summarise
-from lowtide.diagnosis.trial.run import Plan, Run, run_once
+from lowtide.diagnosis.trial.run import TrialPlan, TrialRun, run_once
 from lowtide.diagnosis.trial.trial import run_trial
 from lowtide.diagnosis.trial.variants import Variant, choose_variants, environment_for
 from lowtide.units import MIB
@@ -25,7 +25,9 @@ def trial(command, repeats=2):
     if skipped:
         pytest.skip(skipped[0].reason)
     progress = []
-    return run_trial(Plan(command, repeats), chosen, skipped, progress.append), "".join(progress)
+    return run_trial(TrialPlan(command, repeats), chosen, skipped, progress.append), "".join(
+        progress
+    )
 
 
 def lowtide_trial(*arguments):
@@ -58,7 +60,7 @@ def test_a_launcher_that_drops_the_preload_is_noticed():
 
 
 def test_a_spike_between_samples_counts_for_the_peak():
-    run = run_once(Plan([sys.executable, "-Sc", "b'x' * (100 << 20)"]), GLIBC)
+    run = run_once(TrialPlan([sys.executable, "-Sc", "b'x' * (100 << 20)"]), GLIBC)
     assert 100 * MIB <= run.peak_bytes < 125 * MIB
 
 
@@ -72,22 +74,22 @@ def test_rss_and_pss_are_of_one_instant_so_growth_is_not_taken_for_shared_pages(
 @pytest.mark.parametrize("count", range(8, 30))
 def test_a_leak_is_seen_in_the_few_samples_that_a_busy_machine_takes(count):
     times = [1.5 * (index + 0.5) / count for index in range(count)]
-    assert still_growing(Run([(at, int(at * 40 * MIB)) for at in times], (0, 1.5)))
+    assert still_growing(TrialRun([(at, int(at * 40 * MIB)) for at in times], (0, 1.5)))
 
 
 def test_growth_that_is_given_back_after_the_load_is_no_leak():
     load = [(at, at * 10 * MIB) for at in range(1, 20)]
-    assert still_growing(Run([*load, (25, 190 * MIB)], (1, 20)))
-    assert not still_growing(Run([*load, (25, 20 * MIB)], (1, 20)))
+    assert still_growing(TrialRun([*load, (25, 190 * MIB)], (1, 20)))
+    assert not still_growing(TrialRun([*load, (25, 20 * MIB)], (1, 20)))
 
 
 def test_a_program_too_brief_to_measure_is_not_given_the_size_of_its_watcher():
-    assert run_once(Plan(["true"]), GLIBC).peak_bytes < 5 * MIB
+    assert run_once(TrialPlan(["true"]), GLIBC).peak_bytes < 5 * MIB
 
 
 def test_memory_freed_while_exiting_is_not_settling():
     samples = [(step / 100, (100 if step <= 85 else 10) * MIB) for step in range(1, 101)]
-    assert settled_bytes(Run(samples, busy_seconds=(0, 1.01))) == 100 * MIB
+    assert settled_bytes(TrialRun(samples, busy_seconds=(0, 1.01))) == 100 * MIB
 
 
 def test_forked_children_count_for_memory_and_cpu():
@@ -95,7 +97,7 @@ def test_forked_children_count_for_memory_and_cpu():
         "import time; x = b'x' * (40 << 20)\nwhile time.process_time() < 0.2: pass\ntime.sleep(1)"
     )
     run = run_once(
-        Plan(["sh", "-c", '"$@" & "$@"; wait', "sh", sys.executable, "-Sc", child]), GLIBC
+        TrialPlan(["sh", "-c", '"$@" & "$@"; wait', "sh", sys.executable, "-Sc", child]), GLIBC
     )
     assert run.peak_bytes > 80 * MIB
     assert run.cpu_seconds >= 0.39
@@ -103,19 +105,21 @@ def test_forked_children_count_for_memory_and_cpu():
 
 def test_the_load_runs_without_the_variant_and_decides_the_length(tmp_path):
     load = f'echo "[$MALLOC_ARENA_MAX]" > {tmp_path}/seen; sleep 0.3'
-    plan = Plan(["sleep", "600"], load=load, warmup_seconds=0.1, settle_seconds=0.1)
+    plan = TrialPlan(["sleep", "600"], load=load, warmup_seconds=0.1, settle_seconds=0.1)
     run = run_once(plan, Variant("two", {"MALLOC_ARENA_MAX": "2"}, None))
     assert (run.error, (tmp_path / "seen").read_text()) == (None, "[]\n")
     assert run.busy_seconds[1] - run.busy_seconds[0] >= 0.25
 
 
 def test_a_failed_load_fails_the_run():
-    run = run_once(Plan(["sleep", "600"], load="echo refused; exit 7", warmup_seconds=0), GLIBC)
+    run = run_once(
+        TrialPlan(["sleep", "600"], load="echo refused; exit 7", warmup_seconds=0), GLIBC
+    )
     assert run.error == "The load exited with status 7. refused"
 
 
 def test_a_daemon_that_ignores_sigterm_does_not_outlive_its_run(tmp_path):
-    run = run_once(Plan(stubborn(tmp_path / "pid"), duration_seconds=1), GLIBC)
+    run = run_once(TrialPlan(stubborn(tmp_path / "pid"), duration_seconds=1), GLIBC)
     assert (run.stopped, run.error) == (True, None)
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
 
@@ -187,7 +191,9 @@ def test_the_shells_own_allocator_does_not_leak_into_the_baseline(monkeypatch):
 def test_a_winner_needs_a_clear_and_lasting_lead(baseline, rival, slope, outcome):
     def result(name, sizes):
         runs = [
-            Run([(t, int(size * MIB * (1 + slope * t))) for t in range(1, 21)], (0, 21), size * MIB)
+            TrialRun(
+                [(t, int(size * MIB * (1 + slope * t))) for t in range(1, 21)], (0, 21), size * MIB
+            )
             for size in sizes
         ]
         return summarise(Variant(name, {}, None), runs)

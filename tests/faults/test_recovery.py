@@ -20,7 +20,7 @@ from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.pipeline.refresh import refresh
 from lowtide.reports.models import Delivery, Report, Subscription
-from lowtide.reports.subscribing import save_subscription
+from lowtide.reports.subscriptions import save_subscription
 from lowtide.store.models import StoredEvent
 from lowtide.types import Profile
 from lowtide.units import DAY, HOUR

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from lowtide.fleet.models import Source, SourceKind, Workload
-from lowtide.ingest.collecting import store
 from lowtide.ingest.collectors import delete_source
 from lowtide.ingest.intake import receive, source_named
-from lowtide.ingest.retiring import retire_gone
+from lowtide.ingest.polling import store
+from lowtide.ingest.retirement import retire_gone
 from lowtide.ingest.rules import admits
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind

@@ -11,10 +11,10 @@ from lowtide.ingest.collectors import delete_source
 from lowtide.ingest.override_values import read_values
 from lowtide.ingest.overrides import mistakes_in, overrides_of
 from lowtide.jobs import queue
-from lowtide.pipeline.deleting import purge
-from lowtide.reclaim.advising import stored_row
+from lowtide.pipeline.deletion import purge
+from lowtide.reclaim.advice import stored_row
 from lowtide.reclaim.replay import replay
-from lowtide.sources.overrides import ours
+from lowtide.sources.overrides import own_annotations
 from lowtide.types import Event, EventKind, Level, Profile, Release
 from lowtide.units import DAY, HOUR
 from tests.ingest.test_intake import is_news
@@ -27,7 +27,7 @@ CLUSTER = {"kind": SourceKind.KUBERNETES, "name": "cluster"}
 
 
 def read(said, level=Level.WORKLOAD):
-    found, mistakes = read_values(tuple(ours(said).items()), level, "Deployment")
+    found, mistakes = read_values(tuple(own_annotations(said).items()), level, "Deployment")
     return {name: one.value for name, one in found.items()}, mistakes
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from lowtide.fleet.models import ScanPart, Source, SourceKind, Workload
-from lowtide.ingest import collecting
+from lowtide.ingest import polling
 from lowtide.ingest.collectors import start_collecting
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
@@ -21,9 +21,9 @@ def large(organization, monkeypatch):
     """It has been polled once, and its second poll is due."""
     source = Source(organization=organization, name="metrics", kind=SourceKind.PROMETHEUS)
     large = Scripted(source)
-    monkeypatch.setattr(collecting, "collector_for", lambda source: large)
+    monkeypatch.setattr(polling, "collector_for", lambda source: large)
     monkeypatch.setattr(queue, "now", lambda: large.now)
-    monkeypatch.setattr(collecting.parts, "PART_REPLICAS", 1)
+    monkeypatch.setattr(polling.parts, "PART_REPLICAS", 1)
     start_collecting(source, history_days=0)
     Source.of(organization).update(created_at=datetime.fromtimestamp(MONDAY, UTC))
     large.run_until(MONDAY)
@@ -53,7 +53,7 @@ def test_the_watermark_moves_only_when_every_part_is_stored(large):
 
 
 def test_a_small_source_is_one_job(large, monkeypatch):
-    monkeypatch.setattr(collecting.parts, "PART_REPLICAS", 2)
+    monkeypatch.setattr(polling.parts, "PART_REPLICAS", 2)
     assert (handed_out(large), books(large)) == ([], (MINUTE, 0, ""))
 
 
@@ -88,14 +88,14 @@ def test_a_part_that_keeps_killing_workers_shows_on_its_source_and_frees_the_res
     first, second = handed_out(large)
     run_job(second.pk)
     lose(large, first), lose(large, first)
-    assert books(large) == (0, 1, collecting.WORKER_DIED)
+    assert books(large) == (0, 1, polling.WORKER_DIED)
     assert not ScanPart.unscoped.exists()
 
 
 def test_a_poll_that_kills_its_worker_shows_on_its_source_and_is_tried_in_parts(large):
     Source.unscoped.update(replicas=0)
     lose(large, large.job())
-    assert books(large) == (0, 1, collecting.WORKER_DIED)
+    assert books(large) == (0, 1, polling.WORKER_DIED)
     large.now += MINUTE
     assert len(handed_out(large)) == 2
 

@@ -16,11 +16,11 @@ from lowtide.changes.rollouts import set_rollout
 from lowtide.findings.models import Action, Finding, ThreadEntry
 from lowtide.findings.thread import Author, add_entry
 from lowtide.fleet.models import Source
-from lowtide.imports.planning import plan_import
-from lowtide.imports.storing import store_import
+from lowtide.imports.apply import store_import
+from lowtide.imports.plan import plan_import
 from lowtide.incidents.models import LinkTemplate
 from lowtide.reports.models import Report, Subscription
-from lowtide.reports.subscribing import save_subscription, send_now
+from lowtide.reports.subscriptions import save_subscription, send_now
 from lowtide.snapshots.models import Snapshot, SnapshotFile
 from lowtide.sources.files.options import NO_OPTIONS
 from lowtide.types import Event, EventKind, Profile, WorkloadKey

@@ -143,7 +143,7 @@ def test_a_kill_does_not_wait_for_the_end_of_a_long_job(ask, clock, monkeypatch)
     def handle(job):
         if job.subject_id == 7:
             queue.request(job.organization_id, JobKind.DETECT, {8: clock.now}, urgent=[8])
-            queue.make_way()
+            queue.yield_to_urgent()
         steps.append(job.subject_id)
 
     monkeypatch.setattr(handlers, "_handle", handle)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from lowtide.analysis.advice.model import Change, Setting
+from lowtide.analysis.advice.model import Setting, SettingChange
 from lowtide.patches.commands import snippets
 from lowtide.patches.export import kustomize_export
 from lowtide.types import ContainerRole, Platform
@@ -16,7 +16,7 @@ def app(platform=Platform.CONSUMPTION, **more):
     target = cut(
         "portal", None, (4, 1), scope="rg", namespace="", kind="ContainerApp", container=""
     )
-    changes = (Change(Setting.LIMIT, 4 * GIB, GIB), Change(Setting.CPU, 2000, 500))
+    changes = (SettingChange(Setting.LIMIT, 4 * GIB, GIB), SettingChange(Setting.CPU, 2000, 500))
     advice = replace(target.advice, platform=platform, changes=changes)
     return replace(target, advice=advice, subscription="1234", **more)
 

@@ -11,8 +11,8 @@ from benchmarks.year_fleet import SERVICES, Shape, at, every
 from benchmarks.year_results import results_of
 from lowtide.findings.models import Finding
 from lowtide.findings.thresholds import override_thresholds
-from lowtide.pipeline.retention import apply_retention
-from lowtide.reclaim.advising import stored_advice
+from lowtide.pipeline.retention.apply import apply_retention
+from lowtide.reclaim.advice import stored_advice
 from lowtide.types import Event, EventKind
 from lowtide.units import MIB
 from tests.support.stored import analyzed, refreshed

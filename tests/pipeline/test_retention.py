@@ -13,10 +13,10 @@ from lowtide.findings.thread import Author, add_entry
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation
 from lowtide.incidents.models import ExplainedKill
-from lowtide.pipeline.retention import apply_retention
+from lowtide.pipeline.retention.apply import apply_retention
 from lowtide.pipeline.upkeep import upkeep
 from lowtide.reports.models import Delivery, Recipient, Report, Subscription
-from lowtide.reports.subscribing import save_subscription, send_now
+from lowtide.reports.subscriptions import save_subscription, send_now
 from lowtide.store.models import Replica
 from lowtide.store.reading import Window
 from lowtide.types import Event, EventKind, Metric, Release

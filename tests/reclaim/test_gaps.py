@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from lowtide.analysis.advice.model import AllocatorGap, Saving
 from lowtide.api.models import create_token
-from lowtide.changes.expecting import expected
+from lowtide.changes.expected_workloads import expected
 from lowtide.changes.models import Rollout
 from lowtide.fleet.models import Workload
 from lowtide.reclaim.preferences import save_preferences

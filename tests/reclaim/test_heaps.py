@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from lowtide.analysis.advice.model import Change, HeapFlag, Setting
+from lowtide.analysis.advice.model import HeapFlag, Setting, SettingChange
 from lowtide.api.models import create_token
 from lowtide.fleet.models import Workload
 from lowtide.reclaim.totals import Ledger
@@ -16,7 +16,10 @@ from tests.support.advised import advised, decided
 def with_heap(organization, mib=512):
     return advised(
         organization,
-        changes=(Change(Setting.LIMIT, 3 * GIB, GIB), Change(Setting.HEAP, 2 * GIB, mib * MIB)),
+        changes=(
+            SettingChange(Setting.LIMIT, 3 * GIB, GIB),
+            SettingChange(Setting.HEAP, 2 * GIB, mib * MIB),
+        ),
         current_heap_bytes=2 * GIB,
         recommended_heap_bytes=mib * MIB,
         heap_flags=(HeapFlag("JAVA_OPTS", "-Xmx2g", f"-Xmx{mib}m"),),

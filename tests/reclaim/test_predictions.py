@@ -8,7 +8,7 @@ from lowtide.changes.models import Comparison, Rollout
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation
 from lowtide.reclaim.models import Prediction
-from lowtide.reclaim.predictions import Score, keep_predictions
+from lowtide.reclaim.predictions import Score, store_predictions
 from lowtide.reports.past import report_until
 from lowtide.reports.week import Week
 from lowtide.store.reading import Window
@@ -43,7 +43,7 @@ def marked(workload, at, annotation=None):
     annotation = annotation or Annotation(organization=workload.organization, kind="allocator")
     annotation.start = at
     save_annotation(annotation, [workload])
-    keep_predictions(refreshed(workload), Window(workload).history(), [CHANGE])
+    store_predictions(refreshed(workload), Window(workload).history(), [CHANGE])
     return Prediction.of(workload.organization).get(comparison__annotation=annotation)
 
 
@@ -75,7 +75,7 @@ def test_a_change_marked_days_later_has_the_gap_that_was_listed(organization, ed
         verdict.worth_bytes,
     )
 
-    keep_predictions(workload, Window(workload).history().between(CHANGE, clock.now), [])
+    store_predictions(workload, Window(workload).history().between(CHANGE, clock.now), [])
     assert Prediction.of(organization).get().total_bytes == listed.total_bytes  # Samples expired.
     assert marked(workload, CHANGE + 6 * DAY, annotation).total_bytes == 0
     assert "predicted and measured" not in editor.get("/o/acme/reclaim/").text

@@ -3,7 +3,7 @@ from lowtide.fleet.models import Workload
 from lowtide.reclaim.models import Decision, Tally
 from lowtide.reclaim.replay import replayed_tally
 from lowtide.reclaim.totals import Ledger
-from lowtide.reclaim.trend import Change, change_since, earlier_weeks, record_today, tally_near
+from lowtide.reclaim.trend import TrendChange, change_since, earlier_weeks, record_today, tally_near
 from lowtide.units import DAY, GIB, HOUR, WEEK
 from tests.support.advised import Clock, advised, decided
 from tests.support.stored import MONDAY, analyzed, flat
@@ -24,13 +24,13 @@ def test_the_change_in_a_week_is_accounted_for(organization, monkeypatch):
 
     ledger = Ledger(organization, Workload.of(organization).filter(team="a"))
     change = change_since(tally_near(organization, MONDAY), ledger, {"team": "a"})
-    assert change == Change(*(gib * GIB for gib in (31, 48, 32, 1, 2, 4, 8)))
+    assert change == TrendChange(*(gib * GIB for gib in (31, 48, 32, 1, 2, 4, 8)))
     assert change.headline == "Up 17.0 GiB since last week"
     assert change.causes.startswith("1.00 GiB acted on, 32.0 GiB newly found, 2.00 GiB no longer")
 
 
 def test_only_the_causes_that_show_are_named():
-    change = Change(GIB, 2 * GIB + 1000, newly_found=GIB, withdrawn=1000)
+    change = TrendChange(GIB, 2 * GIB + 1000, newly_found=GIB, withdrawn=1000)
     assert change.causes == "1.00 GiB newly found, nothing acted on"
 
 

@@ -19,7 +19,7 @@ from unittest.mock import patch
 from lowtide.cli.stored import organization_named
 organization = organization_named(None)
 from lowtide.reports.models import Subscription
-from lowtide.reports.subscribing import save_subscription
+from lowtide.reports.subscriptions import save_subscription
 with patch("lowtide.jobs.queue.now", return_value=int(time.time()) - 7 * 86400):
     save_subscription(Subscription(organization=organization, name="All"), ["sre@example.com"])
 """

@@ -9,7 +9,7 @@ from lowtide.fleet.models import SourceKind
 from lowtide.jobs.models import Job
 from lowtide.store import fresh, reading, rows, thinning
 from lowtide.store.compaction import compact
-from lowtide.store.deleting import delete_samples
+from lowtide.store.deletion import delete_samples
 from lowtide.store.models import Chunk, Fresh, Replica
 from lowtide.store.reading import Window
 from lowtide.store.samples import Samples

@@ -1,11 +1,11 @@
 """Workloads with advice of a chosen size, and a clock that a test can set."""
 
-from lowtide.analysis.advice.model import Action, Advice, Change, Setting
+from lowtide.analysis.advice.model import Action, Advice, Setting, SettingChange
 from lowtide.fleet.models import Alias, SourceKind, Workload
 from lowtide.ingest.intake import source_named
 from lowtide.jobs import queue
-from lowtide.reclaim.advising import store_advice, stored_row
-from lowtide.reclaim.decisions import Proposal, decide
+from lowtide.reclaim.advice import store_advice, stored_row
+from lowtide.reclaim.decisions import AdviceIdentity, decide
 from lowtide.reclaim.models import Decision
 from lowtide.types import Platform
 from lowtide.units import GIB, iso
@@ -36,7 +36,7 @@ def advised(organization, name="api", gib=2, *, team="", source=None, **advice):
     } | advice
     before, after = cut["current_limit_bytes"], cut["recommended_limit_bytes"]
     if cut["action"] in (Action.CUT, Action.RAISE):
-        cut.setdefault("changes", (Change(Setting.LIMIT, before, after),))
+        cut.setdefault("changes", (SettingChange(Setting.LIMIT, before, after),))
     store_advice(workload, Advice(**cut))
     return workload
 
@@ -44,7 +44,7 @@ def advised(organization, name="api", gib=2, *, team="", source=None, **advice):
 def decided(workload, decision, **details):
     """A decision on the advice as it stands."""
     row = stored_row(workload)
-    decide(row, Proposal.of(row).token, Decision(decision), "sre", **details)
+    decide(row, AdviceIdentity.of(row).token, Decision(decision), "sre", **details)
 
 
 class Clock:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import yaml
 
-from lowtide.analysis.advice.model import Action, Advice, Change, Setting
-from lowtide.patches.checkout.writing import write_advice
+from lowtide.analysis.advice.model import Action, Advice, Setting, SettingChange
+from lowtide.patches.checkout.writer import write_advice
 from lowtide.patches.target import KINDS, Target
 from lowtide.types import Platform, WorkloadKey
 from lowtide.units import GIB, MIB
@@ -22,7 +22,7 @@ def cut(name="cart", request=(4, 1), limit=(4, 1), *, role=None, environment="",
     advice = Advice(
         action=Action.CUT,
         summary="Cut it.",
-        changes=tuple(Change(what, *pair) for what, pair in named if pair[0] != pair[1]),
+        changes=tuple(SettingChange(what, *pair) for what, pair in named if pair[0] != pair[1]),
         platform=Platform.KUBERNETES,
         current_request_bytes=sizes[0][0],
         current_limit_bytes=sizes[1][0],
@@ -35,7 +35,7 @@ def with_heap(target, *flags):
     """Its heap falls from 3 GiB to 512 MiB too."""
     advice = replace(
         target.advice,
-        changes=(*target.advice.changes, Change(Setting.HEAP, 3 * GIB, 512 * MIB)),
+        changes=(*target.advice.changes, SettingChange(Setting.HEAP, 3 * GIB, 512 * MIB)),
         current_heap_bytes=3 * GIB,
         recommended_heap_bytes=512 * MIB,
         heap_flags=flags,

@@ -27,7 +27,7 @@ from lowtide.fleet.models import Source
 from lowtide.reclaim.models import StoredPreferences
 from lowtide.reclaim.trend import record_today
 from lowtide.reports.models import Subscription
-from lowtide.reports.subscribing import save_subscription, send_now
+from lowtide.reports.subscriptions import save_subscription, send_now
 from lowtide.snapshots.models import AppliedRemedy, Snapshot, SnapshotFile
 from lowtide.types import Event, EventKind
 from lowtide.units import DAY, HOUR

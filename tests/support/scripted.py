@@ -9,7 +9,7 @@ from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.pipeline.handlers import run_job
-from lowtide.sources.base import Batch
+from lowtide.sources.base import CollectedBatch
 from lowtide.store.reading import Window
 from lowtide.types import History, Span, WorkloadKey
 from lowtide.units import DAY, MINUTE
@@ -47,7 +47,9 @@ class Scripted:
         times = np.arange(start + -start % 60, min(end, self.now - self.delay) + 1, 60)
         spans = [Span("0", int(times[0]), int(times[-1]))] if len(times) else []
         for name in self.share or self.names:
-            yield Batch([History(WorkloadKey(name=name), [series("0", times, times)], spans)])
+            yield CollectedBatch(
+                [History(WorkloadKey(name=name), [series("0", times, times)], spans)]
+            )
             if error := self.fault(start, end):
                 raise error
 

@@ -1,10 +1,10 @@
 """Workloads with totals, and none of the analysis that a refresh would spend time on."""
 
 from lowtide.jobs.models import Job
-from lowtide.reclaim.advising import stored_advice
+from lowtide.reclaim.advice import stored_advice
 from lowtide.store.compaction import compact
 from lowtide.store.reading import Window
-from lowtide.totals.storing import store_totals
+from lowtide.totals.updates import store_totals
 from lowtide.types import History, Profile, Span, WorkloadKey
 from lowtide.units import GIB, MIB, MINUTE
 from tests.support.stored import series, write

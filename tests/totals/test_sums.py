@@ -11,7 +11,7 @@ from lowtide.jobs.models import Job
 from lowtide.store.models import Chunk, Rollup
 from lowtide.store.retention import expire
 from lowtide.totals.models import Block, Latest
-from lowtide.totals.storing import expire_totals
+from lowtide.totals.updates import expire_totals
 from lowtide.types import Metric, Profile, Span, WorkloadKey
 from lowtide.units import DAY, GIB, HOUR, LAST_TIME, MIB, MINUTE, iso
 from tests.support.api import Script

@@ -31,8 +31,8 @@ def make():
         from model_bakery import baker
 
         from lowtide.accounts.models import Organization
+        from lowtide.backups.dump import write_backup
         from lowtide.backups.layout import tables
-        from lowtide.backups.writing import write_backup
         from tests.support.populated import populate
 
         populate(Organization.objects.create(name="Acme", slug="acme"))

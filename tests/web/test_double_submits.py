@@ -18,7 +18,7 @@ from lowtide.alerts.models import Channel
 from lowtide.api.models import Token
 from lowtide.fleet.annotations import annotations_of
 from lowtide.reports.models import Subscription
-from lowtide.web.middleware import repeats
+from lowtide.web.middleware import double_submits
 from lowtide.web.settings import organization as organization_pages
 from tests.support.accounts import PASSWORD, audit_log, link_in, who
 
@@ -174,9 +174,11 @@ def test_what_is_remembered_expires(owner, settings, monkeypatch):
 def test_a_click_that_overlaps_the_first_waits_for_its_reply(owner, monkeypatch, patient):
     send = open_form(owner, "/organizations/new")
     create, waiting, second = organization_pages.create_organization, threading.Event(), []
-    monkeypatch.setattr(repeats, "WAIT_SECONDS", 50 * patient)
+    monkeypatch.setattr(double_submits, "WAIT_SECONDS", 50 * patient)
     monkeypatch.setattr(
-        repeats, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: waiting.set())
+        double_submits,
+        "time",
+        SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: waiting.set()),
     )
 
     def create_slowly(*arguments):

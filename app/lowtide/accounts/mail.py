@@ -26,7 +26,7 @@ def sender_domain() -> str:
     return punycode(_sender().rpartition("@")[2])
 
 
-def hand_over(message: bytes, address: str) -> None:
+def send_message(message: bytes, address: str) -> None:
     """For a job, which keeps track of its attempts."""
     backend = EmailBackend()
     try:

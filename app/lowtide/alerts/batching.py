@@ -5,7 +5,7 @@ from django.db.models import Q, QuerySet
 
 from lowtide.alerts.channels import channels_of
 from lowtide.alerts.models import PAGER_KINDS, Alert, Channel, ChannelKind, Message, Notice
-from lowtide.alerts.outbox import MAX_ITEMS, hurry, post, post_items
+from lowtide.alerts.outbox import MAX_ITEMS, post, post_items, retry_waiting
 from lowtide.alerts.pager_payloads import test_item
 from lowtide.alerts.paging import unseen
 from lowtide.alerts.wording import as_resolved, item_for
@@ -19,7 +19,7 @@ KILL_GROUP_SECONDS, KILL_SPACING_SECONDS = 30, MINUTE  # The same, once a kill i
 TEST_SECONDS = 10  # Between a test and the message before it, so that a double click sends one.
 
 
-def ask_channels(organization_id: int, alerts: QuerySet[Alert]) -> None:
+def wake_channels(organization_id: int, alerts: QuerySet[Alert]) -> None:
     """Have those channels run that have pending notices of these alerts."""
     notices = Notice.of(organization_id).filter(alert__in=alerts)
     now, due = queue.now(), dict[int, int]()
@@ -34,7 +34,7 @@ def ask_channels(organization_id: int, alerts: QuerySet[Alert]) -> None:
 
 
 @transaction.atomic
-def gather(channel: Channel) -> int | None:
+def batch_notices(channel: Channel) -> int | None:
     """Returns when to call again, if something has to wait."""
     now, organization_id = queue.now(), channel.organization_id
     row = Channel.of(organization_id).filter(pk=channel.pk)
@@ -66,7 +66,7 @@ def send_test(channel: Channel) -> None:
     test, *_ = post(channel, "A test from Lowtide: alerts will arrive here", [])
     if channel.kind == ChannelKind.PAGERDUTY:  # Unlike the test, its end is tried until it arrives.
         post_items(channel, [as_resolved(test_item(channel, test), "")])
-    hurry(channel)
+    retry_waiting(channel)
 
 
 def _is_kill(notice: Notice) -> bool:

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from lowtide.accounts.models import Organization
 from lowtide.alerts.models import Channel, ChannelKind, Message, Notice
-from lowtide.alerts.outbox import hurry, post_items
+from lowtide.alerts.outbox import post_items, retry_waiting
 from lowtide.alerts.paging import firing
 from lowtide.alerts.wording import as_resolved
 from lowtide.delivery import Outcome
@@ -25,7 +25,7 @@ def save_channel(channel: Channel) -> None:
     if old and old.is_pager and _has_moved(old, channel):
         _resolve_all(old, "The channel was pointed elsewhere.")
     channel.save()
-    hurry(channel)
+    retry_waiting(channel)
 
 
 @transaction.atomic
@@ -63,4 +63,4 @@ def _resolve_all(old: Channel, reason: str) -> None:
         old.pk, old.deleted, old.managed, old.references = None, True, False, None
         old.save(force_insert=True)
         post_items(old, ends)
-        hurry(old)
+        retry_waiting(old)

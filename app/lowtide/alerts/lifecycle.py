@@ -5,11 +5,11 @@ from django.db import transaction
 from django.db.models import Min, QuerySet
 
 from lowtide.accounts.models import Organization
-from lowtide.alerts.batching import ask_channels
+from lowtide.alerts.batching import wake_channels
 from lowtide.alerts.channels import channels_of
 from lowtide.alerts.models import Alert, Message, Notice, Watch
+from lowtide.alerts.problems import Problem, problems_of
 from lowtide.alerts.regressions import regressions_of
-from lowtide.alerts.troubles import Trouble, troubles_of
 from lowtide.alerts.wording import item_for
 from lowtide.analysis.finding import Severity
 from lowtide.changes.rollouts import request_grouping
@@ -23,7 +23,7 @@ from lowtide.units import DAY, HOUR, MINUTE, WEEK, to_time
 LIVE_SECONDS = 2 * HOUR  # Twice the slowest round of detection.
 CATCH_UP_SECONDS = DAY  # More than this at once is history, though it runs up to the present.
 FIRST_POLL_SECONDS = 5 * MINUTE  # A kill this shortly before its source was added is still now.
-CLEAR_SECONDS = HOUR  # A trouble is resolved once it has been gone this long,
+CLEAR_SECONDS = HOUR  # A problem is resolved once it has been gone this long,
 FLAPPING_CLEAR_SECONDS = 2 * DAY  # or, if it has come back before, for longer than a daily cycle.
 FLAPPING_SECONDS = WEEK
 AGAIN_SECONDS = 12 * HOUR  # A kill after this long without one is news, though its alert is open.
@@ -31,25 +31,25 @@ HOLD_SECONDS = 2 * HOUR  # The longest that a regression waits for others with t
 KEPT_SECONDS = 90 * DAY
 
 
-def notice_troubles(workload: Workload, history: History) -> None:
+def update_alerts(workload: Workload, history: History) -> None:
     """Call it once findings, advice and verdicts are stored."""
     if workload.simulated:
         return
     now = queue.now()
     is_gone = workload.retired and (workload.last_seen or 0) < now - LIVE_SECONDS
-    troubles = {}
+    problems = {}
     if not is_gone:
-        troubles = troubles_of(workload) | {one.key: one for one in regressions_of(workload)}
+        problems = problems_of(workload) | {one.key: one for one in regressions_of(workload)}
     alerts = Alert.of(workload.organization_id).filter(workload=workload)
     with transaction.atomic():
         workload.lock()
         is_present = _only_the_present_was_added(workload, history, now)
-        is_live = any(one.opens for one in troubles.values()) and _is_live(workload, history, now)
+        is_live = any(one.opens for one in problems.values()) and _is_live(workload, history, now)
         stored = {alert.key: alert for alert in alerts.filter(resolved=False)}
-        for key, trouble in troubles.items():
-            if trouble.opens or key in stored:
-                _hold_open(workload, trouble, stored.get(key), is_present, is_live)
-        for key in stored.keys() - troubles.keys():
+        for key, problem in problems.items():
+            if problem.opens or key in stored:
+                _hold_open(workload, problem, stored.get(key), is_present, is_live)
+        for key in stored.keys() - problems.keys():
             if stored[key].resolves_at is None:
                 flaps = alerts.filter(key=key, news=True, resolved=True).filter(
                     resolves_at__gt=stored[key].opened_at - FLAPPING_SECONDS
@@ -60,11 +60,11 @@ def notice_troubles(workload: Workload, history: History) -> None:
                     live_until=0,
                     pages_until=stored[key].pages_until or now + CLEAR_SECONDS,
                 )
-        if stored or troubles:
-            settle(workload.organization_id, alerts)
+        if stored or problems:
+            resolve_due_alerts(workload.organization_id, alerts)
 
 
-def tend_alerts(organization: Organization) -> None:
+def expire_alerts(organization: Organization) -> None:
     """Resolves those of workloads that are no longer refreshed, and forgets what is old."""
     now, alerts = queue.now(), Alert.of(organization)
     alerts.filter(workload__retired=True, resolves_at=None).update(resolves_at=now)
@@ -77,7 +77,7 @@ def tend_alerts(organization: Organization) -> None:
     # Only where grouping keeps failing, since that is what lets them go.
     overdue = Notice.of(organization).filter(alert__opened_at__lt=now - 2 * HOLD_SECONDS)
     overdue.filter(held=True, folded_into=None, item__isnull=True).update(held=False)
-    settle(organization.pk, alerts)
+    resolve_due_alerts(organization.pk, alerts)
     if alerts.filter(workload=None, resolved=False).exists():
         request_grouping(organization.pk)
     alerts.filter(resolved=True, resolves_at__lt=now - KEPT_SECONDS).delete()
@@ -94,42 +94,42 @@ def release_alerts(organization_id: int, workloads: QuerySet[Workload]) -> None:
         ids.add(notice.alert_id)
     alerts = Alert.of(organization_id).filter(pk__in=ids)
     alerts.update(workload=None, resolved=True, resolves_at=queue.now())
-    ask_channels(organization_id, alerts)
+    wake_channels(organization_id, alerts)
 
 
-def settle(organization_id: int, alerts: QuerySet[Alert]) -> None:
+def resolve_due_alerts(organization_id: int, alerts: QuerySet[Alert]) -> None:
     alerts.filter(resolved=False, resolves_at__lte=queue.now()).update(resolved=True)
-    ask_channels(organization_id, alerts)
+    wake_channels(organization_id, alerts)
 
 
 def _hold_open(
-    workload: Workload, trouble: Trouble, alert: Alert | None, is_present: bool, is_live: bool
+    workload: Workload, problem: Problem, alert: Alert | None, is_present: bool, is_live: bool
 ) -> None:
     is_new = alert is None
     alert = alert or Alert(
         organization_id=workload.organization_id,
         workload=workload,
-        key=trouble.key,
+        key=problem.key,
         opened_at=queue.now(),
     )
     # Each new kill is dated, so it is news even amid a backfill, or if the alert began in one.
     is_fresh, since = is_new and is_present, queue.now()
     is_told, is_recent = alert.news, True
-    if killed_at := trouble.last_kill_at:
+    if killed_at := problem.last_kill_at:
         is_told &= killed_at - (alert.last_kill_at or 0) < AGAIN_SECONDS
         is_recent = killed_at > _kill_stored_at(workload) - LATE_SECONDS
         is_fresh = is_recent and killed_at > (alert.last_kill_at or 0)
         since = killed_at + FIRST_POLL_SECONDS
-    breaks = is_fresh and trouble.may_be_news and not is_told and is_watched(workload, since)
-    alert.label, alert.text, alert.path = trouble.label, trouble.text, trouble.path
-    alert.finding, alert.last_kill_at, alert.resolves_at = trouble.finding, killed_at, None
+    breaks = is_fresh and problem.may_be_news and not is_told and is_watched(workload, since)
+    alert.label, alert.text, alert.path = problem.label, problem.text, problem.path
+    alert.finding, alert.last_kill_at, alert.resolves_at = problem.finding, killed_at, None
     alert.news |= breaks
     # A pager also takes what a backfill revealed, if it is still going on. An old kill is not.
     is_current = is_recent or alert.news
-    pages = breaks or (is_live and is_current and trouble.opens and trouble.may_be_news)
+    pages = breaks or (is_live and is_current and problem.opens and problem.may_be_news)
     alert.live_until = queue.now() + LIVE_SECONDS if pages and not alert.is_regression else 0
     alert.pages_until = (
-        (alert.pages_until or queue.now() + CLEAR_SECONDS) if trouble.milder else None
+        (alert.pages_until or queue.now() + CLEAR_SECONDS) if problem.milder else None
     )
     alert.save()
     if breaks:

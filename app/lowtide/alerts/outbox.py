@@ -1,24 +1,24 @@
 """Adds messages to a channel's log, from where its job sends them."""
 
 from lowtide.alerts.models import Channel, ChannelKind, Message
-from lowtide.alerts.wording import Item, title_of
+from lowtide.alerts.wording import AlertItem, title_of
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 
 MAX_ITEMS = 500  # Keeps a request's body to a few hundred kilobytes.
 
 
-def post_items(channel: Channel, items: list[Item]) -> None:
+def post_items(channel: Channel, items: list[AlertItem]) -> None:
     """PagerDuty takes one event a request. As a message each, they fail and are retried apart."""
     for some in batches(items, 1 if channel.kind == ChannelKind.PAGERDUTY else MAX_ITEMS):
         post(channel, title_of(some), some)
 
 
-def batches(items: list[Item], size: int = MAX_ITEMS) -> list[list[Item]]:
+def batches(items: list[AlertItem], size: int = MAX_ITEMS) -> list[list[AlertItem]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
-def post(channel: Channel, title: str, items: list[Item]) -> list[Message]:
+def post(channel: Channel, title: str, items: list[AlertItem]) -> list[Message]:
     now = queue.now()
     return [
         Message.unscoped.create(
@@ -34,7 +34,7 @@ def post(channel: Channel, title: str, items: list[Item]) -> list[Message]:
     ]
 
 
-def hurry(channel: Channel) -> None:
+def retry_waiting(channel: Channel) -> None:
     """Try what is waiting now, as after its address was fixed."""
     now, organization_id = queue.now(), channel.organization_id
     Message.of(organization_id).filter(channel=channel, due_at__gt=now).update(due_at=now)

@@ -5,7 +5,7 @@ from typing import Any
 
 from lowtide.alerts.models import Channel, Message, Notice
 from lowtide.alerts.payloads import alerts_page
-from lowtide.alerts.wording import Item, item_for
+from lowtide.alerts.wording import AlertItem, item_for
 from lowtide.analysis.finding import Severity
 from lowtide.units import MINUTE, iso, parse_time
 
@@ -43,7 +43,7 @@ def labels_of(notice: Notice) -> dict[str, str]:
     return {name: value for name, value in labels.items() if value}
 
 
-def test_item(channel: Channel, message: Message) -> Item:
+def test_item(channel: Channel, message: Message) -> AlertItem:
     labels = {
         "alertname": "LowtideTest",
         "severity": "info",
@@ -52,7 +52,7 @@ def test_item(channel: Channel, message: Message) -> Item:
         "team": channel.team,
         "environment": channel.environment,
     }
-    return Item(
+    return AlertItem(
         id=0,
         status="firing",
         kind="test",
@@ -67,7 +67,7 @@ def test_item(channel: Channel, message: Message) -> Item:
     )
 
 
-def alertmanager_alert(item: Item) -> dict[str, Any]:
+def alertmanager_alert(item: AlertItem) -> dict[str, Any]:
     now = int(time.time())
     valid = TEST_VALID_SECONDS if item["kind"] == "test" else VALID_SECONDS
     return {
@@ -79,7 +79,7 @@ def alertmanager_alert(item: Item) -> dict[str, Any]:
     }
 
 
-def pagerduty_event(item: Item, routing_key: str) -> dict[str, Any]:
+def pagerduty_event(item: AlertItem, routing_key: str) -> dict[str, Any]:
     event = {"routing_key": routing_key, "dedup_key": item["dedup_key"]}
     if item["status"] == "resolved":
         return event | {"event_action": "resolve"}

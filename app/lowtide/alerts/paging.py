@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from lowtide.alerts.models import Alert, Channel, Notice
 from lowtide.alerts.outbox import post_items
 from lowtide.alerts.pager_payloads import labels_of
-from lowtide.alerts.wording import Item, as_resolved, item_for
+from lowtide.alerts.wording import AlertItem, as_resolved, item_for
 from lowtide.analysis.finding import Severity
 from lowtide.jobs import queue
 from lowtide.units import MINUTE
@@ -42,11 +42,11 @@ def reconcile(channel: Channel) -> int | None:
     ended, begun, urgent = [], [], set()
     for notice in notices:
         alert = notice.alert
-        trouble = (alert.workload_id, alert.kind)
-        silence = "It turned urgent." if trouble in urgent else _silence(channel, notice)
+        problem = (alert.workload_id, alert.kind)
+        silence = "It turned urgent." if problem in urgent else _silence(channel, notice)
         if silence is None and (notice.told or _may_begin(alert)):
             if alert.severity == Severity.URGENT:
-                urgent.add(trouble)
+                urgent.add(problem)
             if notice.again or not notice.told:
                 notice.identity = notice.identity or _new_identity(notice)
                 rows.filter(pk=notice.pk).update(told=True, again=False, identity=notice.identity)
@@ -62,12 +62,12 @@ def reconcile(channel: Channel) -> int | None:
     return queue.now() + ROUND_SECONDS if notices else None
 
 
-def firing(channel: Channel) -> list[Item]:
+def firing(channel: Channel) -> list[AlertItem]:
     """What it has been told and not the end of, in today's words."""
     return [_paged(notice) for notice in _notices(channel).filter(told=True)]
 
 
-def without_shared_ends(channel: Channel, items: Sequence[Item]) -> Sequence[Item]:
+def without_shared_ends(channel: Channel, items: Sequence[AlertItem]) -> Sequence[AlertItem]:
     """An Alertmanager knows an alert by its labels, so an end would also end another channel's."""
     if all(item["status"] == "firing" for item in items):
         return items
@@ -80,7 +80,7 @@ def without_shared_ends(channel: Channel, items: Sequence[Item]) -> Sequence[Ite
     return [one for one in items if one["status"] == "firing" or label_set(one) not in held]
 
 
-def label_set(item: Item) -> Labels:
+def label_set(item: AlertItem) -> Labels:
     return frozenset(item["labels"].items())
 
 
@@ -114,5 +114,5 @@ def _new_identity(notice: Notice) -> dict[str, object]:
     return {"dedup_key": f"lowtide-{uuid.uuid4().hex}", "labels": labels_of(notice)}
 
 
-def _paged(notice: Notice) -> Item:
-    return cast(Item, {**item_for(notice), **(notice.identity or {})})
+def _paged(notice: Notice) -> AlertItem:
+    return cast(AlertItem, {**item_for(notice), **(notice.identity or {})})

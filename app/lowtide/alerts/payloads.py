@@ -10,7 +10,7 @@ from django.conf import settings
 from django.urls import reverse
 
 from lowtide.alerts.models import Message
-from lowtide.alerts.wording import Item
+from lowtide.alerts.wording import AlertItem
 from lowtide.units import iso
 
 MAX_LISTED = 10  # What a person reads in a chat, and well within Slack's 50 blocks.
@@ -91,7 +91,7 @@ def email_text(message: Message) -> str:
 
 def _entries(message: Message, listed: int) -> list[tuple[str, str, str]]:
     """The title, link and text of each paragraph."""
-    items: list[Item] = message.items
+    items: list[AlertItem] = message.items
     entries = [(item["title"], item["url"], item["text"]) for item in items[:listed]]
     if len(items) > listed:
         entries.append((f"And {len(items) - listed:,} more", alerts_page(message), ""))

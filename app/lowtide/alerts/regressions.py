@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from django.urls import reverse
 
-from lowtide.alerts.troubles import Trouble
+from lowtide.alerts.problems import Problem
 from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.verdicts.result import Verdict
 from lowtide.changes.models import Comparison, live_comparisons
-from lowtide.findings.explaining import NEAR_SECONDS
+from lowtide.findings.explanations import NEAR_SECONDS
 from lowtide.findings.models import URGENCY, Finding
 from lowtide.fleet.models import Workload
 from lowtide.units import DAY, to_time
@@ -18,7 +18,7 @@ from lowtide.units import DAY, to_time
 UNDONE_RATIO = 1.05  # Within a verdict's smallest effect of where it was before the regression.
 
 
-def regressions_of(workload: Workload) -> Iterator[Trouble]:
+def regressions_of(workload: Workload) -> Iterator[Problem]:
     """Those that later changes have not undone. Each is muted with its step."""
     findings = Finding.of(workload.organization_id).filter(workload=workload, withdrawn=False)
     steps = list(findings.filter(kind=FindingKind.STEP).order_by(-URGENCY, "-end"))
@@ -41,7 +41,7 @@ def regressions_of(workload: Workload) -> Iterator[Trouble]:
             # that other thresholds or a newer method corrected, which keeps its `decided_at`.
             marked_after = to_time(row.annotation.created_at) - row.at
             ids = [row.annotation_id, workload.pk]
-            yield Trouble(
+            yield Problem(
                 key=f"regression:{row.annotation_id}",
                 label="Regression",
                 text=f"After “{row.annotation}”: {row.sentence}",

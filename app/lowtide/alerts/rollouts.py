@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from lowtide.alerts.channels import channels_of
-from lowtide.alerts.lifecycle import CLEAR_SECONDS, HOLD_SECONDS, is_watched, settle
+from lowtide.alerts.lifecycle import CLEAR_SECONDS, HOLD_SECONDS, is_watched, resolve_due_alerts
 from lowtide.alerts.models import REGRESSION, Alert, Channel, Notice, Watch
 from lowtide.alerts.wording import rollout_item
 from lowtide.analysis.finding import FindingKind
@@ -14,9 +14,9 @@ from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
 from lowtide.analysis.rollouts.scan import FEWEST
 from lowtide.analysis.verdicts.result import Verdict
 from lowtide.changes.models import Comparison, Rollout, live_comparisons
-from lowtide.changes.progress import Entry, Progress, progress
+from lowtide.changes.progress import MemberProgress, Progress, progress
 from lowtide.changes.rollouts import ACTIVE, members_of, request_grouping
-from lowtide.findings.explaining import NEAR_SECONDS
+from lowtide.findings.explanations import NEAR_SECONDS
 from lowtide.findings.models import Finding
 from lowtide.ingest.intake import LATE_SECONDS
 from lowtide.jobs import queue
@@ -28,7 +28,7 @@ AGAIN_SECONDS = 5 * MINUTE
 
 
 @transaction.atomic
-def notice_rollouts(organization_id: int) -> None:
+def update_rollout_alerts(organization_id: int) -> None:
     """Call it once the organization's changes have been grouped."""
     now, alerts = queue.now(), Alert.of(organization_id)
     # Before the members are read, so that each one's verdict is there.
@@ -58,7 +58,7 @@ def notice_rollouts(organization_id: int) -> None:
         waits = _may_be_shared(notice.alert, times.get(notice.alert_id))
         notices.filter(pk=notice.pk).update(held=waits, folded_into=None)
         is_waiting |= waits
-    settle(organization_id, alerts)
+    resolve_due_alerts(organization_id, alerts)
     if is_waiting or alerts.filter(workload=None, resolved=False, resolves_at__gt=now).exists():
         request_grouping(organization_id, AGAIN_SECONDS)
 
@@ -188,7 +188,7 @@ class _RolloutAlert:
         recent = [x for x in self._whole.entries if x.member.at >= queue.now() - NEWS_SECONDS]
         return any(map(self._was_seen_live, recent))
 
-    def _was_seen_live(self, entry: Entry) -> bool:
+    def _was_seen_live(self, entry: MemberProgress) -> bool:
         comparison = entry.member.comparison
         marked_at = to_time(comparison.annotation.created_at) if comparison else entry.member.at
         return marked_at - entry.member.at <= DAY and is_watched(entry.workload, entry.member.at)

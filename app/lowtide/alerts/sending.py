@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 
-from lowtide.alerts.batching import gather
+from lowtide.alerts.batching import batch_notices
 from lowtide.alerts.models import Channel, ChannelKind, Message
 from lowtide.alerts.outbox import batches
 from lowtide.alerts.paging import ROUND_SECONDS, firing, label_set, reconcile
@@ -22,7 +22,7 @@ def send_alerts(channel: Channel) -> None:
     log = Message.of(channel.organization_id).filter(channel=channel)
     waiting, due = log.filter(outcome=Outcome.WAITING), []
     if not channel.deleted:
-        due.append(reconcile(channel) if channel.is_pager else gather(channel))
+        due.append(reconcile(channel) if channel.is_pager else batch_notices(channel))
     _give_up(channel, waiting)
     held_until = send_due(
         waiting.select_related("organization").order_by("pk"),

@@ -11,12 +11,12 @@ from cryptography.fernet import InvalidToken
 from django.conf import settings
 from django.core.mail import EmailMessage
 
-from lowtide.accounts.mail import hand_over, sender_domain
+from lowtide.accounts.mail import send_message, sender_domain
 from lowtide.alerts import payloads
 from lowtide.alerts.models import Channel, ChannelKind, Message
 from lowtide.alerts.pager_payloads import alertmanager_alert, pagerduty_event, test_item
 from lowtide.alerts.paging import without_shared_ends
-from lowtide.alerts.wording import Item
+from lowtide.alerts.wording import AlertItem
 from lowtide.jobs import queue
 from lowtide.sources.base import Access, SourceError
 from lowtide.sources.guard import check_url, parse_url
@@ -64,7 +64,7 @@ def transmit(channel: Channel, message: Message) -> str:
     return ""
 
 
-def transmit_items(channel: Channel, items: Sequence[Item]) -> str:
+def transmit_items(channel: Channel, items: Sequence[AlertItem]) -> str:
     """To a pager. It returns what `transmit` does."""
     with _decrypting():
         if channel.kind == ChannelKind.ALERTMANAGER:
@@ -89,7 +89,7 @@ def _access(operator: bool) -> Access:
     return Access(operator, operator or settings.ALLOW_PRIVATE_ADDRESSES)
 
 
-def _post_to_members(channel: Channel, items: Sequence[Item]) -> str:
+def _post_to_members(channel: Channel, items: Sequence[AlertItem]) -> str:
     """Each gets every alert, and one is enough: the others catch up with the next resend."""
     body = json.dumps([alertmanager_alert(item) for item in items]).encode()
     headers = {"X-Scope-OrgID": channel.tenant} if channel.tenant else {}
@@ -158,6 +158,6 @@ def _mail(channel: Channel, message: Message) -> None:
         headers={"Message-ID": message_id, "Auto-Submitted": "auto-generated"},
     )
     try:
-        hand_over(email.message().as_bytes(linesep="\r\n"), message.recipient)
+        send_message(email.message().as_bytes(linesep="\r\n"), message.recipient)
     except SourceError as error:
         raise type(error)(f"The mail server did not take it: {error}", retry=error.retry) from None

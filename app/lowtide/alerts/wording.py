@@ -19,7 +19,7 @@ NAMED_IN_TITLE = 3
 MAX_WORKLOADS = 100  # Of a rollout, in a webhook's body.
 
 
-class Item(TypedDict):
+class AlertItem(TypedDict):
     """One alert, as it is logged and as a webhook gets it."""
 
     id: int
@@ -37,9 +37,9 @@ class Item(TypedDict):
     dedup_key: NotRequired[str]
 
 
-def item_for(notice: Notice) -> Item:
+def item_for(notice: Notice) -> AlertItem:
     alert, workload = notice.alert, notice.alert.workload
-    item: Item
+    item: AlertItem
     if workload:
         title = f"{alert.label}: {workload}" + (f" ({workload.place})" if workload.place else "")
         if alert.severity == Severity.WARNING and not alert.is_regression:
@@ -48,13 +48,13 @@ def item_for(notice: Notice) -> Item:
         reason = "The workload is gone." if workload.retired else ""
     else:
         # One that was stored before an upgrade may have no severity.
-        item = cast(Item, {"severity": alert.severity.value, **(notice.item or {})})
+        item = cast(AlertItem, {"severity": alert.severity.value, **(notice.item or {})})
         is_rollout = alert.key == REGRESSION
         reason = _ungrouped(alert.rollout) if is_rollout else "The workload was deleted."
     return as_resolved(item, reason) if alert.resolved else item
 
 
-def as_resolved(item: Item, reason: str) -> Item:
+def as_resolved(item: AlertItem, reason: str) -> AlertItem:
     return {
         **item,
         "status": "resolved",
@@ -63,7 +63,7 @@ def as_resolved(item: Item, reason: str) -> Item:
     }
 
 
-def rollout_item(alert: Alert, part: Progress, channel: Channel) -> Item:
+def rollout_item(alert: Alert, part: Progress, channel: Channel) -> AlertItem:
     """Of the channel's part alone. Its `workload` is the one that grew most."""
     entries = sorted(part.entries, key=lambda one: (part.worth_of(one), str(one.workload)))
     grown = [str(one.workload) for one in entries if part.worth_of(one) < 0]
@@ -85,8 +85,8 @@ def _ungrouped(rollout: Rollout | None) -> str:
     return f"{why} Its regressions may still stand: see Changes."
 
 
-def _item(alert: Alert, title: str, text: str, workload: Workload) -> Item:
-    return Item(
+def _item(alert: Alert, title: str, text: str, workload: Workload) -> AlertItem:
+    return AlertItem(
         id=alert.pk,
         status="firing",
         kind=alert.kind,
@@ -104,7 +104,7 @@ def _described(workload: Workload) -> dict[str, str | int]:
     return {name: getattr(workload, name) for name in names}
 
 
-def title_of(items: list[Item]) -> str:
+def title_of(items: list[AlertItem]) -> str:
     if len(items) == 1:
         return items[0]["title"]
     firing = sum(item["status"] == "firing" for item in items)

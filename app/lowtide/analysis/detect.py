@@ -14,7 +14,7 @@ from lowtide.analysis.detectors.retention import find_retention
 from lowtide.analysis.detectors.sawtooth import find_sawtooth
 from lowtide.analysis.detectors.step import Step, describe_steps, find_steps
 from lowtide.analysis.eras import Eras, measure_eras
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.growth import measure_growth
 from lowtide.analysis.model.indexed import Indexed
 from lowtide.analysis.model.lives import Life, split_lives
@@ -33,7 +33,7 @@ from lowtide.units import format_duration
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    findings: list[Finding]  # Oldest first.
+    findings: list[DetectedFinding]  # Oldest first.
     timeline: Timeline | None  # In the measure that growth is judged by. None without samples.
     eras: Eras
     note: str | None  # What the data could not show.
@@ -103,7 +103,7 @@ def detect(
     )
 
 
-def _beside_a_leak(finding: Finding) -> Finding:
+def _beside_a_leak(finding: DetectedFinding) -> DetectedFinding:
     """More room cures no leak, and advice says so too."""
     is_out_of_room = finding.kind is FindingKind.AT_CAP or any(
         finding.evidence.get(kind) for kind in OUT_OF_MEMORY
@@ -114,7 +114,7 @@ def _beside_a_leak(finding: Finding) -> Finding:
     return replace(finding, next_step=FIX_THE_LEAK) if is_due else finding
 
 
-def _apart_from(outliers: list[Finding], timeline: Timeline, eras: Eras) -> Eras:
+def _apart_from(outliers: list[DetectedFinding], timeline: Timeline, eras: Eras) -> Eras:
     """Growth without the replicas that stood apart, though one that leaks alone gives the rate."""
     model = timeline.model
     names = np.array([life.replica for life in model.lives])
@@ -135,7 +135,9 @@ def _has_enough(model: Model) -> bool:
     return model.ends - model.begins + model.interval >= 2 * WARM_UP and len(model.level) >= 8
 
 
-def _level_findings(timeline: Timeline, eras: Eras, leaks: list[Finding]) -> list[Finding]:
+def _level_findings(
+    timeline: Timeline, eras: Eras, leaks: list[DetectedFinding]
+) -> list[DetectedFinding]:
     model = timeline.model
     steps = [step for step in find_steps(timeline) if not _is_only_growth(step, leaks, eras)]
     return [
@@ -145,11 +147,13 @@ def _level_findings(timeline: Timeline, eras: Eras, leaks: list[Finding]) -> lis
     ]
 
 
-def _apart_from_leaks(harmless: list[Finding], leaks: list[Finding]) -> list[Finding]:
+def _apart_from_leaks(
+    harmless: list[DetectedFinding], leaks: list[DetectedFinding]
+) -> list[DetectedFinding]:
     return [one for one in harmless if not any(_mostly_within(one, leak) for leak in leaks)]
 
 
-def _limit_findings(model: Model, others: list[Finding]) -> list[Finding]:
+def _limit_findings(model: Model, others: list[DetectedFinding]) -> list[DetectedFinding]:
     """Kills and plateaus, in the measure that the kernel holds against the limit."""
     history = model.history
     measure = best_measure(history, CAP_MEASURES) or model.measure
@@ -181,7 +185,7 @@ def _lives_near_limit(model: Model, measure: Metric) -> list[Life]:
     return model.lives if measure is model.measure else split_lives(history, measure)
 
 
-def _is_only_growth(step: Step, leaks: list[Finding], eras: Eras) -> bool:
+def _is_only_growth(step: Step, leaks: list[DetectedFinding], eras: Eras) -> bool:
     """A release that starts as the last did, and grows at another rate, has made no step."""
     sides, effect = step
     leaks_on = any(leak.start - WARM_UP <= sides.cut.at < leak.end - WARM_UP for leak in leaks)
@@ -191,12 +195,12 @@ def _is_only_growth(step: Step, leaks: list[Finding], eras: Eras) -> bool:
     return (leaks_on or grows_on) and effect.earliest / effect.change < 1 / 2
 
 
-def _mostly_within(finding: Finding, other: Finding) -> bool:
+def _mostly_within(finding: DetectedFinding, other: DetectedFinding) -> bool:
     shared = min(finding.end, other.end) - max(finding.start, other.start)
     return 2 * shared > finding.end - finding.start
 
 
-def _note(model: Model, findings: list[Finding]) -> str | None:
+def _note(model: Model, findings: list[DetectedFinding]) -> str | None:
     if is_full_of_cache(model.history, model.thresholds):
         return "Its working set is near the limit, but RSS is not: the rest is probably page cache."
     if not _has_enough(model):

@@ -75,7 +75,7 @@ class Severity(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DetectedFinding:
     kind: FindingKind
     start: int  # For a step, the moment of the step.
     end: int

@@ -11,10 +11,10 @@ from lowtide.analysis.advice.model import Advice
 from lowtide.analysis.detect import Detection
 from lowtide.analysis.detectors.leak import outlook
 from lowtide.analysis.eras import seconds_to_limit
-from lowtide.analysis.finding import Cause, Finding, FindingKind
+from lowtide.analysis.finding import Cause, DetectedFinding, FindingKind
 from lowtide.analysis.growth import Growth
 from lowtide.analysis.model.measures import shown_measure
-from lowtide.analysis.model.samples import Samples
+from lowtide.analysis.model.samples import MetricSamples
 from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.analysis.scales import MOST_OF_A_DAY
 from lowtide.types import History, Metric, Series
@@ -27,8 +27,8 @@ TREND_POINTS = 24  # Enough for a sparkline.
 def summarize(history: History, detection: Detection, advice: Advice | None) -> Summary:
     checked, newest = detection.checked(history), detection.growth.newest
     measure = shown_measure(checked)
-    levels = checked.samples(measure) if measure else Samples()
-    peaks = checked.samples(measure, peaks=True) if measure else Samples()
+    levels = checked.samples(measure) if measure else MetricSamples()
+    peaks = checked.samples(measure, peaks=True) if measure else MetricSamples()
     start, end = (int(levels.starts.min()), int(levels.ends.max())) if levels else (None, None)
     skew = detection.timeline.model.skew if detection.timeline else 0
     return {
@@ -92,7 +92,7 @@ def _growth(growth: Growth, detection: Detection) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def _finding(finding: DetectedFinding) -> dict[str, Any]:
     return {
         "kind": finding.kind.value,
         "cause": finding.cause and finding.cause.value,
@@ -113,7 +113,7 @@ def trend(
     replicas: Collection[Series], start: int, end: int, points: int = TREND_POINTS
 ) -> list[int | None]:
     """The peak of any replica in equal parts of the window, and None where there is no sample."""
-    series = replicas if isinstance(replicas, Samples) else Samples(replicas)
+    series = replicas if isinstance(replicas, MetricSamples) else MetricSamples(replicas)
     count = min(points, int(series.counts.sum()))
     peaks = np.full(count, -1)
     for one in series.batches:

@@ -35,7 +35,7 @@ from lowtide.fleet.annotations import annotations_of, overlapping, save_annotati
 from lowtide.fleet.models import Annotation, AnnotationKind, Coverage, Workload
 from lowtide.jobs import queue
 from lowtide.units import LAST_TIME, InputError, iso
-from lowtide.web.middleware.auditing import unchanged
+from lowtide.web.middleware.audit import unchanged
 
 MAX_COVERED = 10_000
 LONGEST_TITLE, LONGEST_TEXT, LONGEST_LINK = 300, 10_000, 2000

@@ -12,14 +12,14 @@ from ninja import Router
 from pydantic import BaseModel, Field, model_validator
 
 from lowtide.analysis.effect import Method, percent
-from lowtide.analysis.verdicts.canary import Reason, Result, Rule
+from lowtide.analysis.verdicts.canary import CanaryResult, Reason, Rule
 from lowtide.api.access import ApiRequest, BearerToken, check_fit_for_url
 from lowtide.api.fields import Input, Name, example, up_to
 from lowtide.api.replies import reply
 from lowtide.api.scopes import Scope
-from lowtide.changes.canaries import ContainerCheck, Target, check_canary
-from lowtide.changes.naming import WorkloadNames
+from lowtide.changes.canaries import CanaryTarget, ContainerCheck, check_canary
 from lowtide.changes.variants import variants_path
+from lowtide.changes.workload_names import WorkloadNames
 from lowtide.incidents.incident import incident_path
 from lowtide.jobs import queue
 from lowtide.types import Metric
@@ -83,7 +83,7 @@ class FlaggerPayload(BaseModel):
 @dataclass(slots=True)
 class CanaryContainer:
     container: str
-    result: Result
+    result: CanaryResult
     reason: Reason
     sentence: str
     url: Annotated[str, Field(description="The comparison as of this answer, or the kill.")]
@@ -98,7 +98,7 @@ class CanaryContainer:
 
 @dataclass(slots=True)
 class CanaryCheck:
-    result: Result
+    result: CanaryResult
     reason: Reason
     sentence: str
     url: str | None
@@ -119,16 +119,16 @@ def check_a_canary(request: ApiRequest, body: CanaryQuestion) -> HttpResponse:
 @router.post("/canaries/flagger/confirm-promotion", response={200: CanaryCheck, NO: CanaryCheck})
 def confirm_flagger_promotion(request: ApiRequest, body: FlaggerPayload) -> HttpResponse:
     """200 if the canary passes, so that Flagger promotes it. Otherwise 412, and it waits."""
-    return _answer_flagger(request, body, yes=Result.PASS)
+    return _answer_flagger(request, body, yes=CanaryResult.PASS)
 
 
 @router.post("/canaries/flagger/rollback", response={200: CanaryCheck, NO: CanaryCheck})
 def signal_flagger_rollback(request: ApiRequest, body: FlaggerPayload) -> HttpResponse:
     """200 if the canary fails, so that Flagger rolls it back. Otherwise 412, and it goes on."""
-    return _answer_flagger(request, body, yes=Result.FAIL)
+    return _answer_flagger(request, body, yes=CanaryResult.FAIL)
 
 
-def _answer_flagger(request: ApiRequest, body: FlaggerPayload, yes: Result) -> HttpResponse:
+def _answer_flagger(request: ApiRequest, body: FlaggerPayload, yes: CanaryResult) -> HttpResponse:
     if request.headers.get("Authorization", "").lower().startswith("basic"):  # The URL's password.
         check_fit_for_url(request.auth, Scope.CANARY)
     name, since = body.metadata.target or body.name, _run_began(request, body)
@@ -158,7 +158,7 @@ def _check(
     skipped = options.skip_containers.replace(",", " ").split()
     judgement, checks = check_canary(
         request.auth.organization,
-        Target(namespace, name, options.cluster, *hashes, skipped, since),
+        CanaryTarget(namespace, name, options.cluster, *hashes, skipped, since),
         Rule(options.tolerance_percent, options.min_minutes, options.assume_equal_load),
         queue.now(),
     )

@@ -14,8 +14,7 @@ from pydantic import Field
 
 from lowtide.accounts.models import Organization
 from lowtide.analysis.verdicts.request import ComparisonRequest, VariantRequest, check_sampled
-from lowtide.analysis.verdicts.result import Comparison as Result
-from lowtide.analysis.verdicts.result import Verdict
+from lowtide.analysis.verdicts.result import ComparisonResult, Verdict
 from lowtide.api.access import ApiRequest
 from lowtide.api.annotations import Key
 from lowtide.api.fields import (
@@ -33,9 +32,9 @@ from lowtide.api.fields import (
 from lowtide.api.lookup import Selection, find_workload
 from lowtide.api.replies import ApiError, Page, Paging, reply
 from lowtide.changes.basis import Basis
-from lowtide.changes.judging import WorkloadJudge, comparison_for, judge_now
 from lowtide.changes.models import Comparison, standing_comparisons
 from lowtide.changes.variants import MAX_VARIANTS, Choice, compare_choices
+from lowtide.changes.verdicts import WorkloadJudge, comparison_for, judge_now
 from lowtide.exports.csv import to_csv
 from lowtide.exports.markdown import to_markdown
 from lowtide.fleet.annotations import annotations_of, annotations_on, workloads_under
@@ -79,7 +78,7 @@ class ComparisonItem:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ServedComparison(Result):
+class ServedComparison(ComparisonResult):
     simulated: bool
 
 

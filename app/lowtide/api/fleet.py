@@ -14,8 +14,8 @@ from lowtide.api.lookup import Selection
 from lowtide.api.replies import reply
 from lowtide.fleet.labels import with_labels
 from lowtide.totals.blocks import REQUESTED, UNREQUESTED, UNSEEN, USED
-from lowtide.totals.members import Members
-from lowtide.totals.reading import Grid, known, sums_by_group
+from lowtide.totals.members import SummedWorkloads
+from lowtide.totals.queries import Grid, known, sums_by_group
 from lowtide.types import Runtime
 from lowtide.units import DAY, iso
 
@@ -60,7 +60,7 @@ def get_fleet_series(request: ApiRequest, query: Query[FleetQuery]) -> HttpRespo
     """Used and requested memory over time, by team, namespace, cluster or runtime."""
     organization = request.auth.organization
     workloads = with_labels(query.workloads(organization), {"runtime": query.runtime})
-    members = Members.of(organization, workloads, query.by)
+    members = SummedWorkloads.of(organization, workloads, query.by)
     grid = Grid.of(members, query.start, query.end, DEFAULT_RANGE)
     names, numbers = np.unique([one.group for one in members.workloads], return_inverse=True)
     sums = sums_by_group(members, numbers, grid, [USED, REQUESTED, UNREQUESTED, UNSEEN])

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from lowtide.accounts.models import Organization
 from lowtide.api.fields import Name, WorkloadName
 from lowtide.api.replies import ApiError
-from lowtide.changes.naming import MAX_CHOICES, WorkloadNames
+from lowtide.changes.workload_names import MAX_CHOICES, WorkloadNames
 from lowtide.fleet.labels import as_stored
 from lowtide.fleet.models import Workload
 

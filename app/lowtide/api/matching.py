@@ -5,7 +5,7 @@ from functools import cached_property
 
 from lowtide.accounts.models import Organization
 from lowtide.api.lookup import AmbiguousError
-from lowtide.changes.naming import WorkloadNames
+from lowtide.changes.workload_names import WorkloadNames
 from lowtide.fleet.models import Workload
 from lowtide.store.replicas import find_replica
 

@@ -18,7 +18,7 @@ from lowtide.api.workloads import workload_urls
 from lowtide.reclaim.export import targets
 from lowtide.reclaim.gaps import gap_rows, ranked_gaps
 from lowtide.reclaim.predictions import predicted_changes
-from lowtide.reclaim.totals import Ledger, Line, Status, Totals, totals
+from lowtide.reclaim.totals import Ledger, LedgerLine, Status, Totals, totals
 from lowtide.types import ContainerRole, Runtime
 from lowtide.units import iso
 
@@ -163,7 +163,9 @@ def _ledger(request: ApiRequest, selection: Selection) -> Ledger:
     return Ledger(request.auth.organization, selection.workloads(request.auth.organization))
 
 
-def advice_items(organization: Organization, ledger: Ledger, lines: list[Line]) -> list[AdviceItem]:
+def advice_items(
+    organization: Organization, ledger: Ledger, lines: list[LedgerLine]
+) -> list[AdviceItem]:
     page_of = workload_urls(organization)
     return [
         AdviceItem(

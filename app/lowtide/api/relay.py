@@ -16,9 +16,9 @@ from lowtide.api.replies import ApiError, reply
 from lowtide.api.scopes import Scope
 from lowtide.fleet.models import Source
 from lowtide.ingest import rules, watermark
-from lowtide.ingest.collecting import store
 from lowtide.ingest.collectors import start_collecting
 from lowtide.ingest.intake import MAX_NAME_LENGTH, name_fault
+from lowtide.ingest.polling import store
 from lowtide.ingest.scans import MAX_WARNINGS, Scan, ScanResult
 from lowtide.jobs import queue
 from lowtide.relay.messages import CheckIn, Message, Orders, Receipt, Sender, Upload, decode

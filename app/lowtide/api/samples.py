@@ -38,7 +38,7 @@ from lowtide.types import (
     tidy,
 )
 from lowtide.units import DAY, MINUTE, InputError, iso
-from lowtide.web.middleware.auditing import unchanged
+from lowtide.web.middleware.audit import unchanged
 
 MAX_SAMPLES = 250_000  # In a batch: a month of five replicas, by the minute.
 MAX_BATCH_REPLICAS = 30_000

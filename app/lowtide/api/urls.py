@@ -13,7 +13,7 @@ from lowtide.api import (
     annotations,
     canaries,
     comparisons,
-    deleting,
+    deletion,
     findings,
     fleet,
     grafana,
@@ -115,7 +115,7 @@ api = _Api(
 api.add_decorator(with_strict_query)
 # A workload's name may hold slashes, so the routes below a workload come before its own.
 RESOURCES = series, reclaim, workloads, findings, annotations, comparisons, canaries, samples
-for module in (*RESOURCES, fleet, metrics, rollouts, deleting, relay, grafana, webhooks):
+for module in (*RESOURCES, fleet, metrics, rollouts, deletion, relay, grafana, webhooks):
     api.add_router("", module.router)
 
 

@@ -24,7 +24,7 @@ from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.jobs import queue
 from lowtide.units import InputError, iso, parse_time
-from lowtide.web.middleware.auditing import unchanged
+from lowtide.web.middleware.audit import unchanged
 
 MAX_ALERTS = 2000
 _HEARTBEATS = ("Watchdog", "DeadMansSwitch", "InfoInhibitor")

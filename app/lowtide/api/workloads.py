@@ -18,15 +18,15 @@ from lowtide.api.fields import IsoTime, Name, WorkloadName, iso_or_none
 from lowtide.api.lookup import Selection, find_workload
 from lowtide.api.replies import Page, Paging, reply
 from lowtide.api.scopes import Scope
-from lowtide.changes.judging import WorkloadJudge
-from lowtide.exports.growth import Growth, WorkloadGrowth, growth_of
+from lowtide.changes.verdicts import WorkloadJudge
+from lowtide.exports.growth import GrowthFigures, WorkloadGrowth, growth_of
 from lowtide.fleet.models import Workload
 from lowtide.ingest.overrides import POLICY_COLUMN
-from lowtide.pipeline.deleting import delete_workloads
+from lowtide.pipeline.deletion import delete_workloads
 from lowtide.reclaim.preferences import preferences_of
 from lowtide.store.reading import Window
 from lowtide.types import Metric, WorkloadKey
-from lowtide.web.middleware.auditing import describe
+from lowtide.web.middleware.audit import describe
 
 router = Router(tags=["Workloads"])
 _COLUMNS = (
@@ -60,7 +60,7 @@ class WorkloadItem:
     first_seen: IsoTime | None
     last_seen: IsoTime | None
     growth_bytes_per_day: Annotated[int | None, Field(description="Of the newest release.")]
-    growth: Annotated[Growth | None, Field(description="Null under an hour of data.")]
+    growth: Annotated[GrowthFigures | None, Field(description="Null under an hour of data.")]
     policy: Annotated[Policy, Field(description="Its annotation's or tag's, or the usual one.")]
     url: Annotated[str, Field(description="Its page.")]
 

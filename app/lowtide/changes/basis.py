@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from lowtide.analysis.model.measures import best_measure
 from lowtide.analysis.sides import LONGEST_SIDE
-from lowtide.analysis.verdicts.result import Comparison as Result
+from lowtide.analysis.verdicts.result import ComparisonResult
 from lowtide.changes.models import EVENTFUL, Comparison, standing_comparisons
 from lowtide.fleet.models import Workload
 from lowtide.types import GROWTH_MEASURES, History, Ints
@@ -23,7 +23,7 @@ RangesByWorkload = dict[int, list[tuple[int, int]]]
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class ComparisonInputs:
     """All that decides a comparison, besides the samples."""
 
     at: int
@@ -33,13 +33,13 @@ class Question:
     thresholds: dict[str, float] = field(default_factory=dict)  # Those that are not the default.
     method_version: int = 1
 
-    def has_same_rules(self, other: "Question") -> bool:
+    def has_same_rules(self, other: "ComparisonInputs") -> bool:
         return (self.thresholds, self.method_version) == (other.thresholds, other.method_version)
 
 
 @dataclass(frozen=True, slots=True)
 class Basis:
-    question: Question
+    question: ComparisonInputs
     start: int  # Of the two sides together.
     end: int
     samples: int  # From start to end. Fewer, later, means that some have expired.
@@ -49,7 +49,7 @@ class Basis:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Basis":
-        return cls(**{**stored, "question": Question(**stored["question"])})
+        return cls(**{**stored, "question": ComparisonInputs(**stored["question"])})
 
 
 class SampleTimes:
@@ -67,7 +67,7 @@ class SampleTimes:
         first, stop = np.searchsorted(self._times, (start, end + 1))
         return int(stop - first)
 
-    def basis(self, question: Question, result: Result) -> Basis:
+    def basis(self, question: ComparisonInputs, result: ComparisonResult) -> Basis:
         sides = (result.before, result.after)
         ends = [parse_time(time) for side in sides for time in (side.start, side.end) if time]
         start, end = min([question.at, *ends]), max([question.at, *ends])

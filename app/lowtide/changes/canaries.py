@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from lowtide.accounts.models import Organization
 from lowtide.analysis.verdicts.canary import (
+    CanaryResult,
     Exits,
     Judgement,
     Reason,
-    Result,
     Rule,
     inconclusive,
     judge_exits,
@@ -29,7 +29,7 @@ HANDOVER = 2 * MINUTE  # A pod that began so soon after another was last seen re
 NAME_PREFIX = 58  # Kubernetes keeps so much of NAME-HASH- in a pod's name.
 
 
-class Pair(NamedTuple):
+class CanaryPair(NamedTuple):
     """A canary that is a workload of its own."""
 
     stable: Workload
@@ -37,8 +37,8 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
-    """With hashes, two releases of one workload. With none, a `Pair`."""
+class CanaryTarget:
+    """With hashes, two releases of one workload. With none, a `CanaryPair`."""
 
     namespace: str
     name: str
@@ -57,7 +57,7 @@ class ContainerCheck(NamedTuple):
     exit: Event | None = None  # Where that decided, and not the figure.
 
 
-class Run(NamedTuple):
+class RunningRelease(NamedTuple):
     """The pods of one release that are running, and those that they replaced."""
 
     choice: Choice
@@ -82,7 +82,7 @@ class Run(NamedTuple):
 
 
 def check_canary(
-    organization: Organization, target: Target, rule: Rule, now: int
+    organization: Organization, target: CanaryTarget, rule: Rule, now: int
 ) -> tuple[Judgement, list[ContainerCheck]]:
     """The worst container decides, and comes first."""
     named = Workload.of(organization).filter(
@@ -116,12 +116,12 @@ def check_canary(
         # An init container has ended on both sides.
         if any(run and run.end >= now - FRESH for run in (stable, canary))
     ]
-    checks.sort(key=lambda one: (-list(Result).index(one.judgement.result), _app_first(one)))
+    checks.sort(key=lambda one: (-list(CanaryResult).index(one.judgement.result), _app_first(one)))
     worst = checks[0].judgement
     return worst._replace(sentence=f"{checks[0].workload}: {worst.sentence}"), checks
 
 
-def canary_pair(workload: Workload) -> Pair | None:
+def canary_pair(workload: Workload) -> CanaryPair | None:
     """Flagger runs `api` as the canary of `api-primary`. By hand, it is often `api-canary`."""
     if workload.kind not in ("Deployment", "DaemonSet", "ContainerApp"):
         return None
@@ -144,7 +144,7 @@ def canary_pair(workload: Workload) -> Pair | None:
     } | {workload.name: workload}
     for stable, canary in pairs:
         if workload.name in (stable, canary) and {stable, canary} <= found.keys():
-            return Pair(found[stable], found[canary])
+            return CanaryPair(found[stable], found[canary])
     return None
 
 
@@ -176,8 +176,8 @@ def _only_stable(stables: dict[Workload, Workload | None]) -> list[Workload]:
 
 
 def _runs(
-    stable: Workload | None, workload: Workload, target: Target, now: int
-) -> tuple[Run | None, Run | None]:
+    stable: Workload | None, workload: Workload, target: CanaryTarget, now: int
+) -> tuple[RunningRelease | None, RunningRelease | None]:
     """The stable release, and the canary's latest run."""
     canary = _release(workload, target.canary_hash, now)
     return (
@@ -186,7 +186,7 @@ def _runs(
     )
 
 
-def _release(workload: Workload, key: str, now: int) -> Run | None:
+def _release(workload: Workload, key: str, now: int) -> RunningRelease | None:
     """With no key, the release that was started last among those that are running."""
     window = Window(workload, now - RECENT, now)
     spans = [span._replace(end=min(span.end, now)) for span in window.spans() if span.start <= now]
@@ -210,10 +210,10 @@ def _release(workload: Workload, key: str, now: int) -> Run | None:
         if event.replica in pods
         or (event.replica not in known and (not key or by_name.fits(event.replica)))
     ]
-    return Run(choice, own, events) if own or events else None
+    return RunningRelease(choice, own, events) if own or events else None
 
 
-def _latest_run(release: Run, since: int) -> Run | None:
+def _latest_run(release: RunningRelease, since: int) -> RunningRelease | None:
     """Flagger scales its canary to zero between runs, and an aborted rollout can be retried."""
     times: defaultdict[str, list[int]] = defaultdict(list)
     for span in release.spans:
@@ -227,10 +227,10 @@ def _latest_run(release: Run, since: int) -> Run | None:
             start = min(start, *seen)
     spans = [span for span in release.spans if span.replica in pods]
     events = [event for event in release.events if event.replica in pods]
-    return Run(release.choice, spans, events) if pods else None
+    return RunningRelease(release.choice, spans, events) if pods else None
 
 
-def _choices(stable: Run, canary: Run) -> tuple[Choice, Choice]:
+def _choices(stable: RunningRelease, canary: RunningRelease) -> tuple[Choice, Choice]:
     """They end at the newest sample, so that a link goes on showing what was judged."""
     return (
         replace(stable.choice, name="stable", end=canary.end),
@@ -241,7 +241,11 @@ def _choices(stable: Run, canary: Run) -> tuple[Choice, Choice]:
 
 
 def _check(
-    workload: Workload, stable: Run | None, canary: Run | None, rule: Rule, now: int
+    workload: Workload,
+    stable: RunningRelease | None,
+    canary: RunningRelease | None,
+    rule: Rule,
+    now: int,
 ) -> ContainerCheck:
     hint = "If it was added or removed, list it in skip_containers."
     if not canary or canary.end < now - FRESH:
@@ -268,11 +272,13 @@ def _check(
     if sampled < max(now - FRESH, stable.sampled - HANDOVER):
         by_memory = inconclusive(Reason.STALE, "The canary's memory samples have stopped.")
     judgements = filter(None, (by_exits, by_memory))
-    worst = max(judgements, key=lambda one: list(Result).index(one.result))
+    worst = max(judgements, key=lambda one: list(CanaryResult).index(one.result))
     return ContainerCheck(workload, worst, young, choices, last_exit if worst is by_exits else None)
 
 
-def _not_running(title: str, target: Target, runs: list[Run], now: int) -> Judgement:
+def _not_running(
+    title: str, target: CanaryTarget, runs: list[RunningRelease], now: int
+) -> Judgement:
     if runs:
         ago = format_duration(now - max(run.end for run in runs))
         sentence = f"The canary of {title} was last seen {ago} ago: in an earlier run, or its "

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from lowtide.analysis.rollouts import differences as analysis
-from lowtide.analysis.rollouts.differences import COMMAND, IMAGE, UNSET, setup_of
+from lowtide.analysis.rollouts.differences import COMMAND, IMAGE, UNSET, ReleaseDifference, setup_of
 from lowtide.changes.models import Comparison, Difference, Setup
-from lowtide.findings.explaining import NEAR_SECONDS
+from lowtide.findings.explanations import NEAR_SECONDS
 from lowtide.fleet.models import Workload
 from lowtide.ingest.automatic import Deploy
 from lowtide.sources.container_spec import NOT_READ, digest
@@ -56,7 +55,7 @@ def store_differences(workload: Workload, history: History, known: list[Deploy])
 
 def _keyed(
     workload: Workload, deploys: list[Deploy]
-) -> Iterator[tuple[Deploy, dict[str, analysis.Difference]]]:
+) -> Iterator[tuple[Deploy, dict[str, ReleaseDifference]]]:
     sidecar = workload.container * is_sidecar(workload.container, workload.profile.get("role"))
     undoable: dict[str, str] = {}
     for deploy in deploys:

@@ -7,13 +7,13 @@ from django.db.models import Count, Max, Min
 from django.utils import timezone
 
 from lowtide.analysis.finding import FindingKind
-from lowtide.analysis.rollouts import differences as analysis
-from lowtide.analysis.rollouts.grouping import Change, app_of
+from lowtide.analysis.rollouts.differences import ReleaseDifference
+from lowtide.analysis.rollouts.grouping import WorkloadChange, app_of
 from lowtide.analysis.rollouts.pooling import CALLED, log_change
 from lowtide.analysis.rollouts.scan import FEWEST, Activity, Step
 from lowtide.changes.differences import is_sidecar
 from lowtide.changes.models import Comparison, Difference, live_comparisons
-from lowtide.findings.explaining import NEAR_SECONDS
+from lowtide.findings.explanations import NEAR_SECONDS
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
@@ -29,7 +29,7 @@ class FleetHistory:
         self._steps = Finding.of(organization_id).filter(kind=FindingKind.STEP, withdrawn=False)
         self.since = self._reach()
         self._judged = self._judged.filter(at__gte=self.since)
-        self.by_workload: defaultdict[int, list[Change]] = defaultdict(list)
+        self.by_workload: defaultdict[int, list[WorkloadChange]] = defaultdict(list)
         self._names: dict[int, tuple[str, bool]] = {}
         self._deploys: dict[int, list[int]] = {}
         spans = []
@@ -51,7 +51,7 @@ class FleetHistory:
         self.changes = [one for own in self.by_workload.values() for one in own]
         self.activity = Activity([at for own in self._deploys.values() for at in own], spans)
 
-    def near(self, workload: int, at: int, reach: int = NEAR_SECONDS) -> list[Change]:
+    def near(self, workload: int, at: int, reach: int = NEAR_SECONDS) -> list[WorkloadChange]:
         """The nearest first."""
         found = (one for one in self.by_workload.get(workload, ()) if abs(one.at - at) <= reach)
         return sorted(found, key=lambda one: abs(one.at - at))
@@ -85,10 +85,10 @@ class FleetHistory:
         differences = Difference.of(self._organization).filter(comparison__at__gte=self.since)
         shared = differences.values("key").annotate(count=Count("pk")).filter(count__gte=FEWEST)
         for pk, key, *difference in differences.filter(key__in=shared.values("key")).values_list(
-            "comparison", "key", *analysis.Difference._fields
+            "comparison", "key", *ReleaseDifference._fields
         ):
             if pk in changes:
-                changes[pk].differences[key] = analysis.Difference(*difference)
+                changes[pk].differences[key] = ReleaseDifference(*difference)
         for pk, percent, after, title, automatic in self._judged.filter(
             verdict__in=CALLED
         ).values_list(
@@ -115,12 +115,12 @@ class FleetHistory:
                 at_deploy = bool(marked) or not evidence.get("in_place")
                 change.step = change.step or _step(change, *size, at_deploy)
 
-    def _add(self, workload: int, at: int) -> Change:
+    def _add(self, workload: int, at: int) -> WorkloadChange:
         name, sidecar = self._names[workload]
-        self.by_workload[workload].append(change := Change(workload, name, at, sidecar))
+        self.by_workload[workload].append(change := WorkloadChange(workload, name, at, sidecar))
         return change
 
 
-def _step(change: Change, percent: float, size: float, at_deploy: bool) -> Step:
+def _step(change: WorkloadChange, percent: float, size: float, at_deploy: bool) -> Step:
     app = app_of(change.name)
     return Step(change.at, log_change(percent), size, app, at_deploy, change.workload)

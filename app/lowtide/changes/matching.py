@@ -24,7 +24,7 @@ KEY = r"^csv:([0-9]{16}:[0-9]+):([0-9a-f]{16}):((?:[0-9a-f]*\.){6}[0-9a-f]*)$"
 
 
 @dataclass(eq=False)
-class Entry:
+class RowMatch:
     """A row, and what it turned out to be."""
 
     row: AnnotationRow
@@ -49,7 +49,7 @@ class Entry:
         return [name for name, digest in zip(COLUMNS, old, strict=True) if not digest]
 
 
-def match(organization: Organization, entries: list[Entry], usual_kind: str) -> None:
+def match(organization: Organization, entries: list[RowMatch], usual_kind: str) -> None:
     """The likest pairs first, and no annotation for two rows."""
     taken = set[int]()
     for _, index, pk in sorted(_pairs_with_imported(organization, entries, usual_kind)):
@@ -65,7 +65,7 @@ def match(organization: Organization, entries: list[Entry], usual_kind: str) -> 
 
 
 def _pairs_with_imported(
-    organization: Organization, entries: list[Entry], usual_kind: str
+    organization: Organization, entries: list[RowMatch], usual_kind: str
 ) -> Iterator[tuple[int, int, int]]:
     imported = annotations_of(organization).filter(automatic=False, key__startswith="csv:")
     by_place, older = defaultdict(list), {}
@@ -87,7 +87,7 @@ def _pairs_with_imported(
 
 
 def _pairs_with_marks(
-    organization: Organization, entries: list[Entry], usual_kind: str
+    organization: Organization, entries: list[RowMatch], usual_kind: str
 ) -> Iterator[tuple[tuple[bool, bool, int], int, int, int]]:
     if not (starts := [one.row.start for one in entries]):
         return

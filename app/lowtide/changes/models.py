@@ -11,8 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.urls import reverse
 
 from lowtide.accounts.models import Organization, Owned
-from lowtide.analysis.verdicts import result as analysis
-from lowtide.analysis.verdicts.result import Verdict
+from lowtide.analysis.verdicts.result import ComparisonResult, Verdict, load_comparison
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import CHANGE_KINDS, Annotation, AnnotationKind, Coverage, Workload
 
@@ -63,8 +62,8 @@ class Comparison(Owned):
         return Verdict(self.verdict).label(final=self.final)
 
     @cached_property
-    def details(self) -> analysis.Comparison:
-        return analysis.load_comparison(self.result)
+    def details(self) -> ComparisonResult:
+        return load_comparison(self.result)
 
     @property
     def document(self) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from lowtide.units import capitalized
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class MemberProgress:
     member: Member
     annotation_id: int | None
     title: str
@@ -40,7 +40,7 @@ class Progress:
     """A workload that switched more than once counts by its latest switch."""
 
     rollout: Rollout
-    entries: list[Entry]  # The oldest first.
+    entries: list[MemberProgress]  # The oldest first.
 
     @cached_property
     def pooled(self) -> Pooled:
@@ -60,7 +60,7 @@ class Progress:
         """Still saved across replicas; below zero, it costs."""
         return sum(map(self.worth_of, self.entries))
 
-    def worth_of(self, entry: Entry) -> int:
+    def worth_of(self, entry: MemberProgress) -> int:
         return 0 if entry.rolled_back else -self.pooled.counted_bytes(entry.estimate)
 
     @property
@@ -84,7 +84,7 @@ class Progress:
         return self.entries[-1].member.at if self.entries else None
 
     @property
-    def largest_first(self) -> list[Entry]:
+    def largest_first(self) -> list[MemberProgress]:
         return sorted(self.entries, key=lambda one: (-abs(self.worth_of(one)), str(one.workload)))
 
 
@@ -110,7 +110,7 @@ def progress(
             "pk", "evidence", "workload__summary__replicas"
         )
     }
-    entries: dict[int, dict[int, Entry]] = {one.pk: {} for one in listed}
+    entries: dict[int, dict[int, MemberProgress]] = {one.pk: {} for one in listed}
     rows = members.select_related("workload").annotate(
         annotation_id=F("comparison__annotation"), title=F("comparison__annotation__title")
     )
@@ -118,7 +118,7 @@ def progress(
         if estimate := judged.get(member.comparison_id or 0) or stepped.get(member.step_id or 0):
             own = entries[member.rollout_id]
             own.pop(member.workload_id, None)
-            own[member.workload_id] = Entry(
+            own[member.workload_id] = MemberProgress(
                 member, member.annotation_id, member.title or "", estimate
             )
     percents = {

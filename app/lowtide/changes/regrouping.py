@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils.text import Truncator
 
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
-from lowtide.analysis.rollouts.grouping import Change, Group, group_changes
+from lowtide.analysis.rollouts.grouping import ChangeGroup, WorkloadChange, group_changes
 from lowtide.analysis.rollouts.pooling import CALLED, pool
 from lowtide.analysis.rollouts.scan import FEWEST
 from lowtide.analysis.verdicts.result import Verdict
@@ -24,7 +24,7 @@ def regroup(organization_id: int) -> None:
     follow_switches(comparisons)
     history = FleetHistory(organization_id)
 
-    def decide_together(changes: list[Change]) -> bool:
+    def decide_together(changes: list[WorkloadChange]) -> bool:
         if all(one.verdict == Verdict.NO_CHANGE for one in changes):
             return False
         own = comparisons.filter(pk__in=[one.comparison for one in changes])
@@ -56,8 +56,8 @@ class _Store:
             for change in history.near(one.workload_id, one.at)
         }
 
-    def save(self, groups: list[Group]) -> None:
-        found: dict[int, set[Change]] = {}
+    def save(self, groups: list[ChangeGroup]) -> None:
+        found: dict[int, set[WorkloadChange]] = {}
         for group in sorted(groups, key=lambda one: -len(one.changes)):
             if rollout := self._save_group(group, taken=set(found)):
                 found[rollout.pk] = set(group.changes) - self._pinned
@@ -79,9 +79,9 @@ class _Store:
         )
         automatic.filter(members=None, withdrawn=True).delete()
 
-    def _match_members(self) -> dict[Change, Member]:
+    def _match_members(self) -> dict[WorkloadChange, Member]:
         """A step may move a little, or gain or lose an annotation, and is still the same member."""
-        history, matched = self._history, dict[Change, Member]()
+        history, matched = self._history, dict[WorkloadChange, Member]()
         by_comparison = {one.comparison: one for one in history.changes if one.comparison}
         for member in sorted(self._members, key=lambda one: one.comparison_id not in by_comparison):
             change = by_comparison.get(member.comparison_id or 0)
@@ -98,7 +98,7 @@ class _Store:
                     member.save(update_fields=["at", "comparison", "step"])
         return matched
 
-    def _save_group(self, group: Group, taken: set[int]) -> Rollout | None:
+    def _save_group(self, group: ChangeGroup, taken: set[int]) -> Rollout | None:
         rollout = self._stored_as(group, taken)
         free = [one for one in group.changes if self._is_free(one, rollout)]
         is_kept = rollout is not None and rollout.pk in self._kept
@@ -120,7 +120,7 @@ class _Store:
         self._rows.bulk_create(new, 500, ignore_conflicts=True)
         return rollout
 
-    def _stored_as(self, group: Group, taken: set[int]) -> Rollout | None:
+    def _stored_as(self, group: ChangeGroup, taken: set[int]) -> Rollout | None:
         """The automatic rollout that has, or had, most of its changes."""
         votes = Counter[int]()
         for change in group.changes:
@@ -130,14 +130,14 @@ class _Store:
         free = [pk for pk in votes if pk and pk not in taken and self._rollouts[pk].automatic]
         return self._rollouts[min(free, key=lambda pk: (-votes[pk], pk))] if free else None
 
-    def _is_free(self, change: Change, rollout: Rollout | None) -> bool:
+    def _is_free(self, change: WorkloadChange, rollout: Rollout | None) -> bool:
         member = self._member_at.get(change)
         if member and member.rollout_id in self._kept:
             return rollout is not None and member.rollout_id == rollout.pk
         return change not in self._pinned
 
 
-def _member(rollout: Rollout, change: Change) -> Member:
+def _member(rollout: Rollout, change: WorkloadChange) -> Member:
     return Member(
         organization_id=rollout.organization_id,
         rollout=rollout,

@@ -7,7 +7,7 @@ from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.rollouts.pooling import CALLED, log_change
 from lowtide.changes.models import Difference, Member, Rollout, Setup, live_comparisons
 from lowtide.changes.shared_change import SharedChange, shared_changes
-from lowtide.findings.explaining import NEAR_SECONDS
+from lowtide.findings.explanations import NEAR_SECONDS
 from lowtide.findings.models import Finding
 from lowtide.units import LAST_TIME
 

@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lowtide.analysis.rollouts import differences as analysis
-from lowtide.analysis.rollouts.differences import IMAGE, UNSET, Image
+from lowtide.analysis.rollouts.differences import IMAGE, UNSET, Image, ReleaseDifference
 from lowtide.changes.differences import OTHER_SETTINGS
 from lowtide.changes.models import Difference, Rollout
 from lowtide.changes.rollouts import members_of
@@ -15,7 +14,7 @@ class _Changed(NamedTuple):
     workload: int
     name: str
     key: str
-    difference: analysis.Difference
+    difference: ReleaseDifference
 
 
 class SharedChange:
@@ -59,9 +58,9 @@ def shared_changes(rollouts: Sequence[Rollout]) -> dict[int, SharedChange]:
     rows = Difference.of(organization).filter(comparison__member__in=members)
     whose = ("comparison__member__rollout", "comparison__workload", "comparison__workload__name")
     for pk, workload, name, key, *rest in rows.values_list(
-        *whose, "key", *analysis.Difference._fields
+        *whose, "key", *ReleaseDifference._fields
     ):
-        found[pk].append(_Changed(workload, name, key, analysis.Difference(*rest)))
+        found[pk].append(_Changed(workload, name, key, ReleaseDifference(*rest)))
     by_hand = members.filter(rollout__in=[one for one in rollouts if not one.automatic])
     for pk, name in by_hand.values_list("rollout", "workload__name"):
         names[pk].add(name)

@@ -13,7 +13,7 @@ from lowtide.analysis.model.releases import ROLLOUT_PAUSE
 from lowtide.analysis.verdicts.request import VariantRequest
 from lowtide.analysis.verdicts.variants import compare_variants, compare_young
 from lowtide.analysis.verdicts.young import OLDEST_YOUNG, RECENT, Young
-from lowtide.changes.naming import WorkloadNames
+from lowtide.changes.workload_names import WorkloadNames
 from lowtide.findings.thresholds import thresholds_for
 from lowtide.fleet.annotations import annotations_on
 from lowtide.fleet.models import CHANGE_KINDS, Workload

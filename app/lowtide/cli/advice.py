@@ -10,7 +10,7 @@ from lowtide.analysis.advice.model import Advice
 from lowtide.cli.remote import get_all, server_options
 from lowtide.cli.stored import detect_all, org_option, organization_named
 from lowtide.patches.checkout.description import describe, describe_unwritten
-from lowtide.patches.checkout.writing import write_advice
+from lowtide.patches.checkout.writer import write_advice
 from lowtide.patches.target import Target
 from lowtide.types import ContainerRole, WorkloadKey
 from lowtide.units import InputError

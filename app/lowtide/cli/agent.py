@@ -10,7 +10,7 @@ import psutil
 
 from lowtide.cli.remote import check_address, server_options
 from lowtide.diagnosis.agent.outbox import Outbox
-from lowtide.diagnosis.agent.watching import Group, Watcher
+from lowtide.diagnosis.agent.watcher import Group, Watcher
 from lowtide.diagnosis.sampler import require_linux
 from lowtide.units import HOUR, InputError, parse_size, plural
 

@@ -9,7 +9,7 @@ from lowtide.analysis.advice.advise import advise
 from lowtide.analysis.advice.policy import Policy, Rules
 from lowtide.analysis.detect import detect
 from lowtide.analysis.summary import summarize
-from lowtide.cli.file_options import file_options, read_aloud
+from lowtide.cli.file_options import file_options, read_and_print_notes
 from lowtide.cli.html_report import Analyzed, write_report
 from lowtide.cli.workload_table import print_workloads
 from lowtide.sources.files.options import FileOptions
@@ -55,7 +55,7 @@ def command(
     """
     if html and html.exists() and any(file.exists() and html.samefile(file) for file in files):
         raise InputError(f"--html would overwrite {html}, which is being read. Name another file.")
-    histories, notes = read_aloud(files, options)
+    histories, notes = read_and_print_notes(files, options)
     workloads = [_analyze(history, Rules(Policy(policy), requests_only)) for history in histories]
     if html:
         write_report(html, workloads, [shown_name(file.name) for file in files], notes)

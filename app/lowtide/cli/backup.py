@@ -19,7 +19,7 @@ def command(file: Path) -> None:
     from django.conf import settings
 
     from lowtide.accounts.models import Organization
-    from lowtide.backups.writing import write_backup
+    from lowtide.backups.dump import write_backup
 
     if not Organization.objects.exists():
         where = f"in {settings.DATA_DIR}" if settings.EMBEDDED else "at DATABASE_URL"
@@ -35,7 +35,7 @@ def command(file: Path) -> None:
 
 def _write_whole(file: Path) -> int:
     """Only its owner can read the file, and a failure leaves the last backup as it was."""
-    from lowtide.backups.writing import write_backup
+    from lowtide.backups.dump import write_backup
 
     try:
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:

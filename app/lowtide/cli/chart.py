@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide import charts
-from lowtide.analysis.finding import Finding, FindingKind
+from lowtide.analysis.finding import DetectedFinding, FindingKind
 from lowtide.charts import Scale, Tick
 from lowtide.types import History, Ints, Metric, Series
 from lowtide.units import MINUTE
@@ -33,7 +33,7 @@ class Chart:
 
 
 def draw(
-    history: History, measure: Metric, findings: Sequence[Finding], advised: int | None
+    history: History, measure: Metric, findings: Sequence[DetectedFinding], advised: int | None
 ) -> Chart:
     replicas = history.peaks(measure)
     start = min(int(one.times[0]) for one in replicas.values())

@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from lowtide.analysis.model.side import Window
+from lowtide.analysis.model.side import TimeWindow
 from lowtide.analysis.verdicts.change import compare_change
 from lowtide.analysis.verdicts.request import ComparisonRequest, VariantRequest, check_sampled
 from lowtide.analysis.verdicts.variants import compare_variants
-from lowtide.cli.file_options import file_options, read_aloud
+from lowtide.cli.file_options import file_options, read_and_print_notes
 from lowtide.exports.csv import to_csv
 from lowtide.exports.markdown import to_markdown
 from lowtide.sources.files.options import FileOptions
@@ -86,7 +86,7 @@ def command(files: tuple[Path, ...], options: FileOptions, form: str | None, **f
     """
     request = read_request(flags, options)
     request.require_subject()
-    comparisons = compare_histories(read_aloud(files, options)[0], request)
+    comparisons = compare_histories(read_and_print_notes(files, options)[0], request)
     if form == "json":
         click.echo(json.dumps({"comparisons": comparisons}))
     else:
@@ -135,7 +135,7 @@ def _variant(text: str, workload: str | None, options: FileOptions) -> VariantRe
     return replace(VariantRequest(name, workload), **narrowed)
 
 
-def _window(text: str, options: FileOptions) -> Window:
+def _window(text: str, options: FileOptions) -> TimeWindow:
     start, separator, end = text.partition("..")
     if not separator:
         raise InputError(f"{text!r} is not a window such as 2026-04-20..2026-04-21T16:00.")

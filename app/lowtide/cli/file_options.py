@@ -9,8 +9,8 @@ import click
 from pydantic import ValidationError
 
 from lowtide.sources.files.options import DecimalMark, FileOptions, Measure, TimeUnit, Unit
+from lowtide.sources.files.parsed_file import ParsedFile
 from lowtide.sources.files.read import merge, read_file
-from lowtide.sources.files.reading import Reading
 from lowtide.types import History
 from lowtide.units import InputError
 
@@ -57,14 +57,16 @@ def file_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def read_aloud(files: Iterable[Path], options: FileOptions) -> tuple[list[History], list[str]]:
+def read_and_print_notes(
+    files: Iterable[Path], options: FileOptions
+) -> tuple[list[History], list[str]]:
     """The files' workloads, and what was assumed of them, which is also printed."""
     readings = [read_file(file, options) for file in files]
     histories = merge(readings)  # First, since joining files adds to their notes.
     return histories, print_notes(readings)
 
 
-def print_notes(readings: Iterable[Reading]) -> list[str]:
+def print_notes(readings: Iterable[ParsedFile]) -> list[str]:
     notes = [f"{reading.name}: {note}" for reading in readings for note in reading.notes]
     for note in notes:
         click.echo(note, err=True)

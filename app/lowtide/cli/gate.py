@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from lowtide.analysis.detect import detect
 from lowtide.cli import gate_rules as rules
 from lowtide.cli.compare import Request, compare_histories, named, read_request, request_options
-from lowtide.cli.file_options import file_options, read_aloud
+from lowtide.cli.file_options import file_options, read_and_print_notes
 from lowtide.cli.remote import get, post, server_options
 from lowtide.exports.growth import WorkloadGrowth, growth_of
 from lowtide.exports.markdown import heading, to_markdown
@@ -66,7 +66,7 @@ def command(
     if files:
         if request.annotation:
             raise InputError("--annotation is for a server. With files, give --at.")
-        histories = read_aloud(files, options)[0]
+        histories = read_and_print_notes(files, options)[0]
         if subjects:
             comparisons = compare_histories(histories, request)
         if allowed:

@@ -9,7 +9,7 @@ from typing import Any
 
 from lowtide.analysis.effect import Method
 from lowtide.analysis.scales import WARM_UP
-from lowtide.analysis.verdicts.result import Comparison, Wait, load_comparison
+from lowtide.analysis.verdicts.result import ComparisonResult, Wait, load_comparison
 from lowtide.exports.growth import WorkloadGrowth
 from lowtide.units import DAY, HOUR, WEEK, InputError, format_duration, format_rate, parse_size
 
@@ -17,24 +17,24 @@ PERIODS = {"h": HOUR, "hr": HOUR, "hour": HOUR, "d": DAY, "day": DAY}
 DEFAULT_BUDGET_PERCENT = 5.0
 
 
-class Outcome(StrEnum):
+class GateOutcome(StrEnum):
     PASS = "pass"
     UNDECIDED = "undecided"
     REGRESSION = "regression"
 
     @property
     def label(self) -> str:
-        return {Outcome.PASS: "Passed", Outcome.REGRESSION: "Failed"}.get(self, "Undecided")
+        return {GateOutcome.PASS: "Passed", GateOutcome.REGRESSION: "Failed"}.get(self, "Undecided")
 
     @property
     def exit_code(self) -> int:
         """2 is taken: it means bad input."""
-        return {Outcome.PASS: 0, Outcome.REGRESSION: 1, Outcome.UNDECIDED: 3}[self]
+        return {GateOutcome.PASS: 0, GateOutcome.REGRESSION: 1, GateOutcome.UNDECIDED: 3}[self]
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
-    outcome: Outcome
+class GateDecision:
+    outcome: GateOutcome
     sentence: str
 
 
@@ -67,55 +67,55 @@ class GrowthBudget:
 
 @dataclass(frozen=True, slots=True)
 class GrowthCheck:
-    outcome: Outcome
+    outcome: GateOutcome
     budget_bytes_per_day: int | None = None
     still_needed: str | None = None
 
 
-def worst(outcomes: Iterable[Outcome]) -> Outcome:
+def worst(outcomes: Iterable[GateOutcome]) -> GateOutcome:
     """With nothing to judge, nothing has passed."""
-    return max(outcomes, key=list(Outcome).index, default=Outcome.UNDECIDED)
+    return max(outcomes, key=list(GateOutcome).index, default=GateOutcome.UNDECIDED)
 
 
-def combine(decisions: Sequence[Decision]) -> Decision:
+def combine(decisions: Sequence[GateDecision]) -> GateDecision:
     """The worst decides, and is said first."""
     outcome = worst(one.outcome for one in decisions)
     ordered = sorted(decisions, key=lambda one: one.outcome is not outcome)
-    return Decision(outcome, " ".join(one.sentence for one in ordered))
+    return GateDecision(outcome, " ".join(one.sentence for one in ordered))
 
 
-def decide_change(comparisons: Sequence[Mapping[str, Any]], budget_percent: float) -> Decision:
+def decide_change(comparisons: Sequence[Mapping[str, Any]], budget_percent: float) -> GateDecision:
     outcome = worst(_outcome(load_comparison(one), budget_percent) for one in comparisons)
     budget = f"the budget of {budget_percent:g}%"
     sentences = {
-        Outcome.PASS: f"Passed: memory is within {budget}.",
-        Outcome.UNDECIDED: f"Undecided: a rise past {budget} is neither shown nor ruled out.",
-        Outcome.REGRESSION: f"Failed: memory rose by more than {budget}.",
+        GateOutcome.PASS: f"Passed: memory is within {budget}.",
+        GateOutcome.UNDECIDED: f"Undecided: a rise past {budget} is neither shown nor ruled out.",
+        GateOutcome.REGRESSION: f"Failed: memory rose by more than {budget}.",
     }
-    return Decision(outcome, sentences[outcome])
+    return GateDecision(outcome, sentences[outcome])
 
 
-def decide_growth(checks: Iterable[GrowthCheck], allowed: GrowthBudget) -> Decision:
+def decide_growth(checks: Iterable[GrowthCheck], allowed: GrowthBudget) -> GateDecision:
     outcome, budget = worst(one.outcome for one in checks), f"the budget of {allowed}"
     sentences = {
-        Outcome.PASS: f"Passed: growth is within {budget}.",
-        Outcome.UNDECIDED: f"Undecided: growth past {budget} is neither shown nor ruled out.",
-        Outcome.REGRESSION: f"Failed: memory grows faster than {budget}.",
+        GateOutcome.PASS: f"Passed: growth is within {budget}.",
+        GateOutcome.UNDECIDED: f"Undecided: growth past {budget} is neither shown nor ruled out.",
+        GateOutcome.REGRESSION: f"Failed: memory grows faster than {budget}.",
     }
-    return Decision(outcome, sentences[outcome])
+    return GateDecision(outcome, sentences[outcome])
 
 
 def check_growth(measured: WorkloadGrowth, allowed: GrowthBudget) -> GrowthCheck:
     growth, rate = measured.growth, measured.growth_bytes_per_day
     if growth is None or rate is None:
         needed = f"A run of at least {format_duration(WARM_UP)}, sampled every few minutes."
-        return GrowthCheck(Outcome.UNDECIDED, still_needed=needed)
+        return GrowthCheck(GateOutcome.UNDECIDED, still_needed=needed)
     budget = round(allowed.bytes_per_day(measured.level_bytes or 0))
     low, high = growth.interval_bytes_per_day
     if high <= budget:
-        return GrowthCheck(Outcome.PASS, budget)
+        return GrowthCheck(GateOutcome.PASS, budget)
     if rate > budget and low > 0 and (growth.steady or low > budget):
-        return GrowthCheck(Outcome.REGRESSION, budget)
+        return GrowthCheck(GateOutcome.REGRESSION, budget)
     # The interval narrows in proportion to the length of the run, until it clears the budget.
     watched = growth.watched_seconds
     length = watched * max((high - low) / 2 / max(abs(budget - rate), 1), 3 / 2)
@@ -123,22 +123,23 @@ def check_growth(measured: WorkloadGrowth, allowed: GrowthBudget) -> GrowthCheck
     needed = f"A run of about {format_duration(math.ceil(length / HOUR) * HOUR)} in all."
     if length > longest:
         needed = f"A run of over {format_duration(longest)}: the rate is very near the budget."
-    return GrowthCheck(Outcome.UNDECIDED, budget, needed)
+    return GrowthCheck(GateOutcome.UNDECIDED, budget, needed)
 
 
-def _outcome(result: Comparison, budget: float) -> Outcome:
+def _outcome(result: ComparisonResult, budget: float) -> GateOutcome:
     change, interval, wait = result.change_percent, result.interval_percent, result.waiting_for
     if change is None or interval is None or wait in (Wait.WARM_UP, Wait.SHARED_AGE):
-        return Outcome.UNDECIDED
+        return GateOutcome.UNDECIDED
     checked = (result.ages_checked_seconds or [0])[-1]
     if result.method is Method.NO_RESTART and checked < WARM_UP / 2:
-        return Outcome.UNDECIDED  # A running process moves by itself for so long, in any burst.
+        return GateOutcome.UNDECIDED  # A running process moves by itself for so long, in any burst.
     # Where load may be behind the estimate, only what load cannot explain counts.
     shown = interval[0] if wait is Wait.LOAD else change
     if shown > budget and interval[0] > 0 and wait is not Wait.TREND:
-        return Outcome.REGRESSION
+        return GateOutcome.REGRESSION
     if result.method is Method.NO_SHARED_AGE:
-        return Outcome.UNDECIDED  # Younger replicas can show a rise, but not how far it will go.
+        # Younger replicas can show a rise, but not how far it will go.
+        return GateOutcome.UNDECIDED
     # A new leak is within any budget at first.
     latest = result.latest_change_percent or 0
-    return Outcome.PASS if max(interval[1], latest) <= budget else Outcome.UNDECIDED
+    return GateOutcome.PASS if max(interval[1], latest) <= budget else GateOutcome.UNDECIDED

@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from lowtide.analysis.finding import Finding
+from lowtide.analysis.finding import DetectedFinding
 from lowtide.analysis.summary import Summary
 from lowtide.cli import chart, overview
 from lowtide.types import History, Metric
@@ -16,7 +16,7 @@ MAX_CHARTS = 200  # The worst and the most oversized; keeps the file small enoug
 
 class Analyzed(NamedTuple):
     history: History
-    findings: list[Finding]
+    findings: list[DetectedFinding]
     summary: Summary
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from lowtide.cli.deleting import confirm, purge_and_detect, yes_option
+from lowtide.cli.deletion import confirm, purge_and_detect, yes_option
 from lowtide.cli.file_options import file_options, print_notes
 from lowtide.cli.stored import detect_all, org_option, organization_named
 from lowtide.sources.files.options import FileOptions
@@ -39,8 +39,8 @@ def command(
     print_notes(readings)
     organization = organization_named(org)
     from lowtide.accounts.audit import OPERATOR, record
-    from lowtide.imports.planning import period_of, plan_import
-    from lowtide.imports.storing import store_import
+    from lowtide.imports.apply import store_import
+    from lowtide.imports.plan import period_of, plan_import
 
     # A path may hold what is not text, and a pipe's says nothing of what came through it.
     paths = [

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from lowtide.cli.deleting import confirm, purge_and_detect, yes_option
+from lowtide.cli.deletion import confirm, purge_and_detect, yes_option
 from lowtide.cli.stored import org_option, organization_named
 from lowtide.units import InputError, plural
 
@@ -45,7 +45,7 @@ def delete(group_org: str | None, id: int, yes: bool, org: str | None) -> None:
     organization = organization_named(org or group_org)
     from lowtide.accounts.audit import OPERATOR, record
     from lowtide.imports.models import imports_of
-    from lowtide.pipeline.deleting import delete_source_and_samples, loss_of
+    from lowtide.pipeline.deletion import delete_source_and_samples, loss_of
 
     if not (source := imports_of(organization).filter(pk=id).first()):
         raise InputError(f"There is no import {id}. `lowtide imports` gives their ids.")

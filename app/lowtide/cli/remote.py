@@ -69,16 +69,16 @@ def _call(url: str, token: str, method: str, route: str, **content: Any) -> Any:
                 **content,
             )
         except httpx.HTTPError as error:
-            trouble, asked = f"The server cannot be reached ({type(error).__name__}).", ""
+            problem, asked = f"The server cannot be reached ({type(error).__name__}).", ""
         else:
             if reply.status_code not in _PASSING:
                 return _content(reply)
-            trouble = f"The server answered {reply.status_code}."
+            problem = f"The server answered {reply.status_code}."
             asked = reply.headers.get("Retry-After", "")
         if pause is not None:
-            click.echo(f"{trouble} Trying again…", err=True)
+            click.echo(f"{problem} Trying again…", err=True)
             time.sleep(min(int(asked), MINUTE) if asked.isdecimal() else pause)
-    raise InputError(trouble)
+    raise InputError(problem)
 
 
 def _content(reply: httpx.Response) -> Any:

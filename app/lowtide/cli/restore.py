@@ -16,7 +16,7 @@ def command(file: IO[bytes], replace: bool, without_key: bool) -> None:
     """Load a backup from FILE, or with - from stdin. Stop Lowtide first."""
     start()
     from lowtide.accounts.models import Organization
-    from lowtide.backups.restoring import restore_backup
+    from lowtide.backups.restore import restore_backup
 
     if not replace and (held := Organization.objects.count()):
         raise InputError(

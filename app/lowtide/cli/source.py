@@ -7,7 +7,7 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from lowtide.cli.deleting import delete_source
+from lowtide.cli.deletion import delete_source
 from lowtide.cli.remote import Command
 from lowtide.cli.stored import org_option, organization_named
 from lowtide.ingest.kinds import MAX_HISTORY_DAYS

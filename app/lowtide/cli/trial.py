@@ -10,7 +10,7 @@ import click
 from lowtide.cli.trial_chart import save_chart
 from lowtide.cli.trial_output import print_trial
 from lowtide.diagnosis.sampler import require_linux
-from lowtide.diagnosis.trial.run import Plan
+from lowtide.diagnosis.trial.run import TrialPlan
 from lowtide.diagnosis.trial.trial import run_trial
 from lowtide.diagnosis.trial.variants import BUILT_IN, choose_variants
 from lowtide.units import DAY, InputError
@@ -65,7 +65,7 @@ def command(
     for variant in skipped:
         click.echo(f"Skipping {variant.name}: {variant.reason}", err=True)
     duration = duration or (None if load else DEFAULT_DURATION_SECONDS)
-    plan = Plan(list(program), repeats, duration, load, warmup, settle)
+    plan = TrialPlan(list(program), repeats, duration, load, warmup, settle)
     for stop in (signal.SIGTERM, signal.SIGHUP):  # Clean up before exiting, as for Ctrl-C.
         signal.signal(stop, signal.default_int_handler)
     result = run_trial(plan, variants, skipped, lambda text: click.echo(text, err=True, nl=False))

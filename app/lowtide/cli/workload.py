@@ -2,7 +2,7 @@
 
 import click
 
-from lowtide.cli.deleting import confirm, yes_option
+from lowtide.cli.deletion import confirm, yes_option
 from lowtide.cli.stored import org_option, organization_named
 from lowtide.units import InputError
 
@@ -23,7 +23,7 @@ def delete(name: str, yes: bool, org: str | None) -> None:
     from lowtide.api.lookup import find_workload
     from lowtide.api.replies import ApiError
     from lowtide.fleet.models import Workload
-    from lowtide.pipeline.deleting import Loss, delete_workloads
+    from lowtide.pipeline.deletion import Loss, delete_workloads
 
     try:
         workload = find_workload(organization, name)

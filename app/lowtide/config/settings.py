@@ -171,7 +171,7 @@ MIDDLEWARE = [
     "lowtide.api.middleware.api_conventions",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "lowtide.web.middleware.repeats.RunFormsOnce",
+    "lowtide.web.middleware.double_submits.RunFormsOnce",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -182,7 +182,7 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "lowtide.web.middleware.time_zone.viewer_time_zone",
     "lowtide.web.middleware.edge.limit_bodies",
-    "lowtide.web.middleware.auditing.audit_changes",
+    "lowtide.web.middleware.audit.audit_changes",
     "lowtide.web.middleware.outages.ExplainOutages",
 ]
 ROOT_URLCONF = "lowtide.web.urls"

@@ -10,7 +10,7 @@ from lowtide.accounts.models import Organization
 from lowtide.configuration import settings
 from lowtide.configuration.document import Document
 from lowtide.configuration.listing import Listing
-from lowtide.configuration.plan import Step
+from lowtide.configuration.plan import PlanStep
 from lowtide.configuration.sections import SECTIONS, Section
 from lowtide.configuration.values import Fields, schema_of
 
@@ -18,7 +18,9 @@ KEYS = [*(section.key for section in SECTIONS), "thresholds", *settings.AT_THE_T
 
 
 @transaction.atomic
-def apply(organization: Organization, document: Document, *, dry_run: bool = False) -> list[Step]:
+def apply(
+    organization: Organization, document: Document, *, dry_run: bool = False
+) -> list[PlanStep]:
     """A plan is the real thing rolled back, so the two cannot differ."""
     Organization.objects.select_for_update(no_key=True).get(pk=organization.pk)
     top, steps = document.mapping(document.top, KEYS, "The file"), []

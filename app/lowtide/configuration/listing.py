@@ -11,7 +11,7 @@ from django.db import transaction
 from pydantic import ValidationError
 
 from lowtide.configuration.document import Document, plain, suggestion
-from lowtide.configuration.plan import Action, Step, differences
+from lowtide.configuration.plan import PlanAction, PlanStep, differences
 from lowtide.configuration.sections import Row, Section, Values
 from lowtide.configuration.values import Entry, is_secret, read_entry, written
 from lowtide.fleet.models import Workload
@@ -51,13 +51,13 @@ class Listing(Generic[Row]):
             entries.append(dict(list(values.items())[:1]) | kind | values | references)
         return entries
 
-    def apply(self, document: Document, node: Node | None) -> list[Step]:
+    def apply(self, document: Document, node: Node | None) -> list[PlanStep]:
         """Rows that were made on the pages are left alone, unless the file names them."""
         if node is None:
             released = [row for row in self.rows if row.managed]
             for row in released:
                 self._mark(row, managed=False)
-            return [Step(Action.RELEASE, self._title(row)) for row in released]
+            return [PlanStep(PlanAction.RELEASE, self._title(row)) for row in released]
         nodes = document.items(node, self.section.key)
         if len(nodes) > MAX_ENTRIES:
             document.refuse(node, f"{self.section.key} takes up to {MAX_ENTRIES:,} entries.")
@@ -72,8 +72,8 @@ class Listing(Generic[Row]):
         ]
         return [*filter(None, steps), *removed, *self._remove(gone)]
 
-    def _remove(self, gone: list[Row]) -> list[Step]:
-        steps = [Step(Action.REMOVE, self._title(row)) for row in gone]
+    def _remove(self, gone: list[Row]) -> list[PlanStep]:
+        steps = [PlanStep(PlanAction.REMOVE, self._title(row)) for row in gone]
         while gone:
             self.section.delete(gone.pop())
         return steps
@@ -114,7 +114,7 @@ class Listing(Generic[Row]):
             seen.add(identity)
         return pairs, [row for rows in waiting.values() for row in rows]
 
-    def _add(self, document: Document, entry: Entry, gone: list[Row]) -> Step | None:
+    def _add(self, document: Document, entry: Entry, gone: list[Row]) -> PlanStep | None:
         """One that differs from a removed row only in its name is that row, renamed."""
         alike = [one for one in gone if _kind(one) == entry.data["kind"]]
         if not (old := next((one for one in alike if self._typed_secrets(entry, one)), None)):
@@ -129,7 +129,7 @@ class Listing(Generic[Row]):
         gone.remove(old)
         return self._put(document, entry, old)
 
-    def _put(self, document: Document, entry: Entry, row: Row) -> Step | None:
+    def _put(self, document: Document, entry: Entry, row: Row) -> PlanStep | None:
         """It is saved to see what that changes, since forms tidy what they take."""
         is_new, before = row.pk is None, {} if row.pk is None else self._values(row)
         kept = self._keep_stored_secrets(entry, row, before or {})
@@ -152,11 +152,11 @@ class Listing(Generic[Row]):
         details = differences(None if is_new else before or {}, after, hidden)
         details += self._strangers(after)
         if is_new:
-            return Step(Action.ADD, self._title(row), details[1:])
+            return PlanStep(PlanAction.ADD, self._title(row), details[1:])
         if is_same and not was_marked[0]:
-            return Step(Action.ADOPT, self._title(row), kept)
+            return PlanStep(PlanAction.ADOPT, self._title(row), kept)
         moved = differences(was_marked[1], entry.references) if is_same else []
-        return Step(Action.CHANGE, self._title(row), details + moved + kept)
+        return PlanStep(PlanAction.CHANGE, self._title(row), details + moved + kept)
 
     def _keep_stored_secrets(self, entry: Entry, row: Row, before: Values) -> list[str]:
         """An export names a variable for a typed secret, which stays until that is set."""

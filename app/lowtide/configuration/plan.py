@@ -10,7 +10,7 @@ from typing import Any
 LONGEST_VALUE = 200
 
 
-class Action(Enum):
+class PlanAction(Enum):
     ADD = "+", "added", ""
     CHANGE = "~", "changed", ""
     REMOVE = "-", "removed", ""
@@ -19,8 +19,8 @@ class Action(Enum):
 
 
 @dataclass(frozen=True)
-class Step:
-    action: Action
+class PlanStep:
+    action: PlanAction
     what: str
     details: list[str] = field(default_factory=list)
 
@@ -45,9 +45,9 @@ def differences(
     return lines
 
 
-def summary(steps: list[Step]) -> str:
+def summary(steps: list[PlanStep]) -> str:
     counts = Counter(step.action for step in steps)
-    return ", ".join(f"{counts[one]} {one.value[1]}" for one in Action if counts[one])
+    return ", ".join(f"{counts[one]} {one.value[1]}" for one in PlanAction if counts[one])
 
 
 def _shown(value: Any) -> str:

@@ -20,7 +20,7 @@ from lowtide.ingest.collectors import delete_source, start_collecting
 from lowtide.ingest.kinds import collector_class
 from lowtide.options import revealed
 from lowtide.reports.models import Recipient, Subscription
-from lowtide.reports.subscribing import save_subscription
+from lowtide.reports.subscriptions import save_subscription
 from lowtide.web.alerts.form import ChannelForm
 from lowtide.web.common.access import FILTERS
 from lowtide.web.incidents.links import LinkForm

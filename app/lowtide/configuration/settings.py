@@ -5,7 +5,7 @@ from typing import Any
 from lowtide.accounts.models import Organization
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.configuration.document import Document
-from lowtide.configuration.plan import Action, Step, differences
+from lowtide.configuration.plan import PlanAction, PlanStep, differences
 from lowtide.configuration.values import Fields, read_entry
 from lowtide.findings.models import ThresholdOverrides
 from lowtide.findings.thresholds import override_thresholds
@@ -34,12 +34,12 @@ def export_settings(organization: Organization) -> dict[str, Any]:
 
 def apply_thresholds(
     organization: Organization, document: Document, node: Node | None
-) -> list[Step]:
+) -> list[PlanStep]:
     rows = ThresholdOverrides.of(organization).filter(workload=None)
     before, was_managed = rows.values_list("values", "managed").first() or ({}, False)
     if node is None:
         rows.update(managed=False)
-        return [Step(Action.RELEASE, "thresholds")] * was_managed
+        return [PlanStep(PlanAction.RELEASE, "thresholds")] * was_managed
     entry = read_entry(document, node, document.mapping(node, THRESHOLDS, "thresholds"), THRESHOLDS)
     if not entry.is_valid(document, form := OptionsForm(Thresholds, entry.data)):
         return []
@@ -48,12 +48,12 @@ def apply_thresholds(
     elif was_managed:
         return []
     rows.update_or_create(organization=organization, workload=None, defaults={"managed": True})
-    return [Step(Action.CHANGE if changed else Action.ADOPT, "thresholds", changed)]
+    return [PlanStep(PlanAction.CHANGE if changed else PlanAction.ADOPT, "thresholds", changed)]
 
 
 def apply_preferences(
     organization: Organization, document: Document, top: dict[str, Node]
-) -> list[Step]:
+) -> list[PlanStep]:
     """Each is managed by itself, so that a file can hold the policy and leave prices to a page."""
     nodes = {name: top[name] for name in AT_THE_TOP if name in top}
     managed = [*nodes, *(PRICES if "prices" in top else ())]
@@ -71,9 +71,11 @@ def apply_preferences(
         was = names[0] in (was_managed or [])
         if changed := differences(*({name: own[name] for name in names} for own in (old, new))):
             is_one = key != "prices"
-            steps.append(Step(Action.CHANGE, changed[0] if is_one else key, changed * (not is_one)))
+            steps.append(
+                PlanStep(PlanAction.CHANGE, changed[0] if is_one else key, changed * (not is_one))
+            )
         elif was != (key in top):
-            steps.append(Step(Action.RELEASE if was else Action.ADOPT, key))
+            steps.append(PlanStep(PlanAction.RELEASE if was else PlanAction.ADOPT, key))
     if steps:
         save_preferences(organization, form.given)
         rows.update(managed=managed)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lowtide.diagnosis.libraries import OWN_HEAPS, PRELOADED_ALLOCATORS
-from lowtide.diagnosis.model import AllocatorStatistics, Cause, CauseKind, Heap, Process
+from lowtide.diagnosis.model import AllocatorStatistics, Cause, CauseKind, HeapUsage, Process
 from lowtide.diagnosis.processes import size_of
 from lowtide.units import MIB, format_bytes, plural
 
@@ -81,7 +81,7 @@ def is_mostly_in_use(process: Process) -> bool:
 
 
 def _own_account(process: Process) -> str:
-    heap = process.heap or Heap()
+    heap = process.heap or HeapUsage()
     sizes = {
         "{} is committed in all": process.committed_bytes,
         "the heap takes {}": heap.committed_bytes,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from lowtide.diagnosis.causes import causes_in, without_a_cause
 from lowtide.diagnosis.group_causes import live_growth, unshared_workers
 from lowtide.diagnosis.model import Cause, Diagnosis
-from lowtide.diagnosis.processes import gather_processes, largest_of, side_by_side
+from lowtide.diagnosis.processes import group_processes, largest_of, side_by_side
 from lowtide.diagnosis.reading import MAX_BYTES, read_files
 from lowtide.diagnosis.runtime_causes import runtime_causes
 from lowtide.diagnosis.unknowns import unknowns_of
@@ -14,7 +14,7 @@ from lowtide.diagnosis.unknowns import unknowns_of
 
 def diagnose(files: Iterable[tuple[str, bytes]], max_bytes: int = MAX_BYTES) -> Diagnosis:
     """Takes (name, content) pairs, the earlier first. Raises InputError for an unreadable one."""
-    snapshots, processes = gather_processes(read_files(files, max_bytes))
+    snapshots, processes = group_processes(read_files(files, max_bytes))
     causes = _one_per_kind(
         [
             *live_growth(processes),

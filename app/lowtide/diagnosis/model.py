@@ -47,7 +47,7 @@ class AllocatorStatistics:
 
 
 @dataclass(slots=True, kw_only=True)
-class Heap:
+class HeapUsage:
     """A JVM's or a Go program's, by its own account."""
 
     used_bytes: int | None = None  # Live objects and garbage.
@@ -94,7 +94,7 @@ class Memory:
     lacks: str | None = None  # Such as "its top", where the totals are sums of what is left.
     regions: Regions = field(default_factory=dict)
     statistics: AllocatorStatistics | None = None
-    heap: Heap | None = None
+    heap: HeapUsage | None = None
     committed_bytes: int | None = None  # All that the JVM or Go accounts for, with its heap.
     committed_parts: dict[str, int] = field(default_factory=dict)  # The largest beside the heap.
     restarts: int | None = None
@@ -165,7 +165,7 @@ class Unknown:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class SizeDifference:
     label: str
     first_bytes: int
     second_bytes: int
@@ -175,7 +175,7 @@ class Difference:
 class SideBySide:
     first: str
     second: str
-    rows: list[Difference]
+    rows: list[SizeDifference]
 
 
 @dataclass(frozen=True, slots=True)

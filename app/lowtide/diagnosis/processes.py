@@ -7,11 +7,11 @@ from typing import Any
 
 from lowtide.diagnosis.model import (
     REGION_LABELS,
-    Difference,
-    Heap,
+    HeapUsage,
     Memory,
     Process,
     SideBySide,
+    SizeDifference,
     Snapshot,
 )
 from lowtide.diagnosis.readers.allocators import COUNTER_RANGE
@@ -22,7 +22,7 @@ MIN_FORK_SHARED_BYTES = 256 * KIB  # A fork shares at least this with its parent
 _BY_DETAIL = ("smaps", "pmap_extended", "pmap", "smaps_rollup", "status", "node_memory_usage")
 
 
-def gather_processes(snapshots: list[Snapshot]) -> tuple[list[Snapshot], list[Process]]:
+def group_processes(snapshots: list[Snapshot]) -> tuple[list[Snapshot], list[Process]]:
     """The snapshots, now one for each process in each file, and the processes that they show."""
     groups: list[list[Snapshot]] = []
     for snapshot in sorted(snapshots, key=_detail):
@@ -95,7 +95,7 @@ def side_by_side(processes: list[Process]) -> SideBySide | None:
     itemised = all(p.regions and "unlisted" not in p.regions and not p.lacks for p in chosen)
     regions = list(REGION_LABELS.values())
     rows = [
-        Difference(label, first[label], second[label])
+        SizeDifference(label, first[label], second[label])
         for label in [*regions, *(label for label in first if label not in regions)]
         if (first[label] and second[label])
         or (itemised and label in regions and first[label] + second[label])
@@ -105,7 +105,7 @@ def side_by_side(processes: list[Process]) -> SideBySide | None:
 
 def details_of(process: Process) -> dict[str, int]:
     """Sizes that only some formats give, by their labels."""
-    statistics, heap = process.statistics, process.heap or Heap()
+    statistics, heap = process.statistics, process.heap or HeapUsage()
     record = process.node_records[-1] if process.node_records else None
     sizes = {
         "Peak RSS": process.peak_rss_bytes,
@@ -198,7 +198,7 @@ def _facts(group: list[Snapshot]) -> dict[str, Any]:
     facts["arenas"] = next(counted, facts.get("arenas"))
     facts["lacks"] = next((s.lacks for s in group if s.rss_bytes), None)  # Goes with that total.
     if heaps := [asdict(s.heap) for s in group if s.heap]:
-        facts["heap"] = Heap(**{k: v for h in heaps for k, v in h.items() if v is not None})
+        facts["heap"] = HeapUsage(**{k: v for h in heaps for k, v in h.items() if v is not None})
     if any(s.format == "malloc_stats" for s in group) and _hides_a_wrap(Memory(**facts)):
         facts["statistics"] = replace(facts["statistics"], wrapped=True)
     return facts

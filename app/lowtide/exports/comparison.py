@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from lowtide.analysis.verdicts.result import Comparison, SideSummary
+from lowtide.analysis.verdicts.result import ComparisonResult, SideSummary
 from lowtide.units import format_bytes
 
 NOT_CHECKED = "not checked"
@@ -28,7 +28,7 @@ FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Exported(Comparison):
+class ExportedComparison(ComparisonResult):
     """A comparison, with what only a server knows of it."""
 
     simulated: bool = False
@@ -42,19 +42,19 @@ class Exported(Comparison):
         return f"The {' and '.join(self.set_by_hand)} {windows} set by hand."
 
 
-_EXPORTED = TypeAdapter(list[Exported])
+_EXPORTED = TypeAdapter(list[ExportedComparison])
 
 
-def load_exported(comparisons: Sequence[Mapping[str, Any]]) -> list[Exported]:
+def load_exported(comparisons: Sequence[Mapping[str, Any]]) -> list[ExportedComparison]:
     return _EXPORTED.validate_python(comparisons)
 
 
-def sides_of(results: Sequence[Comparison]) -> list[SideSummary]:
+def sides_of(results: Sequence[ComparisonResult]) -> list[SideSummary]:
     """For comparisons that share their first side."""
     return [results[0].before, *(one.after for one in results)]
 
 
-def figure_rows(results: Sequence[Exported]) -> Iterator[tuple[str, list[str]]]:
+def figure_rows(results: Sequence[ExportedComparison]) -> Iterator[tuple[str, list[str]]]:
     """A label, and a cell for each of `sides_of`. No ratios: they would rival the verdict's."""
     sides = sides_of(results)
     yield "Releases", [f"{side.releases:,}" for side in sides]

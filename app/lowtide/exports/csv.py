@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 from lowtide.analysis.verdicts.result import Figures
-from lowtide.exports.comparison import Exported, load_exported
+from lowtide.exports.comparison import ExportedComparison, load_exported
 
 COLUMNS = ("workload", "comparison", "side", "figure", "age_seconds", "value", "container")
 
@@ -23,7 +23,7 @@ def to_csv(comparisons: Sequence[Mapping[str, Any]]) -> str:
     return text.getvalue()
 
 
-def _rows(result: Exported) -> Iterator[tuple[object, ...]]:
+def _rows(result: ExportedComparison) -> Iterator[tuple[object, ...]]:
     low, high = result.interval_percent or (None, None)
     yield "", "verdict", "", result.verdict
     yield "", "change_percent", "", result.change_percent

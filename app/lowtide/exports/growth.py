@@ -11,7 +11,7 @@ from lowtide.types import History
 
 
 @dataclass(frozen=True, slots=True)
-class Growth:
+class GrowthFigures:
     interval_bytes_per_day: list[int]
     seconds_to_limit: Annotated[int | None, Field(description="Null unless it clearly grows.")]
     watched_seconds: int
@@ -28,7 +28,7 @@ class WorkloadGrowth:
     simulated: bool
     level_bytes: Annotated[int | None, Field(description="Where the trend stands now.")]
     growth_bytes_per_day: int | None
-    growth: Growth | None
+    growth: GrowthFigures | None
 
 
 def growth_of(history: History, detection: Detection, *, simulated: bool = False) -> WorkloadGrowth:
@@ -39,5 +39,5 @@ def growth_of(history: History, detection: Detection, *, simulated: bool = False
         simulated,
         round(newest.now.last) if newest else None,
         summary["growth_bytes_per_day"],
-        summary["growth"] and Growth(**summary["growth"]),
+        summary["growth"] and GrowthFigures(**summary["growth"]),
     )

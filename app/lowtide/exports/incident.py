@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lowtide.analysis.incidents.explain import exit_words
-from lowtide.analysis.incidents.model import Cause, Explanation, Facts
+from lowtide.analysis.incidents.model import Explanation, Facts, KillCause
 from lowtide.markup import escape_markdown
 from lowtide.types import Event, WorkloadKey
 from lowtide.units import format_bytes, format_duration, format_setting, iso
 
 _BEGINNINGS = {
-    Cause.SLOW_CLIMB: "Memory began to climb",
-    Cause.FAST_RISE: "Memory began to rise",
-    Cause.AT_CAP: "Memory reached its cap",
+    KillCause.SLOW_CLIMB: "Memory began to climb",
+    KillCause.FAST_RISE: "Memory began to rise",
+    KillCause.AT_CAP: "Memory reached its cap",
 }
 
 
-class Entry(NamedTuple):
+class TimelineEntry(NamedTuple):
     at: int
     kind: str
     text: str
@@ -37,23 +37,25 @@ class IncidentReport:
     links: Sequence[tuple[str, str]]
 
 
-def timeline(report: IncidentReport) -> list[Entry]:
+def timeline(report: IncidentReport) -> list[TimelineEntry]:
     facts, why, event = report.facts, report.explanation, report.facts.event
-    entries = [Entry(at, "change", text) for at, text in report.changes]
-    entries += [Entry(one.at, "kill", _told(one)) for one in report.others]
+    entries = [TimelineEntry(at, "change", text) for at, text in report.changes]
+    entries += [TimelineEntry(one.at, "kill", _told(one)) for one in report.others]
     if facts.started_at is not None:
         place = f" on {facts.node}" if facts.node else ""
-        entries.append(Entry(facts.started_at, "start", f"{event.replica or 'It'} started{place}"))
+        entries.append(
+            TimelineEntry(facts.started_at, "start", f"{event.replica or 'It'} started{place}")
+        )
     if why.since is not None:
-        entries.append(Entry(why.since, "onset", _BEGINNINGS[why.cause]))
+        entries.append(TimelineEntry(why.since, "onset", _BEGINNINGS[why.cause]))
     measure = facts.measure.label if facts.measure else ""
     entries += [
-        Entry(at, "reading", f"Reading: {format_bytes(size)} of {measure}")
+        TimelineEntry(at, "reading", f"Reading: {format_bytes(size)} of {measure}")
         for at, size in facts.readings[-3:]
     ]
-    entries.append(Entry(event.at, "incident", _told(event)))
+    entries.append(TimelineEntry(event.at, "incident", _told(event)))
     entries += [
-        Entry(one.at, "neighbour", f"On the same node, {name}: {_told(one)}")
+        TimelineEntry(one.at, "neighbour", f"On the same node, {name}: {_told(one)}")
         for name, one in report.neighbours
     ]
     return sorted(entries, key=lambda entry: entry.at)
@@ -74,8 +76,8 @@ def incident_json(report: IncidentReport) -> dict[str, Any]:
         "exit_code": event.exit_code,
         "limit_bytes": facts.limit_bytes,
         "request_bytes": facts.request_bytes,
-        "cause": None if why.cause is Cause.UNKNOWN else why.cause,
-        "certain": why.is_certain and why.cause is not Cause.UNKNOWN,
+        "cause": None if why.cause is KillCause.UNKNOWN else why.cause,
+        "certain": why.is_certain and why.cause is not KillCause.UNKNOWN,
         "evidence": why.evidence,
         "next_step": why.next_step,
         "measure": facts.measure,
@@ -96,7 +98,7 @@ def incident_markdown(report: IncidentReport) -> str:
 def _blocks(report: IncidentReport) -> Iterator[str]:
     facts, why, event = report.facts, report.explanation, report.facts.event
     yield f"## {escape_markdown(report.headline)}{' (simulated)' * report.simulated}"
-    lead = "" if why.cause is Cause.UNKNOWN else f"**{why.label}.** "
+    lead = "" if why.cause is KillCause.UNKNOWN else f"**{why.label}.** "
     yield lead + escape_markdown(why.evidence)
     yield f"**Next step.** {why.next_step}"
     siblings = (f"{one.replica} at {format_bytes(one.reading.bytes)}" for one in facts.siblings)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from lowtide.exports.comparison import NOT_CHECKED, Exported, figure_rows, load_exported
+from lowtide.exports.comparison import NOT_CHECKED, ExportedComparison, figure_rows, load_exported
 from lowtide.exports.growth import WorkloadGrowth
 from lowtide.markup import escape_markdown
 from lowtide.units import format_bytes
@@ -13,14 +13,14 @@ def to_markdown(comparisons: Sequence[Mapping[str, Any]]) -> str:
     return "\n\n".join("\n\n".join(_blocks(one)) for one in load_exported(comparisons)) + "\n"
 
 
-def heading(about: Exported | WorkloadGrowth, subject: str) -> str:
+def heading(about: ExportedComparison | WorkloadGrowth, subject: str) -> str:
     name = about.workload
     if about.container not in (None, name):
         name += f"/{about.container}"
     return f"## {escape_markdown(name)}: {subject}{' (simulated)' * about.simulated}"
 
 
-def _blocks(result: Exported) -> Iterator[str]:
+def _blocks(result: ExportedComparison) -> Iterator[str]:
     before, after = result.before, result.after
     old, new = escape_markdown(before.name), escape_markdown(after.name)
     yield heading(result, f"change at {result.at}" if result.at else f"{new} against {old}")
@@ -45,7 +45,7 @@ def _blocks(result: Exported) -> Iterator[str]:
     yield "\n".join(f"| {label} | {' | '.join(cells)} |" for label, cells in rows)
 
 
-def _worth(result: Exported) -> str | None:
+def _worth(result: ExportedComparison) -> str | None:
     if not result.worth_bytes:
         return None
     verb = "saves" if result.worth_bytes > 0 else "costs"

@@ -4,8 +4,7 @@ from dataclasses import asdict
 
 from django.db import transaction
 
-from lowtide.analysis import finding as detected
-from lowtide.analysis.finding import FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.findings.models import Finding, Summary
 from lowtide.findings.thread import end_snooze_if_urgent
 from lowtide.fleet.models import Workload
@@ -18,7 +17,7 @@ EXPIRING_SECONDS = WEEK
 
 
 @transaction.atomic
-def store_findings(workload: Workload, found: list[detected.Finding], since: int) -> None:
+def store_findings(workload: Workload, found: list[DetectedFinding], since: int) -> None:
     """`since` is the time of the oldest sample that detection saw."""
     rows = Finding.of(workload.organization_id).filter(workload=workload)
     oldest = min([since, *(new.start for new in found)])  # Kills outlast the raw samples.
@@ -68,7 +67,7 @@ def is_expiring(workload: Workload, at: int) -> bool:
     return is_gone or samples_have_expired(workload, at - EXPIRING_SECONDS, at)
 
 
-def _was_seen_with_more(workload: Workload, new: detected.Finding, row: Finding | None) -> bool:
+def _was_seen_with_more(workload: Workload, new: DetectedFinding, row: Finding | None) -> bool:
     """What is over stays as it was described with all of its evidence, or stays unreported."""
     if new.ongoing or (row and row.open) or new.kind is FindingKind.KILLS:
         return False
@@ -76,7 +75,7 @@ def _was_seen_with_more(workload: Workload, new: detected.Finding, row: Finding 
     return is_expiring(workload, new.start) and summaries.filter(sampled_at__gt=new.end).exists()
 
 
-def is_same(row: Finding, new: detected.Finding) -> bool:
+def is_same(row: Finding, new: DetectedFinding) -> bool:
     if (row.kind, row.replica) != (new.kind, new.replica or ""):
         return False
     if new.kind is FindingKind.STEP:

@@ -10,7 +10,7 @@ from lowtide.analysis.incidents.wording import RECENT, headline
 from lowtide.fleet.annotations import annotations_on
 from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.incidents import links
-from lowtide.incidents.explaining import explanation_of
+from lowtide.incidents.explanations import explanation_of
 from lowtide.ingest.incidents import bursts
 from lowtide.store.reading import Window
 from lowtide.store.releases import read_releases

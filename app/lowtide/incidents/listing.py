@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from lowtide.accounts.models import Organization
 from lowtide.analysis.incidents.model import Facts
 from lowtide.fleet.models import Annotation, AnnotationKind, Coverage, Workload
-from lowtide.incidents.explaining import decode
+from lowtide.incidents.explanations import decode
 from lowtide.incidents.incident import first_kill_at
 from lowtide.incidents.models import ExplainedKill
 from lowtide.types import Event

@@ -11,8 +11,8 @@ from lowtide.analysis.rollouts.differences import (
     COMMAND,
     IMAGE,
     RESOURCES,
-    Difference,
     Image,
+    ReleaseDifference,
     differences,
     shortened,
     size_label,
@@ -34,7 +34,7 @@ class Deploy:
     key: str  # Of its annotation, after the workload's id.
     old: Release
     new: Release
-    differences: list[Difference]
+    differences: list[ReleaseDifference]
 
     @property
     def kind(self) -> AnnotationKind:

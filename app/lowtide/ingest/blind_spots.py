@@ -21,7 +21,7 @@ class Signal(StrEnum):
 
 
 @dataclass
-class Coverage:
+class SignalCoverage:
     signal: Signal
     seen: int = 0  # Workloads.
     total: int = 0  # Those to which it applies.
@@ -106,12 +106,12 @@ _REMEDIES: dict[str, dict[Signal, str]] = {
 }
 
 
-def explain_blind_spots(source: Source) -> list[Coverage]:
+def explain_blind_spots(source: Source) -> list[SignalCoverage]:
     """A row for each signal that applies to any workload that the source has delivered."""
     if source.kind not in _REMEDIES:
         return []
     alike, killed = Counter(delivered(source)), oom_killed_kinds(source)
-    rows = {signal: Coverage(signal) for signal in Signal}
+    rows = {signal: SignalCoverage(signal) for signal in Signal}
     for one, count in alike.most_common():
         is_outside = source.kind == SourceKind.PROMETHEUS and one.kind not in KUBERNETES_KINDS
         remedies = _REMEDIES.get(one.kind, {}) if is_outside else _REMEDIES[source.kind]

@@ -49,7 +49,7 @@ def start_collecting(
         _change(source, history_days, read_again)
     else:
         source.history_days, source.watermark = history_days, queue.now()
-        watermark.owe_history(source)
+        watermark.request_full_backfill(source)
         source.save()
     queue.request(source.organization_id, JobKind.COLLECT, {source.pk: queue.now()})
     queue.retry_now(
@@ -78,7 +78,7 @@ def _change(source: Source, history_days: int | None, read_again: bool) -> None:
             setattr(source, name, value)
         source.poll_after = source.backfill_after = 0
         if read_again:
-            watermark.owe_history(source)
+            watermark.request_full_backfill(source)
 
 
 def _subject(connection: SourceOptions | str | None) -> object:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from lowtide.fleet.models import Source
 from lowtide.ingest import watermark
-from lowtide.ingest.collecting import read
 from lowtide.ingest.kinds import collector_class
+from lowtide.ingest.polling import read
 from lowtide.ingest.scans import Scan, ScanResult
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind

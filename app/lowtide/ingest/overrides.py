@@ -13,7 +13,7 @@ from django.db.models import Q
 from lowtide.fleet.models import POLLED_KINDS, Source, SourceKind, Workload
 from lowtide.ingest.override_values import TEAM, Override, read_values
 from lowtide.jobs import queue
-from lowtide.sources.overrides import ours
+from lowtide.sources.overrides import own_annotations
 from lowtide.store.reading import newest_time
 from lowtide.types import Declared, History, Level
 from lowtide.units import MINUTE
@@ -55,7 +55,7 @@ def mistakes_in(histories: Iterable[History]) -> list[str]:
     for history in histories:
         key = history.key
         for level, said in history.declared.levels.items() if history.declared else ():
-            for mistake in read_values(tuple(ours(said).items()), level, key.kind)[1]:
+            for mistake in read_values(tuple(own_annotations(said).items()), level, key.kind)[1]:
                 names.setdefault(mistake, set()).add(f"{key.namespace or key.scope}/{key.name}")
     return [
         min(same) + f" and {len(same) - 1:,} more" * (len(same) > 1) + f": {mistake}"
@@ -95,7 +95,7 @@ class OverrideWriter:
         own = dict(stored.claims.get(self._source.pk, {}))
         at = queue.now() if declared.at is None else min(declared.at, queue.now())
         for level, raw in declared.levels.items():
-            said, last = ours(raw), own.get(level)
+            said, last = own_annotations(raw), own.get(level)
             if not (said or last) and self._source.kind == SourceKind.PROMETHEUS:
                 continue  # Its allowlist may be what hides them.
             if not last or (last.said != said and last.at <= at):

@@ -36,7 +36,7 @@ def scan_of(part: ScanPart) -> Scan:
 
 
 @transaction.atomic
-def hand_out(source: Source, scan: Scan, shares: list[Any]) -> None:
+def assign_parts(source: Source, scan: Scan, shares: list[Any]) -> None:
     own = {"organization_id": source.organization_id, "source": source, **asdict(scan)}
     parts = [ScanPart(**own, share=msgspec.to_builtins(share)) for share in shares]
     parts_of(source).bulk_create(parts)

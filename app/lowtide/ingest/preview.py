@@ -8,8 +8,8 @@ from lowtide.fleet.models import Source
 from lowtide.ingest import rules
 from lowtide.ingest.collectors import collector_for
 from lowtide.jobs import queue
-from lowtide.sources.base import Batch, SourceError
-from lowtide.sources.waiting import within
+from lowtide.sources.base import CollectedBatch, SourceError
+from lowtide.sources.timeout import call_with_timeout
 from lowtide.types import MEASURES, WorkloadKey
 from lowtide.units import MINUTE, plural
 
@@ -26,7 +26,7 @@ class Preview:
     error: str = ""
     gave_up: bool = False  # The source may only be slow, and a poll waits longer.
 
-    def add(self, batch: Batch, admitted: Callable[[WorkloadKey], bool]) -> None:
+    def add(self, batch: CollectedBatch, admitted: Callable[[WorkloadKey], bool]) -> None:
         self.warnings += batch.warnings
         for history in batch.histories:
             if not admitted(history.key):
@@ -42,10 +42,10 @@ def preview(source: Source) -> Preview:
     admitted = rules.admits(source.include, source.exclude)
     try:
         collector = collector_for(source)
-        # Requests and plugins end at the deadline. `within` covers what cannot be told of one.
+        # Requests and plugins end at the deadline. `call_with_timeout` covers the other calls.
         collector.access = replace(collector.access, deadline=deadline)
         batches = collector.collect(now - PREVIEW_SECONDS, now)
-        while batch := within(
+        while batch := call_with_timeout(
             deadline + GRACE_SECONDS - time.monotonic(), lambda: next(batches, None)
         ):
             found.add(batch, admitted)

@@ -85,7 +85,7 @@ def note_answer(source: Source, result: ScanResult) -> None:
         source.error = ALL_EXCLUDED if result.excluded else NOTHING
 
 
-def owe_history(source: Source) -> None:
+def request_full_backfill(source: Source) -> None:
     """Put all of its history in the backlog, from as far back as was first asked for."""
     now = queue.now()
     if (start := _history_start(source)) < now:
@@ -108,13 +108,13 @@ def _record_poll(source: Source, scan: Scan, result: ScanResult) -> None:
     collector = collector_class(source.kind)
     if collector.history_seconds:
         missed = (source.watermark or scan.end) - collector.late_seconds
-        owed = [[missed, scan.start]] if missed < scan.start else []
+        missing = [[missed, scan.start]] if missed < scan.start else []
         if result.found:
-            owed, source.unanswered = owed + source.unanswered, []
+            missing, source.unanswered = missing + source.unanswered, []
         else:
             _set_aside(source, scan)
-        if owed:
-            source.backlog = _joined(source.backlog + owed)
+        if missing:
+            source.backlog = _joined(source.backlog + missing)
     source.watermark, source.poll_after = scan.end, scan.end + collector.poll_seconds
     source.replicas = 0 if source.relayed else result.replicas  # A relay reads it whole.
     note_answer(source, result)

@@ -79,7 +79,7 @@ def backoff_seconds(failures: int) -> int:
     return min(FIRST_BACKOFF_SECONDS << min(failures, 16), MAX_BACKOFF_SECONDS)
 
 
-def make_way() -> None:
+def yield_to_urgent() -> None:
     """A long job calls this outside any transaction, and its worker runs what is urgent."""
     between_steps.send(None)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lowtide.analysis.advice.model import Advice, Change, Setting
+from lowtide.analysis.advice.model import Advice, Setting, SettingChange
 from lowtide.patches.wording import flag_steps
 from lowtide.sources.container_spec import COMMAND_LINE
 from lowtide.sources.sidecars import INJECTORS, Injector
@@ -33,7 +33,7 @@ class Target:
     containers: tuple[str, ...] = ()  # Those of a Container App that are sized together.
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[SettingChange]:
         """Of memory."""
         return [change for change in self.advice.changes if change.setting in SECTIONS]
 

@@ -12,7 +12,7 @@ from lowtide.ingest.intake import receive, source_named
 from lowtide.simulation.fleet import demo_fleet
 from lowtide.simulation.recorder import Note
 from lowtide.simulation.snapshots import snapshots_of
-from lowtide.snapshots.storing import keep_snapshot
+from lowtide.snapshots.uploads import store_snapshot
 from lowtide.store.compaction import compact
 from lowtide.units import MINUTE
 
@@ -45,7 +45,7 @@ def load_demo(organization: Organization, end: int) -> list[int]:
                 for note in demo.notes:
                     _add_note(workload, note)
                 for replica, at, files in snapshots_of(demo):
-                    keep_snapshot(workload, files, replica=replica, at=at, author="the simulation")
+                    store_snapshot(workload, files, replica=replica, at=at, author="the simulation")
         _name_rollout(organization)
     return list(workloads.filter(summary=None).values_list("pk", flat=True))
 

@@ -1,6 +1,6 @@
 """An organization's job: group its changes into rollouts, and alert on those."""
 
-from lowtide.alerts.rollouts import notice_rollouts
+from lowtide.alerts.rollouts import update_rollout_alerts
 from lowtide.changes.regrouping import regroup
 from lowtide.changes.rollouts import request_grouping
 from lowtide.fleet.models import Workload
@@ -12,7 +12,7 @@ WORKLOADS_A_SECOND = 10  # Of the wait between two runs, which keeps their cost 
 
 def group_rollouts(organization_id: int) -> None:
     regroup(organization_id)
-    notice_rollouts(organization_id)
+    update_rollout_alerts(organization_id)
 
 
 def group_soon(organization_id: int) -> None:

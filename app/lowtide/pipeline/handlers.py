@@ -11,17 +11,17 @@ from lowtide.accounts.models import Organization, Owned
 from lowtide.alerts.models import Channel
 from lowtide.alerts.sending import send_alerts
 from lowtide.fleet.models import ScanPart, Source, Workload
-from lowtide.ingest.collecting import collect_due, collect_part, note_lost_part, note_lost_read
+from lowtide.ingest.polling import collect_due, collect_part, note_lost_part, note_lost_read
 from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
-from lowtide.pipeline.deleting import purge
+from lowtide.pipeline.deletion import purge
 from lowtide.pipeline.grouping import group_rollouts
 from lowtide.pipeline.hindsight import add_hindsight
 from lowtide.pipeline.refresh import refresh
 from lowtide.pipeline.upkeep import upkeep_for_a_turn
-from lowtide.reports.delivering import deliver
 from lowtide.reports.models import Report, Subscription
-from lowtide.reports.subscribing import report_if_due
+from lowtide.reports.sending import deliver
+from lowtide.reports.subscriptions import report_if_due
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from lowtide.jobs.models import JobKind
 from lowtide.reclaim.replay import replayed_tally
 from lowtide.reclaim.trend import record, tally_near
 from lowtide.reports.models import Subscription
-from lowtide.reports.subscribing import save_subscription, send_now
+from lowtide.reports.subscriptions import save_subscription, send_now
 from lowtide.units import WEEK
 
 WEEKS = 2  # Before that, few of the demo's workloads have the week of history that advice needs.

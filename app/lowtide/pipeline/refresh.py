@@ -4,33 +4,33 @@ from dataclasses import replace
 
 from django.db import transaction
 
-from lowtide.alerts.lifecycle import notice_troubles
+from lowtide.alerts.lifecycle import update_alerts
 from lowtide.analysis.advice.track_record import Backtest, backtest
 from lowtide.analysis.baseline import baseline_of
 from lowtide.analysis.summary import summarize
 from lowtide.changes.differences import store_differences
-from lowtide.changes.judging import WorkloadJudge
 from lowtide.changes.models import Comparison
 from lowtide.changes.rollouts import follow_switches
+from lowtide.changes.verdicts import WorkloadJudge
+from lowtide.findings.expired_evidence import with_expired_evidence
 from lowtide.findings.matching import store_findings
-from lowtide.findings.remembering import with_remembered
 from lowtide.findings.summary import store_summary, stored_baseline
 from lowtide.fleet.models import Workload
-from lowtide.incidents.explaining import explain_kills
+from lowtide.incidents.explanations import explain_kills
 from lowtide.ingest.automatic import annotate, retitle_restarts
 from lowtide.jobs import queue
-from lowtide.pipeline.expiring import has_only_lost_samples
 from lowtide.pipeline.grouping import group_soon
-from lowtide.pipeline.routine import keep_current
-from lowtide.reclaim.advising import advise_workload, store_advice, stored_row
+from lowtide.pipeline.incremental import refresh_incrementally
+from lowtide.pipeline.retention.lost_samples import has_only_lost_samples
+from lowtide.reclaim.advice import advise_workload, store_advice, stored_row
 from lowtide.reclaim.models import StoredAdvice
-from lowtide.reclaim.predictions import keep_predictions
+from lowtide.reclaim.predictions import store_predictions
 from lowtide.reclaim.preferences import rules_for
 from lowtide.snapshots.evidence import runtime_in_snapshots
 from lowtide.store.compaction import compact
 from lowtide.store.fresh import oldest_waiting
 from lowtide.store.reading import Window
-from lowtide.totals.storing import store_totals
+from lowtide.totals.updates import store_totals
 from lowtide.types import MEASURES, History
 
 
@@ -38,7 +38,7 @@ def refresh(workload: Workload, *, routine: bool = False) -> None:
     """`routine` means that nothing has asked for it but the arrival of more samples."""
     arrived_from = oldest_waiting(workload) if routine else None
     compact(workload)
-    if arrived_from is None or not keep_current(workload, arrived_from):
+    if arrived_from is None or not refresh_incrementally(workload, arrived_from):
         _analyze(workload)
 
 
@@ -61,8 +61,8 @@ def _analyze(workload: Workload) -> None:
         store_differences(workload, history, deploys)
         follow_switches(Comparison.of(workload.organization_id).filter(workload=workload))
     retitle_restarts(workload)
-    keep_predictions(workload, history, judge.detection.deploys)
-    notice_troubles(workload, history)
+    store_predictions(workload, history, judge.detection.deploys)
+    update_alerts(workload, history)
     group_soon(workload.organization_id)
 
 
@@ -71,7 +71,7 @@ def _conclude(
 ) -> None:
     """Findings, advice, the summary and the totals."""
     thresholds, rules = judge.thresholds, rules_for(workload)
-    detection = with_remembered(workload, history, judge.detection, thresholds)
+    detection = with_expired_evidence(workload, history, judge.detection, thresholds)
     advice = advise_workload(workload, history, detection, rules, stored.advice if stored else None)
     earlier = Backtest(**stored.backtest) if stored and stored.backtest else None
     tested = (

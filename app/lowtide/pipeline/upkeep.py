@@ -1,13 +1,13 @@
 """What is done each hour for every organization."""
 
 from lowtide.accounts.models import Organization
-from lowtide.alerts.lifecycle import tend_alerts
-from lowtide.ingest.retiring import retire_gone
+from lowtide.alerts.lifecycle import expire_alerts
+from lowtide.ingest.retirement import retire_gone
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
-from lowtide.pipeline.forgetting import forget_empty
-from lowtide.pipeline.retention import apply_retention
-from lowtide.pipeline.routine import analyze_the_silent
+from lowtide.pipeline.incremental import analyze_silent_workloads
+from lowtide.pipeline.retention.apply import apply_retention
+from lowtide.pipeline.retention.empty_workloads import delete_empty_workloads
 from lowtide.reclaim.trend import record_today
 
 TURN_SECONDS = 20  # It then leaves its worker to polls and refreshes for as long.
@@ -23,13 +23,13 @@ def request_upkeep(organization_id: int, wait: int = 0) -> None:
 
 
 def upkeep(organization: Organization) -> None:
-    _tend(organization)
+    _update_statuses(organization)
     _delete_old(organization)
 
 
 def upkeep_for_a_turn(organization: Organization) -> None:
     """Its job. The first after midnight has a day of every workload's samples to delete."""
-    _tend(organization)
+    _update_statuses(organization)
     ends_at = queue.now() + TURN_SECONDS
 
     def stop_when_over(**_: object) -> None:
@@ -45,12 +45,12 @@ def upkeep_for_a_turn(organization: Organization) -> None:
         queue.between_steps.disconnect(stop_when_over)
 
 
-def _tend(organization: Organization) -> None:
-    for step in (retire_gone, analyze_the_silent, tend_alerts, record_today):
+def _update_statuses(organization: Organization) -> None:
+    for step in (retire_gone, analyze_silent_workloads, expire_alerts, record_today):
         step(organization)
-        queue.make_way()
+        queue.yield_to_urgent()
 
 
 def _delete_old(organization: Organization) -> None:
     apply_retention(organization, queue.now())
-    forget_empty(organization, queue.now())
+    delete_empty_workloads(organization, queue.now())

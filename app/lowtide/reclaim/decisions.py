@@ -10,7 +10,7 @@ from lowtide.reclaim.models import Decision, StoredAdvice
 from lowtide.units import InputError
 
 
-class Proposal(NamedTuple):
+class AdviceIdentity(NamedTuple):
     """What tells one piece of advice from another."""
 
     action: str
@@ -18,7 +18,7 @@ class Proposal(NamedTuple):
     advised_sizes: str  # The request, the limit and, where it is to change, the heap.
 
     @classmethod
-    def of(cls, row: StoredAdvice) -> "Proposal":
+    def of(cls, row: StoredAdvice) -> "AdviceIdentity":
         return cls(row.action, row.reserved_bytes, row.advised_sizes)
 
     @property
@@ -31,7 +31,7 @@ class Proposal(NamedTuple):
         return self.action, self.reserved_bytes, len(self.advised_sizes.split())
 
 
-def stands(decision: str, decided: Proposal, today: Proposal) -> bool:
+def stands(decision: str, decided: AdviceIdentity, today: AdviceIdentity) -> bool:
     """Putting off or refusing a cut holds while its size drifts. Nothing else does."""
     may_drift = decision != Decision.ACCEPTED and today.action == Action.CUT
     return decided.outline == today.outline if may_drift else decided == today
@@ -39,7 +39,7 @@ def stands(decision: str, decided: Proposal, today: Proposal) -> bool:
 
 def open_ticket(row: StoredAdvice) -> str:
     """A ticket lasts while the same thing is to be done, whatever is decided about it."""
-    is_same = (row.decided_action, row.decided_reserved_bytes) == Proposal.of(row)[:2]
+    is_same = (row.decided_action, row.decided_reserved_bytes) == AdviceIdentity.of(row)[:2]
     return row.ticket if is_same else ""
 
 
@@ -57,7 +57,7 @@ def decide(
     """`seen` is the token of the proposal that was shown. No decision takes one back."""
     rows = StoredAdvice.of(stored.organization_id).filter(pk=stored.pk)
     row = rows.select_for_update().get()
-    if Proposal.of(row).token != seen:
+    if AdviceIdentity.of(row).token != seen:
         raise InputError(f"The advice has changed since that page was drawn: {row.advice.summary}")
     rows.update(
         decision=decision or "",

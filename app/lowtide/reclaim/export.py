@@ -13,7 +13,7 @@ from lowtide.fleet.models import Workload
 from lowtide.patches.export import kustomize_export
 from lowtide.patches.target import Target
 from lowtide.patches.wording import flag_edits
-from lowtide.reclaim.totals import AMOUNTS, Ledger, Line, Status
+from lowtide.reclaim.totals import AMOUNTS, Ledger, LedgerLine, Status
 from lowtide.types import Profile, WorkloadKey
 
 _ADVISED = (
@@ -69,7 +69,7 @@ def ledger_patches(ledger: Ledger, statuses: Collection[Status]) -> str:
     return patches or "# There is nothing to change.\n"
 
 
-def targets(ledger: Ledger, lines: list[Line]) -> list[Target]:
+def targets(ledger: Ledger, lines: list[LedgerLine]) -> list[Target]:
     advice = ledger.advice(lines)
     workloads = Workload.of(ledger.organization).only("profile").in_bulk(advice)
     found = []

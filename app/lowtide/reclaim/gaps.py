@@ -4,26 +4,26 @@ from typing import NamedTuple
 
 from lowtide.analysis.advice.model import AllocatorGap
 from lowtide.fleet.models import Workload
-from lowtide.reclaim.totals import WATCHED, Ledger, Line
+from lowtide.reclaim.totals import WATCHED, Ledger, LedgerLine
 from lowtide.types import Runtime
 from lowtide.units import MIB, format_bytes, plural
 
 
 class GapRow(NamedTuple):
-    line: Line
+    line: LedgerLine
     gap: AllocatorGap
     runtime: Runtime | None
     monthly: float  # Once its size has been cut to match.
 
 
-def ranked_gaps(ledger: Ledger) -> list[Line]:
+def ranked_gaps(ledger: Ledger) -> list[LedgerLine]:
     """The most valuable first. Putting off or declining a cut says nothing of the allocator."""
     least = max(ledger.preferences.trivial_mib * MIB, 1)
     lines = (x for x in ledger.lines if x.allocator_gap_bytes >= least and x.status in WATCHED)
     return ledger.ranked(lines, "allocator_gap")
 
 
-def gap_rows(ledger: Ledger, lines: list[Line]) -> list[GapRow]:
+def gap_rows(ledger: Ledger, lines: list[LedgerLine]) -> list[GapRow]:
     advice = ledger.advice(lines)
     workloads = Workload.of(ledger.organization).filter(pk__in=advice)
     runtimes = dict(workloads.values_list("pk", "summary__document__runtime"))
@@ -35,7 +35,7 @@ def gap_rows(ledger: Ledger, lines: list[Line]) -> list[GapRow]:
     return rows
 
 
-def gaps_sentence(lines: list[Line]) -> str:
+def gaps_sentence(lines: list[LedgerLine]) -> str:
     """Measurements and estimates are never added together."""
     parts = []
     for is_measured, lead in ((True, ""), (False, "an estimated ")):

@@ -11,8 +11,8 @@ from lowtide.analysis.advice.advise import advise
 from lowtide.analysis.advice.model import AllocatorGap
 from lowtide.analysis.model.releases import ROLLOUT_LENGTH
 from lowtide.analysis.verdicts.result import Verdict
-from lowtide.changes.judging import WorkloadJudge
 from lowtide.changes.models import Comparison, live_comparisons
+from lowtide.changes.verdicts import WorkloadJudge
 from lowtide.fleet.models import AnnotationKind, Workload
 from lowtide.jobs import queue
 from lowtide.reclaim.models import Prediction
@@ -20,7 +20,7 @@ from lowtide.types import MEASURES, History
 from lowtide.units import format_bytes, plural
 
 
-def keep_predictions(workload: Workload, history: History, deploys: Sequence[int]) -> None:
+def store_predictions(workload: Workload, history: History, deploys: Sequence[int]) -> None:
     """Work out each allocator change's gap from the samples before it, once it has been judged.
 
     So it is the same whether the change was marked at once, days later or in an imported file.

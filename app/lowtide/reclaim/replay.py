@@ -6,10 +6,10 @@ from django.db.models import QuerySet
 
 from lowtide.accounts.models import Organization
 from lowtide.analysis.advice.model import Advice
-from lowtide.analysis.finding import Finding
-from lowtide.changes.judging import WorkloadJudge
+from lowtide.analysis.finding import DetectedFinding
+from lowtide.changes.verdicts import WorkloadJudge
 from lowtide.fleet.models import Workload
-from lowtide.reclaim.advising import advise_workload
+from lowtide.reclaim.advice import advise_workload
 from lowtide.reclaim.models import Tally
 from lowtide.reclaim.preferences import rules_for
 from lowtide.reclaim.totals import Ledger
@@ -22,7 +22,7 @@ CURRENT_SECONDS = DAY  # Advice that has seen only this much more stands for the
 
 class Replay(NamedTuple):
     advice: dict[int, Advice]
-    findings: dict[int, list[Finding]]
+    findings: dict[int, list[DetectedFinding]]
 
 
 def moved_on(workloads: QuerySet[Workload], at: int) -> QuerySet[Workload]:

@@ -14,8 +14,8 @@ from lowtide.analysis.advice.money import Prices, monthly_worth
 from lowtide.fleet.models import Alias, Source, SourceKind, Workload
 from lowtide.ingest.rules import admits
 from lowtide.jobs import queue
-from lowtide.reclaim.advising import columns
-from lowtide.reclaim.decisions import Proposal, stands
+from lowtide.reclaim.advice import columns
+from lowtide.reclaim.decisions import AdviceIdentity, stands
 from lowtide.reclaim.models import Decision, StoredAdvice
 from lowtide.reclaim.preferences import preferences_of
 from lowtide.reclaim.silence import is_outdated, is_silent
@@ -41,7 +41,7 @@ WATCHED = (*COUNTED, Status.SNOOZED, Status.DECLINED)  # What these have reclaim
 OUT_OF_DATE = (Status.OUTDATED, Status.SILENT, Status.RETIRED)  # Not to be applied.
 
 
-class Line(NamedTuple):
+class LedgerLine(NamedTuple):
     """One workload. Its amounts are as advised, whether or not they count."""
 
     workload_id: int
@@ -98,7 +98,7 @@ class Totals:
 
 
 AMOUNTS = ("reclaimable", "possible_after_fix", "reclaimed")
-_FIGURES = Line._fields[Line._fields.index("action") :]
+_FIGURES = LedgerLine._fields[LedgerLine._fields.index("action") :]
 _DECISION = (
     "decision",
     "decided_action",
@@ -135,7 +135,7 @@ class Ledger:
     def totals(self) -> Totals:
         return add_up(self.lines, self.prices)
 
-    def totals_by(self, group: Callable[[Line], str]) -> list[tuple[str, Totals]]:
+    def totals_by(self, group: Callable[[LedgerLine], str]) -> list[tuple[str, Totals]]:
         """The groups that have any amount, the most reclaimable first."""
         groups = defaultdict(list)
         for line in self.lines:
@@ -144,26 +144,26 @@ class Ledger:
         added = [(name, add_up(lines, self.prices)) for name, lines in groups.items()]
         return sorted(added, key=lambda pair: (-pair[1].reclaimable.bytes, pair[0]))
 
-    def monthly(self, line: Line, amount: str = "reclaimable") -> float:
+    def monthly(self, line: LedgerLine, amount: str = "reclaimable") -> float:
         return monthly_worth(getattr(line, f"{amount}_bytes"), Saving(line.saving), self.prices)
 
-    def ranked(self, lines: Iterable[Line], amount: str = "reclaimable") -> list[Line]:
+    def ranked(self, lines: Iterable[LedgerLine], amount: str = "reclaimable") -> list[LedgerLine]:
         """The most valuable first."""
         size = f"{amount}_bytes"
         return sorted(lines, key=lambda x: (-self.monthly(x, amount), -getattr(x, size), x.key))
 
-    def opportunities(self, amount: str = "reclaimable") -> list[Line]:
+    def opportunities(self, amount: str = "reclaimable") -> list[LedgerLine]:
         """The lines that count towards an amount, ranked, without the trivial ones."""
         least = max(self.preferences.trivial_mib * MIB, 1)
         return self.ranked((x for x in self.lines if x.counted_bytes(amount) >= least), amount)
 
-    def is_exported(self, line: Line) -> bool:
+    def is_exported(self, line: LedgerLine) -> bool:
         """Every raise, and each cut that is accepted or not trivial."""
         is_large = line.reclaimable_bytes >= self.preferences.trivial_mib * MIB
         is_wanted = line.action == Action.CUT and (is_large or line.status is Status.ACCEPTED)
         return line.status in COUNTED and (is_wanted or line.action == Action.RAISE)
 
-    def killed_after_cut(self) -> list[Line]:
+    def killed_after_cut(self) -> list[LedgerLine]:
         """The latest first. No decision or exclusion hides these."""
         lines = (
             line
@@ -174,14 +174,14 @@ class Ledger:
         )
         return sorted(lines, key=lambda line: -(line.oom_kill_after_cut_at or 0))
 
-    def advice(self, lines: Iterable[Line]) -> dict[int, Advice]:
+    def advice(self, lines: Iterable[LedgerLine]) -> dict[int, Advice]:
         """In full, by workload."""
         ids = [line.workload_id for line in lines]
         rows = StoredAdvice.of(self.organization).only("workload", "document")
         stored = rows.in_bulk(ids, field_name="workload_id")
         return {pk: self._replayed.get(pk) or row.advice for pk, row in stored.items()}
 
-    def _read(self, workloads: QuerySet[Workload]) -> Iterable[Line]:
+    def _read(self, workloads: QuerySet[Workload]) -> Iterable[LedgerLine]:
         admitted = admits("", self.preferences.exclusions)
         sources, silent = self._sources(workloads)
         described = (*WorkloadKey._fields, "team", "environment", "retired", "preferred_source")
@@ -194,11 +194,11 @@ class Ledger:
                 retired, figures = False, tuple(map(columns(self._replayed[pk]).get, _FIGURES))
             own = sources[pk]
             source = own.get(preferred) or next(iter(own.values()), "")
-            line = Line._make((pk, key, team, environment, source, Status.OPEN, *figures))
+            line = LedgerLine._make((pk, key, team, environment, source, Status.OPEN, *figures))
             snoozed_until, is_decided = row[14], False
             if decision:
-                today = Proposal(line.action, line.reserved_bytes, line.advised_sizes)
-                is_decided = stands(decision, Proposal(*row[11:14]), today)
+                today = AdviceIdentity(line.action, line.reserved_bytes, line.advised_sizes)
+                is_decided = stands(decision, AdviceIdentity(*row[11:14]), today)
             if retired:
                 yield line._replace(status=Status.RETIRED)
             elif own and silent.issuperset(own):
@@ -231,7 +231,7 @@ class Ledger:
         return by_workload, {pk for pk, one in sources.items() if is_silent(one, self.at)}
 
 
-def add_up(lines: list[Line], prices: Prices) -> Totals:
+def add_up(lines: list[LedgerLine], prices: Prices) -> Totals:
     def add(amount: str) -> Amount:
         sizes = [(size, line.saving) for line in lines if (size := line.counted_bytes(amount))]
         bill = sum(size for size, saving in sizes if saving == Saving.BILL)

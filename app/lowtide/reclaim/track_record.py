@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from lowtide.analysis.advice.track_record import Backtest
 from lowtide.reclaim.models import StoredAdvice
-from lowtide.reclaim.totals import Ledger, Line, Status
+from lowtide.reclaim.totals import Ledger, LedgerLine, Status
 from lowtide.units import plural, to_datetime
 
 
 class TrackRecord(NamedTuple):
     sentence: str
-    exceeded: list[Line]
+    exceeded: list[LedgerLine]
 
 
 def track_record(ledger: Ledger) -> TrackRecord | None:
@@ -20,7 +20,7 @@ def track_record(ledger: Ledger) -> TrackRecord | None:
     current = [line for line in lines if line.status is not Status.OUTDATED]
     by_id = {line.workload_id: line for line in current or lines}
     rows = StoredAdvice.of(ledger.organization).filter(backtest__size__gt=0)
-    by_day: dict[int, list[tuple[Line, bool]]] = defaultdict(list)
+    by_day: dict[int, list[tuple[LedgerLine, bool]]] = defaultdict(list)
     for pk, stored in rows.order_by("workload").values_list("workload", "backtest"):
         if pk in by_id and stored and (backtest := Backtest(**stored)).at < ledger.at:
             by_day[backtest.at].append((by_id[pk], backtest.exceeded))
@@ -39,6 +39,6 @@ def track_record(ledger: Ledger) -> TrackRecord | None:
     return TrackRecord(sentence, exceeded)
 
 
-def _outcome(cuts: list[tuple[Line, bool]]) -> str:
+def _outcome(cuts: list[tuple[LedgerLine, bool]]) -> str:
     count = sum(was_exceeded for _, was_exceeded in cuts)
     return f"{count:,} {'was' if count == 1 else 'were'}"

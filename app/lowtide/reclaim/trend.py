@@ -10,7 +10,7 @@ from lowtide.accounts.models import Organization
 from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
 from lowtide.reclaim.models import Tally
-from lowtide.reclaim.totals import COUNTED, OUT_OF_DATE, Ledger, Line
+from lowtide.reclaim.totals import COUNTED, OUT_OF_DATE, Ledger, LedgerLine
 from lowtide.reclaim.wording import gib
 from lowtide.units import DAY, HOUR, MIB, WEEK, to_datetime
 
@@ -20,7 +20,7 @@ NEAR_SECONDS = 2 * DAY  # A tally further than this from a time says little abou
 VISIBLE_BYTES = 6 * MIB  # Less is shown as 0.00 GiB.
 
 
-class Entry(NamedTuple):
+class TallyEntry(NamedTuple):
     workload_id: int
     team: str
     environment: str
@@ -40,7 +40,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class TrendChange:
     """From `before` to `after`, in reclaimable bytes. The parts account for all of it."""
 
     before: int
@@ -74,7 +74,7 @@ class Change:
 def tally_of(ledger: Ledger) -> Tally:
     """Not yet saved."""
     entries = [
-        Entry(line.workload_id, line.team, line.environment, line.reserved_bytes, size)
+        TallyEntry(line.workload_id, line.team, line.environment, line.reserved_bytes, size)
         for line in ledger.lines
         if (size := line.counted_bytes("reclaimable"))
     ]
@@ -100,11 +100,11 @@ def record_today(organization: Organization) -> None:
             record(organization, now, tally_of(ledger))
 
 
-def forget_workloads(organization_id: int, ids: set[int]) -> None:
+def remove_from_tallies(organization_id: int, ids: set[int]) -> None:
     """Or one that was stored by mistake would stand in the trend for months."""
     tallies = Tally.of(organization_id)
     for tally in tallies.iterator(5):
-        if gone := [Entry(*row) for row in tally.entries if row[0] in ids]:
+        if gone := [TallyEntry(*row) for row in tally.entries if row[0] in ids]:
             sums = {(row[0], row[1]): row for row in tally.sums}
             for entry in gone:
                 if row := sums.get((entry.team, entry.environment)):
@@ -130,9 +130,9 @@ def earlier_weeks(organization: Organization, filters: Mapping[str, str], now: i
     return sorted(point for weeks_ago, point in points.items() if weeks_ago <= TREND_WEEKS)
 
 
-def change_since(earlier: Tally, ledger: Ledger, filters: Mapping[str, str]) -> Change:
+def change_since(earlier: Tally, ledger: Ledger, filters: Mapping[str, str]) -> TrendChange:
     """`ledger` is of the workloads within `filters`."""
-    entries = (Entry(*row) for row in earlier.entries)
+    entries = (TallyEntry(*row) for row in earlier.entries)
     before = {one.workload_id: one for one in entries if _within(filters, *one[1:3])}
     lines = {line.workload_id: line for line in ledger.lines}
     parts: Counter[str] = Counter()
@@ -144,10 +144,10 @@ def change_since(earlier: Tally, ledger: Ledger, filters: Mapping[str, str]) -> 
             parts["newly_found"] += is_now - was
         elif is_now < was:
             parts[_why_less(before[pk], lines.get(pk))] += was - is_now
-    return Change(parts.pop("before", 0), parts.pop("after", 0), **parts)
+    return TrendChange(parts.pop("before", 0), parts.pop("after", 0), **parts)
 
 
-def _why_less(entry: Entry, line: Line | None) -> str:
+def _why_less(entry: TallyEntry, line: LedgerLine | None) -> str:
     if line is None or line.status in OUT_OF_DATE:
         return "no_longer_monitored"
     if 0 < line.reserved_bytes < entry.reserved_bytes:

@@ -171,9 +171,9 @@ class Relay:
                 break
         time.sleep(max(0, until - time.monotonic()))
 
-    def _tell(self, troubles: list[str]) -> None:
-        """Each trouble once, and not at every poll."""
-        for text in dict.fromkeys(filter(None, troubles)):
+    def _tell(self, problems: list[str]) -> None:
+        """Each problem once, and not at every poll."""
+        for text in dict.fromkeys(filter(None, problems)):
             if text not in self._said:
                 self._say(text)
-        self._said = set(troubles)
+        self._said = set(problems)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import Count, F, Max, Q, QuerySet
 
-from lowtide.analysis import finding as detected
-from lowtide.analysis.finding import FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.verdicts.result import Verdict
 from lowtide.changes.models import EVENTFUL, Comparison, live_comparisons
 from lowtide.changes.progress import progress
@@ -20,7 +19,7 @@ from lowtide.reports.rollouts import describe
 from lowtide.reports.week import Week
 from lowtide.units import WEEK, capitalized, format_percent, plural
 
-TROUBLES = {
+PROBLEMS = {
     FindingKind.KILLS: "",  # Each has its own word, such as OOMKilled.
     FindingKind.AT_CAP: "at its cap",
     FindingKind.LEAK: "leaking",
@@ -57,7 +56,7 @@ class Section(NamedTuple):
     lead: str = ""
 
 
-def troubles(week: Week, replayed: Mapping[int, Sequence[detected.Finding]]) -> list[Item]:
+def problems(week: Week, replayed: Mapping[int, Sequence[DetectedFinding]]) -> list[Item]:
     """A row for each workload, the gravest first. Trouble that has ended has no tone."""
     found = _findings(week, replayed)
     workloads = week.workloads.in_bulk(found)
@@ -67,7 +66,7 @@ def troubles(week: Week, replayed: Mapping[int, Sequence[detected.Finding]]) -> 
         worst, workload = findings[0], workloads[pk]
         alike = (one for one in findings if one.open == worst.open)
         label = ", ".join(
-            dict.fromkeys(TROUBLES[FindingKind(one.kind)] or one.label for one in alike)
+            dict.fromkeys(PROBLEMS[FindingKind(one.kind)] or one.label for one in alike)
         )
         item = _about(week, workload)._replace(label=capitalized(label), text=worst.sentence)
         if worst.open:
@@ -188,19 +187,19 @@ def some(names: Sequence[str], most: int = 3) -> str:
 
 
 def _findings(
-    week: Week, replayed: Mapping[int, Sequence[detected.Finding]]
+    week: Week, replayed: Mapping[int, Sequence[DetectedFinding]]
 ) -> dict[int, list[Finding]]:
     stored = Finding.of(week.organization).filter(
         Q(end__gt=week.start) | Q(open=True),
         workload__in=week.workloads.filter(last_seen__gt=week.start, retired=False),
-        kind__in=TROUBLES,
+        kind__in=PROBLEMS,
         start__lte=week.end,
         withdrawn=False,
     )
     rows = [one for one in stored if one.workload_id not in replayed]
     for pk, findings in replayed.items():
         for one in findings:
-            if one.kind in TROUBLES and (one.ongoing or one.end > week.start):
+            if one.kind in PROBLEMS and (one.ongoing or one.end > week.start):
                 described = {"severity": one.severity, "sentence": one.sentence, "end": one.end}
                 rows.append(
                     Finding(
@@ -219,7 +218,7 @@ def _findings(
 
 
 def _gravity(finding: Finding) -> tuple[bool, bool, int]:
-    kind = list(TROUBLES).index(FindingKind(finding.kind))
+    kind = list(PROBLEMS).index(FindingKind(finding.kind))
     return not finding.open, finding.severity != Severity.URGENT, kind
 
 

@@ -8,7 +8,7 @@ from lowtide.jobs import queue
 from lowtide.reclaim.replay import moved_on, replay, replayed_tally
 from lowtide.reclaim.totals import Ledger
 from lowtide.reclaim.trend import tally_near
-from lowtide.reports.building import build_report
+from lowtide.reports.build import build_report
 from lowtide.reports.models import Report
 from lowtide.reports.week import Week
 from lowtide.units import DAY, plural

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from lowtide.analysis.advice.model import Saving
 from lowtide.analysis.advice.money import Prices, monthly_worth
-from lowtide.changes.progress import Entry, Progress
+from lowtide.changes.progress import MemberProgress, Progress
 from lowtide.exports.rollouts import ExportedMember, ExportedRollout
 from lowtide.reclaim.models import StoredAdvice
 from lowtide.reclaim.preferences import preferences_of
@@ -78,7 +78,7 @@ def _describe(part: Progress, prices: Prices, billed: set[int], chosen: str) -> 
     )
 
 
-def _member(entry: Entry, worth_bytes: int) -> ExportedMember:
+def _member(entry: MemberProgress, worth_bytes: int) -> ExportedMember:
     workload, estimate = entry.workload, entry.estimate
     low, high = estimate.interval_percent or (None, None)
     return ExportedMember(

@@ -155,7 +155,7 @@ def php_host(end: int, seed: int = 0) -> DemoWorkload:
     image_job = (run.times % HOUR < 10 * MINUTE) * run.rng.uniform(1500, 3200, len(kept))
     anonymous = workers + image_job + 150 * run.noise()
     recorder.record(run, Metric.RSS, anonymous)
-    recorder.record(run, Metric.WORKING_SET, anonymous + 4200 + 200 * run.wander(6))
+    recorder.record(run, Metric.WORKING_SET, anonymous + 4200 + 200 * run.drift(6))
     notes = [Note(restart, "note", "PHP-FPM restarted by hand to free memory")]
     return DemoWorkload(recorder.finish(), notes, {"restart": restart})
 

@@ -70,14 +70,14 @@ class Run:
         """From 0 towards 1, two thirds of the way after `hours`."""
         return 1 - np.exp(-self.hours / hours)
 
-    def wander(self, hours: float) -> Floats:
+    def drift(self, hours: float) -> Floats:
         """Noise of about ±1 that takes `hours` to change."""
-        return _wander(self.rng, self.times, hours)
+        return _drift(self.rng, self.times, hours)
 
     def noise(self) -> Floats:
         """Noise of about ±1, at every scale from one sample to a few hours."""
         jitter = self.rng.standard_normal(len(self.times))
-        return 0.5 * jitter + 0.7 * self.wander(0.5) + 0.7 * self.wander(4)
+        return 0.5 * jitter + 0.7 * self.drift(0.5) + 0.7 * self.drift(4)
 
     def bursts(self, per_day: float) -> Floats:
         """Zero but for short spikes of about 1, which come with traffic."""
@@ -88,7 +88,7 @@ class Run:
 
     def teeth(self, hours: float) -> Floats:
         """From 0 to 1 and straight back, about every `hours` and faster under load."""
-        pace = (0.6 + 0.8 * self.load) * (1 + 0.1 * self.wander(hours))
+        pace = (0.6 + 0.8 * self.load) * (1 + 0.1 * self.drift(hours))
         return np.cumsum(pace) * STEP / (hours * HOUR) % 1
 
 
@@ -184,7 +184,7 @@ def midnight(end: int, days_ago: int) -> int:
     return (end // DAY - days_ago) * DAY
 
 
-def _wander(rng: np.random.Generator, times: Ints, hours: float) -> Floats:
+def _drift(rng: np.random.Generator, times: Ints, hours: float) -> Floats:
     position = (times - times[:1]) / (hours * HOUR) + rng.random()
     knots = np.arange(int(position.max(initial=0)) + 2)
     return np.interp(position, knots, rng.standard_normal(len(knots)))
@@ -194,5 +194,5 @@ def _traffic(rng: np.random.Generator, times: Ints) -> Floats:
     hour = times % DAY / HOUR - rng.uniform(-1, 1)
     day = np.exp(-(((hour - 10.5) / 3) ** 2)) * 0.7 + np.exp(-(((hour - 15.5) / 3.6) ** 2)) * 0.8
     weekend = (times // DAY + 3) % 7 >= 5  # The epoch was a Thursday.
-    busy = day * np.where(weekend, 0.55, 1) * (1 + 0.08 * _wander(rng, times, 9))
-    return (0.18 + 0.9 * busy) * (1 + 0.05 * _wander(rng, times, 0.4))
+    busy = day * np.where(weekend, 0.55, 1) * (1 + 0.08 * _drift(rng, times, 9))
+    return (0.18 + 0.9 * busy) * (1 + 0.05 * _drift(rng, times, 0.4))

@@ -156,7 +156,7 @@ def _record_life(service: Service, recorder: Recorder, run: Run, level_mib: floa
         recorder.record(run, Metric.WORKING_SET, memory * 1.02, Stat.MAX)
         recorder.record(run, Metric.CPU, service.cores * busy, Stat.MEAN)
         return
-    cache = level_mib * 0.05 * (run.rise(3) + 0.1 * run.wander(6))
+    cache = level_mib * 0.05 * (run.rise(3) + 0.1 * run.drift(6))
     if service.fills_cache:
         cache = (limit * (0.975 - 0.012 * run.teeth(3)) - memory) * run.rise(1.2)
     recorder.record(run, Metric.WORKING_SET, memory + cache)

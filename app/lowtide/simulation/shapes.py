@@ -45,4 +45,4 @@ def batch(run: Run) -> Floats:
 
 
 def slow_leak(run: Run) -> Floats:
-    return steady(run) + 0.16 * (run.hours + 1.2 * run.wander(8)) / 24
+    return steady(run) + 0.16 * (run.hours + 1.2 * run.drift(8)) / 24

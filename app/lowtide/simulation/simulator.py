@@ -11,7 +11,7 @@ from lowtide.types import Floats, History, Ints, Metric, Series, Span, WorkloadK
 from lowtide.units import DAY, HOUR, MIB, MINUTE, WEEK
 
 MONDAY = 1_775_433_600  # 6 April 2026, 00:00 UTC.
-WANDER_MEMORY = 6 * HOUR  # How long a slow random move lasts.
+DRIFT_SECONDS = 6 * HOUR  # How long a slow random move lasts.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Scenario:
     gaps: int = 0  # Outages of collection, of up to six hours each.
 
     noise: float = 0.005  # From sample to sample.
-    wander: float = 0.005  # Slow random moves within a life.
+    drift: float = 0.005  # Slow random moves within a life.
     life_noise: float = 0.015  # Between lives of one release.
     release_noise: float = 0.015  # Between releases that change nothing.
 
@@ -145,10 +145,10 @@ def _age_shape(scenario: Scenario, ages: Ints, random: np.random.Generator) -> F
     warm = 1 - (1 - scenario.cold_share) * np.exp(-ages / (scenario.warm_up_minutes * MINUTE))
     period = scenario.sawtooth_minutes * MINUTE * random.uniform(0.9, 1.1)
     shape = warm + scenario.leak_per_day * ages / DAY + scenario.sawtooth * (ages / period % 1)
-    kept = np.exp(-scenario.interval / WANDER_MEMORY)
-    wander = _autoregressive(random.normal(size=len(ages)), kept)
+    kept = np.exp(-scenario.interval / DRIFT_SECONDS)
+    drift = _autoregressive(random.normal(size=len(ages)), kept)
     noise = random.normal(random.normal(0, scenario.life_noise), scenario.noise, len(ages))
-    return np.asarray(shape * np.exp(noise + scenario.wander * wander))
+    return np.asarray(shape * np.exp(noise + scenario.drift * drift))
 
 
 def _autoregressive(shocks: Floats, kept: float) -> Floats:

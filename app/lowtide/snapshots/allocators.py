@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lowtide.diagnosis.libraries import PRELOADED_ALLOCATORS, allocator_of, split_preload
 from lowtide.fleet.models import Workload
-from lowtide.snapshots.capturing import release_key
+from lowtide.snapshots.capture import release_key
 from lowtide.snapshots.models import Snapshot
 from lowtide.store.releases import read_releases
 from lowtide.types import Release

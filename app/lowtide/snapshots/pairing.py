@@ -4,22 +4,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lowtide.diagnosis.group_causes import live_growth
-from lowtide.diagnosis.model import Cause, Difference, Process
+from lowtide.diagnosis.model import Cause, Process, SizeDifference
 from lowtide.diagnosis.processes import side_by_side
 from lowtide.snapshots.models import Snapshot
 
 
-class Pair(NamedTuple):
-    rows: list[Difference]
+class SnapshotPair(NamedTuple):
+    rows: list[SizeDifference]
     causes: list[Cause]  # Those that neither shows alone.
 
 
-def pair(earlier: Snapshot, later: Snapshot) -> Pair:
+def pair(earlier: Snapshot, later: Snapshot) -> SnapshotPair:
     processes = [*_as_one_file(earlier, "the earlier"), *_as_one_file(later, "the later")]
     sides = side_by_side(processes)
     # That one replica holds more than another is not growth.
     growth = live_growth(processes) if earlier.replica == later.replica else ()
-    return Pair(sides.rows if sides else [], list(growth))
+    return SnapshotPair(sides.rows if sides else [], list(growth))
 
 
 def _as_one_file(snapshot: Snapshot, name: str) -> list[Process]:

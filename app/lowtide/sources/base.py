@@ -76,7 +76,7 @@ def packed(sizes: Mapping[str, int], count: int) -> list[list[str]]:
 
 
 @dataclass
-class Batch:
+class CollectedBatch:
     """Part of a window. A workload may come in several batches."""
 
     histories: list[History] = field(default_factory=list)
@@ -103,7 +103,7 @@ class Collector(ABC, Generic[Options]):
         return []
 
     @abstractmethod
-    def collect(self, start: int, end: int) -> Iterator[Batch]:
+    def collect(self, start: int, end: int) -> Iterator[CollectedBatch]:
         """Yield all that the source has from `start` to `end`, in batches of bounded size.
 
         Overlapping windows give equal samples and events at equal times. If part of the window

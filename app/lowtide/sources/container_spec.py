@@ -114,7 +114,7 @@ def comparable(release: Release) -> Release:
     return replace(release, settings={name: value for name, value in kept.items() if value})
 
 
-def matters(variable: str) -> bool:
+def is_relevant_variable(variable: str) -> bool:
     """Whether `describe_release` would look at this variable."""
     return variable in (*_WORKER_VARIABLES, "GUNICORN_CMD_ARGS") or _is_setting(variable)
 

@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 import httpx
 
 from lowtide.sources.base import Access, SourceError
-from lowtide.sources.waiting import within
+from lowtide.sources.timeout import call_with_timeout
 
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], Sequence[str]]
@@ -75,7 +75,7 @@ def check_host(host: str, access: Access, resolver: Resolver = resolve) -> list[
         addresses = [literal]
     else:
         try:
-            found = within(access.seconds(LOOKUP_SECONDS), lambda: resolver(host))
+            found = call_with_timeout(access.seconds(LOOKUP_SECONDS), lambda: resolver(host))
             addresses = [ip_address(one) for one in found]
         except TimeoutError:
             message = f"Looking up the name {host} timed out. Check the server's DNS."

@@ -22,7 +22,7 @@ def setting_named(name: str) -> str | None:
     return re.sub(r"[\W_]", "", match[1]).lower() if match else None
 
 
-def ours(annotations: Mapping[str, str]) -> dict[str, str]:
+def own_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
     """Others may hold secrets. An empty one is unset, as a Helm template leaves it."""
     found = {
         _printable(name): text

@@ -37,7 +37,7 @@ _NUMBERS = ("since", "until", "interval", "reserved", *COLUMNS[:UNSEEN])
 Flags = NDArray[np.bool_]
 
 
-class Member(NamedTuple):
+class SummedWorkload(NamedTuple):
     pk: int
     scope: str
     namespace: str
@@ -53,13 +53,13 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Members:
+class SummedWorkloads:
     """Each array has a value for each of `workloads`, which are in order of id."""
 
     organization: Organization
     chosen: QuerySet[Workload]
-    workloads: list[Member]
-    left_out: list[Member]  # Their memory is counted in others.
+    workloads: list[SummedWorkload]
+    left_out: list[SummedWorkload]  # Their memory is counted in others.
     since: Ints
     until: Ints
     interval: Ints
@@ -69,13 +69,13 @@ class Members:
     @classmethod
     def of(
         cls, organization: Organization, chosen: QuerySet[Workload], by: str | None = None
-    ) -> "Members":
+    ) -> "SummedWorkloads":
         """Those of `chosen` that have totals."""
-        described = [f"workload__{name}" for name in Member._fields[1:-1]]
+        described = [f"workload__{name}" for name in SummedWorkload._fields[1:-1]]
         group = Coalesce(f"workload__{GROUPINGS.get(by or '', 'team')}", Value(""))
         rows = Latest.of(organization).filter(workload__in=chosen.values("pk"))
         read = sorted(rows.values_list("workload", *described, group, *_NUMBERS))
-        every = [Member._make(row[:8]) for row in read]
+        every = [SummedWorkload._make(row[:8]) for row in read]
         twice = _counted_twice(every)
         kept = [row[8:] for row in read if row[0] not in twice]
         numbers = np.array(kept, float).reshape(-1, len(_NUMBERS)).T
@@ -153,7 +153,7 @@ class Members:
         return np.where(self.is_running | self.is_unseen, self.edge, due)
 
 
-def _counted_twice(members: list[Member]) -> set[int]:
+def _counted_twice(members: list[SummedWorkload]) -> set[int]:
     """Hosts beside the containers of their scope, and processes beside a host that counts."""
     machines = [one for one in members if one.kind in ("Host", "Process")]
     if not machines:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.totals.blocks import REPLICAS, UNSEEN, USED
-from lowtide.totals.members import Member, Members
-from lowtide.totals.reading import Grid, sums_by_group
+from lowtide.totals.members import SummedWorkload, SummedWorkloads
+from lowtide.totals.queries import Grid, sums_by_group
 from lowtide.types import Floats
 
 
@@ -25,7 +25,7 @@ class Parts(NamedTuple):
 
 
 class Mover(NamedTuple):
-    workload: Member
+    workload: SummedWorkload
     parts: Parts
     replicas: tuple[float, float]  # Before and after.
     replica_bytes: tuple[float, float]
@@ -41,7 +41,7 @@ class Movement:
     unseen: int  # Workloads left out of all of these, for an outage at either end.
 
 
-def movement(members: Members, step: int, first: int, last: int, most: int) -> Movement:
+def movement(members: SummedWorkloads, step: int, first: int, last: int, most: int) -> Movement:
     """From the interval that starts at `first` to the later one that starts at `last`."""
     grid, each = Grid(step, np.array([first, last])), np.arange(len(members.workloads))
     sums = sums_by_group(members, each, grid, [USED, REPLICAS, UNSEEN])

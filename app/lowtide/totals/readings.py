@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval
-from lowtide.analysis.model.samples import Samples
+from lowtide.analysis.model.samples import MetricSamples
 from lowtide.store.buckets import Buckets
 from lowtide.totals.blocks import FINEST, FINEST_KEPT, LENGTH
 from lowtide.types import JOB_KINDS, History, Ints, Span
@@ -26,15 +26,16 @@ class Readings(NamedTuple):
     requested: Ints  # 0 where there is none, or it is unknown.
 
 
-def usual_interval(series: Samples, kind: str) -> int:
+def usual_interval(series: MetricSamples, kind: str) -> int:
     if kind in JOB_KINDS or series.counts.max() > 1:
         return max(sampling_interval(series), 1)
     # Samples so far apart that each is of another replica.
-    apart = np.diff(np.unique(series.starts))
+    starts: Ints = np.unique(series.starts)
+    apart = np.diff(starts)
     return int(np.median(apart[apart >= MINUTE])) if (apart >= MINUTE).any() else MINUTE
 
 
-def of_samples(history: History, series: Samples) -> tuple[Readings, int]:
+def of_samples(history: History, series: MetricSamples) -> tuple[Readings, int]:
     """Each holds until the next, or before a gap for one interval. Also the newest interval."""
     usual, spans = usual_interval(series, history.key.kind), history.spans_by_replica()
     firsts, lasts = series.starts, series.ends
@@ -94,7 +95,7 @@ def _shortened(readings: Readings, until: int) -> Readings:
 def of_rollups(history: History, hourly: Buckets, interval: int | None) -> Readings:
     """For days whose samples have expired. A replica's first and last hours count in part."""
     hourly = hourly.where(hourly.total > 0)
-    apart = np.diff(hourly.cells, append=0)
+    apart: Ints = np.diff(hourly.cells, append=0)
     if interval is None:
         own = apart[np.diff(hourly.replica, append=-1) == 0]
         usual = int(np.median(own)) if len(own) else HOUR

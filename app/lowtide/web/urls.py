@@ -30,7 +30,7 @@ PAGES = [
     "alerts.page",
     "sources.page",
     "sources.upload",
-    "sources.deleting",
+    "sources.deletion",
     "settings.thresholds",
     "settings.tokens",
     "settings.members",

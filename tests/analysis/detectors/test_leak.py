@@ -88,7 +88,7 @@ def test_short_lives_say_that_a_slow_leak_would_not_show():
 
 
 def test_many_short_lives_together_show_what_none_shows_alone():
-    drawn = simulated(leak_per_day=0.15, deploy_hours=14, wander=0.02, replicas=4)
+    drawn = simulated(leak_per_day=0.15, deploy_hours=14, drift=0.02, replicas=4)
     (leak,) = detect(drawn).findings
     assert leak.evidence["percent_per_day"] == pytest.approx(15, abs=4)
 

@@ -6,7 +6,7 @@ import pytest
 
 from lowtide.analysis.incidents.explain import explain, with_neighbours
 from lowtide.analysis.incidents.facts import Records
-from lowtide.analysis.incidents.model import Cause, Neighbour
+from lowtide.analysis.incidents.model import KillCause, Neighbour
 from lowtide.analysis.incidents.wording import headline
 from lowtide.types import (
     LOW_ON_MEMORY,
@@ -48,14 +48,14 @@ def climbing(age):
 @pytest.mark.parametrize(
     ("mib", "expected"),
     [
-        (climbing, Cause.SLOW_CLIMB),
-        (lambda age: 400 + 4880 * (age - 1.875).clip(0), Cause.SLOW_CLIMB),
-        (320, Cause.SPIKE),
-        (lambda age: 300 + 100 * age, Cause.SPIKE),
-        (lambda age: 300 + 100 * age + 500 * (age > 1.998), Cause.FAST_RISE),
-        (980, Cause.AT_CAP),
-        (lambda age: (400 + 1200 * age).clip(0, 980), Cause.AT_CAP),
-        (lambda age: 500 + 480 * (age > 1.5), Cause.AT_CAP),
+        (climbing, KillCause.SLOW_CLIMB),
+        (lambda age: 400 + 4880 * (age - 1.875).clip(0), KillCause.SLOW_CLIMB),
+        (320, KillCause.SPIKE),
+        (lambda age: 300 + 100 * age, KillCause.SPIKE),
+        (lambda age: 300 + 100 * age + 500 * (age > 1.998), KillCause.FAST_RISE),
+        (980, KillCause.AT_CAP),
+        (lambda age: (400 + 1200 * age).clip(0, 980), KillCause.AT_CAP),
+        (lambda age: 500 + 480 * (age > 1.5), KillCause.AT_CAP),
     ],
 )
 def test_the_readings_before_an_oom_kill_say_which_kind_it_was(mib, expected):
@@ -81,28 +81,28 @@ def test_a_climb_has_its_start_and_its_rate():
 )
 def test_less_data_is_less_claim(history, reason):
     why = explained(history)[1]
-    assert why.cause is Cause.UNKNOWN
+    assert why.cause is KillCause.UNKNOWN
     assert why.evidence.startswith(f"Cannot tell, because {reason}")
 
 
 def test_rss_that_climbs_under_page_cache_is_a_climb():
     rss = life("a", 0, 2, climbing, every=60, metric=Metric.RSS)
-    assert cause(drawn(1015, rss)) is Cause.SLOW_CLIMB
+    assert cause(drawn(1015, rss)) is KillCause.SLOW_CLIMB
 
 
 def test_a_kill_in_its_first_minutes_is_at_start_up():
-    assert cause(drawn(200, first=2 - 3 / 1440)) is Cause.START_UP
+    assert cause(drawn(200, first=2 - 3 / 1440)) is KillCause.START_UP
 
 
 def test_a_restart_that_was_never_scraped_has_no_age_of_the_process_before_it():
     facts, why = explained(drawn(climbing, events=[OOM, OOM._replace(at=END + 40)]))
-    assert (facts.age, facts.last, why.cause) == (None, None, Cause.START_UP)
+    assert (facts.age, facts.last, why.cause) == (None, None, KillCause.START_UP)
 
 
 def test_a_container_outlives_its_workers():
     kills = [OOM._replace(at=END - lead, detail=PROCESS_KILLED) for lead in (5 * MINUTE, 0)]
     facts, why = explained(drawn(500, events=kills))
-    assert (facts.age, why.cause) == (2 * DAY, Cause.SPIKE)
+    assert (facts.age, why.cause) == (2 * DAY, KillCause.SPIKE)
 
 
 def test_a_kill_that_is_dated_after_its_restart_belongs_to_the_process_before():
@@ -111,22 +111,22 @@ def test_a_kill_that_is_dated_after_its_restart_belongs_to_the_process_before():
     history.series = [series("a", [*own.times, END + 10], [*own.values, 50 * MIB])]
     history.events = [OOM._replace(at=END + 30)]
     facts, why = explained(history)
-    assert (facts.started_at, facts.limit_bytes, why.cause) == (day(0), GIB, Cause.SLOW_CLIMB)
+    assert (facts.started_at, facts.limit_bytes, why.cause) == (day(0), GIB, KillCause.SLOW_CLIMB)
 
 
 def test_exit_137_is_about_memory_only_near_the_limit_and_then_only_probably():
     kill = [Event(END, EventKind.KILL, "a", "Error (exit code 137)")]
     assert explained(drawn(climbing, events=kill))[1].label == "Slow climb (probably)"
-    assert cause(drawn(320, events=kill)) is Cause.UNKNOWN
+    assert cause(drawn(320, events=kill)) is KillCause.UNKNOWN
 
 
 def test_what_ended_it_comes_before_its_readings():
     for kind, detail, expected in (
-        (EventKind.PROBE_KILL, "", Cause.PROBE),
-        (EventKind.CRASH, "Error (exit code 1)", Cause.CRASH),
-        (EventKind.HEAP_FULL, "Error (exit code 3)", Cause.FULL_HEAP),
-        (EventKind.EVICTION, LOW_ON_MEMORY, Cause.NODE_PRESSURE),
-        (EventKind.EVICTION, "Evicted", Cause.UNKNOWN),
+        (EventKind.PROBE_KILL, "", KillCause.PROBE),
+        (EventKind.CRASH, "Error (exit code 1)", KillCause.CRASH),
+        (EventKind.HEAP_FULL, "Error (exit code 3)", KillCause.FULL_HEAP),
+        (EventKind.EVICTION, LOW_ON_MEMORY, KillCause.NODE_PRESSURE),
+        (EventKind.EVICTION, "Evicted", KillCause.UNKNOWN),
     ):
         assert cause(drawn(climbing, events=[Event(END, kind, "a", detail)])) is expected
 
@@ -138,7 +138,7 @@ def test_a_probe_that_failed_under_throttling_says_so():
 
 
 def test_an_oom_kill_with_no_limit_is_the_nodes():
-    assert cause(drawn(320, limit=NO_LIMIT)) is Cause.NODE_PRESSURE
+    assert cause(drawn(320, limit=NO_LIMIT)) is KillCause.NODE_PRESSURE
 
 
 def test_far_below_its_limit_with_a_neighbour_killed_too_is_the_node():
@@ -147,9 +147,9 @@ def test_far_below_its_limit_with_a_neighbour_killed_too_is_the_node():
 
     other = OOM._replace(replica="b", at=END + 20)
     loop = [Neighbour(2, other._replace(at=END + n * 300), True) for n in range(-3, 3)]
-    assert beside(320, Neighbour(2, other, True)) is Cause.NODE_PRESSURE
-    assert beside(climbing, Neighbour(2, other, True)) is Cause.SLOW_CLIMB
-    assert beside(320, Neighbour(1, other, True)) is beside(320, *loop) is Cause.SPIKE
+    assert beside(320, Neighbour(2, other, True)) is KillCause.NODE_PRESSURE
+    assert beside(climbing, Neighbour(2, other, True)) is KillCause.SLOW_CLIMB
+    assert beside(320, Neighbour(1, other, True)) is beside(320, *loop) is KillCause.SPIKE
 
 
 def test_siblings_are_those_running_at_that_moment():

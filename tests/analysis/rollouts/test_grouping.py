@@ -1,8 +1,8 @@
 import pytest
 
 from benchmarks.rollouts import Cause, Fleet, false_groups, recall
-from lowtide.analysis.rollouts.differences import Difference
-from lowtide.analysis.rollouts.grouping import Change, group_changes
+from lowtide.analysis.rollouts.differences import ReleaseDifference
+from lowtide.analysis.rollouts.grouping import WorkloadChange, group_changes
 from lowtide.analysis.rollouts.scan import Activity, Step, find_clusters
 from lowtide.units import DAY, HOUR, MIB, WEEK
 
@@ -11,9 +11,9 @@ QUIET = Activity([], [(0, 2 * WEEK)] * 8)
 
 
 def changes(names, old, new, at=0, subject="Image", **rest):
-    found = (Difference(subject, old.format(name), new.format(name)) for name in names)
+    found = (ReleaseDifference(subject, old.format(name), new.format(name)) for name in names)
     return [
-        Change(n, name, at + n * HOUR, differences={one.target: one}, **rest)
+        WorkloadChange(n, name, at + n * HOUR, differences={one.target: one}, **rest)
         for n, (name, one) in enumerate(zip(names, found, strict=True))
     ]
 
@@ -39,7 +39,7 @@ def groups(found, moved=False):
     ],
 )
 def test_a_new_image_is_titled_by_what_changed(old, new, title):
-    assert Difference("Image", old, new).title == title
+    assert ReleaseDifference("Image", old, new).title == title
 
 
 def test_mirrors_and_old_tags_do_not_part_an_upgrade():

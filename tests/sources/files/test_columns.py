@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lowtide.sources.files.confined import read_confined
-from lowtide.sources.files.faults import UnclearError
+from lowtide.sources.files.errors import UnclearError
 from lowtide.sources.files.read import read_file
 from lowtide.units import GIB, MIB
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.sources.files.read import merge
 from lowtide.types import Metric, WorkloadKey
 from lowtide.units import GIB, InputError
@@ -118,7 +118,7 @@ def test_json_that_cannot_be_read_is_refused_with_its_place(read, content, messa
 
 
 def test_json_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(faults, "MAX_DOCUMENT_BYTES", 99)
+    monkeypatch.setattr(errors, "MAX_DOCUMENT_BYTES", 99)
     with pytest.raises(InputError, match="more than 99 B"):
         read(reply(series()))
 

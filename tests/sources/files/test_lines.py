@@ -5,9 +5,9 @@ import pytest
 from click.testing import CliRunner
 
 from lowtide.cli.analyze import command
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.sources.files.elapsed import UNDATED
-from lowtide.sources.files.faults import UnclearError
+from lowtide.sources.files.errors import UnclearError
 from lowtide.types import Metric
 from lowtide.units import DAY, GIB, HOUR, MIB, InputError
 
@@ -241,6 +241,6 @@ def test_a_damaged_row_is_named_in_a_note(read):
 
 
 def test_a_log_of_too_many_processes_is_refused(read, monkeypatch):
-    monkeypatch.setattr(faults, "MAX_SERIES", 1)
+    monkeypatch.setattr(errors, "MAX_SERIES", 1)
     with pytest.raises(InputError, match="line 4: it has more than 1 series"):
         read(f"{AT}\nPID RSS\n1 2048\n2 2048\n3 2048\n")

@@ -1,6 +1,6 @@
 import pytest
 
-from lowtide.sources.files.faults import UnclearError
+from lowtide.sources.files.errors import UnclearError
 from lowtide.units import MIB, MINUTE
 
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.sources.files.read import merge, read_file, read_files
 from lowtide.types import NO_LIMIT, Metric, Span, WorkloadKey
 from lowtide.units import GIB, InputError
@@ -121,7 +121,7 @@ def test_a_missing_file_is_refused_under_its_owners_name_for_it(tmp_path):
     ],
 )
 def test_a_file_past_a_limit_is_refused_however_well_it_packs(read, monkeypatch, limit, most):
-    monkeypatch.setattr(faults, limit, most)
+    monkeypatch.setattr(errors, limit, most)
     content = gzip.compress(plain(*[(0, "api", replica, 5, 9) for replica in range(99)]).encode())
     with pytest.raises(InputError, match="more than"):
         read(content)

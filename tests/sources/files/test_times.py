@@ -6,7 +6,7 @@ import pytest
 
 from lowtide.sources.files import times
 from lowtide.sources.files.elapsed import UNDATED
-from lowtide.sources.files.faults import UnclearError
+from lowtide.sources.files.errors import UnclearError
 from lowtide.units import DAY, HOUR, InputError, iso
 
 T = 1776790800  # 2026-04-21 17:00 UTC

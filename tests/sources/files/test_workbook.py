@@ -4,7 +4,7 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.types import Metric, Stat
 from lowtide.units import MIB, InputError
 
@@ -48,6 +48,6 @@ def test_a_bad_cell_is_reported_with_its_sheet_and_row(read):
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
     content = workbook(Data=[["time", "api"], *[[AT, 5e8]] * 500])
-    monkeypatch.setattr(faults, "MAX_DOCUMENT_BYTES", 2 * len(content))
+    monkeypatch.setattr(errors, "MAX_DOCUMENT_BYTES", 2 * len(content))
     with pytest.raises(InputError, match="unpacked"):
         read(content)

@@ -1,4 +1,4 @@
-from lowtide.sources.base import Access, Batch, SourceError
+from lowtide.sources.base import Access, CollectedBatch, SourceError
 from lowtide.sources.kubernetes.collector import KubernetesCollector
 from lowtide.sources.kubernetes.options import KubernetesOptions
 
@@ -8,7 +8,7 @@ OPERATOR = Access(operator=True, private_addresses=True)
 
 def attempt(access=TENANT, **options):
     """All that one poll yields, and the error that ends it."""
-    whole = Batch()
+    whole = CollectedBatch()
     try:
         for batch in KubernetesCollector("prod", KubernetesOptions(**options), access).collect(
             0, 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from lowtide.sources.base import Access
 from lowtide.sources.prometheus.collector import PrometheusCollector
 from lowtide.sources.prometheus.options import PrometheusOptions
-from lowtide.sources.runtimes.joining import described
+from lowtide.sources.runtimes.joiner import described
 from lowtide.types import History, Metric
 from lowtide.units import HOUR, MIB, MINUTE
 from tests.support.scripted import in_parts

@@ -31,7 +31,7 @@ def fleet(organization):
 @pytest.fixture(autouse=True)
 def _read_in_this_process(monkeypatch):
     """tests/isolation has the reader's own process, which takes a second to start."""
-    monkeypatch.setattr("lowtide.web.common.uploaded.read_confined", lambda read, path: read(path))
+    monkeypatch.setattr("lowtide.web.common.uploads.read_confined", lambda read, path: read(path))
 
 
 def marked(workload, **fields):

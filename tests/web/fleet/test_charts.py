@@ -10,7 +10,7 @@ from lowtide.findings.models import Finding, Summary
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation, Workload
 from lowtide.jobs import queue
-from lowtide.totals.members import Members
+from lowtide.totals.members import SummedWorkloads
 from lowtide.totals.movers import Parts, movement
 from lowtide.types import Event, EventKind, Profile
 from lowtide.units import DAY, GIB, HOUR, MIB, iso
@@ -44,7 +44,7 @@ def moving(organization):
 
 
 def test_a_change_is_split_exactly(organization, viewer, moving):
-    members = Members.of(organization, Workload.of(organization))
+    members = SummedWorkloads.of(organization, Workload.of(organization))
     moved = movement(members, HOUR, MONDAY + HOUR, END - HOUR, 4)
     assert moved.parts == pytest.approx(Parts(250 * MIB, 150 * MIB, 70 * MIB, -30 * MIB))
     assert moved.after - moved.before == pytest.approx(moved.parts.total)

@@ -7,7 +7,7 @@ import pytest
 
 from lowtide.types import Profile
 from lowtide.units import DAY
-from lowtide.web.fleet.pasted import PodName, parse_pod
+from lowtide.web.fleet.pod_names import PodName, parse_pod
 from tests.support.fleet import container, titles
 from tests.support.stored import MONDAY, analyzed, flat, write
 

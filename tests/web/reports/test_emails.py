@@ -1,7 +1,7 @@
 import pytest
 
 from lowtide.jobs import queue
-from lowtide.pipeline.retention import apply_retention
+from lowtide.pipeline.retention.apply import apply_retention
 from lowtide.reports.models import Recipient, Report, Subscription
 from tests.support.advised import advised
 

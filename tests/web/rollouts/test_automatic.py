@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from django.test import Client
 
-from lowtide.changes.expecting import expected
+from lowtide.changes.expected_workloads import expected
 from lowtide.changes.models import Rollout, Share
 from lowtide.changes.progress import progress
 from lowtide.changes.rollouts import named_rollout, rollouts_between, rollouts_of, set_rollout

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from lowtide.findings.models import Finding
-from lowtide.snapshots import storing
+from lowtide.snapshots import uploads
 from lowtide.snapshots.models import Snapshot, SnapshotFile
 from lowtide.types import Platform, Profile, Release, WorkloadKey
 from lowtide.units import HOUR, MIB, iso
@@ -116,7 +116,7 @@ def test_what_cannot_be_read_names_the_formats_and_keeps_what_was_typed(editor, 
 )
 def test_past_a_limit_nothing_more_is_kept(editor, workload, fragmented, monkeypatch, limit):
     upload(editor, workload, fragmented)
-    monkeypatch.setattr(storing, limit, 1)
+    monkeypatch.setattr(uploads, limit, 1)
     assert upload(editor, workload, fragmented).context["form"].non_field_errors()
     assert (Snapshot.unscoped.count(), SnapshotFile.unscoped.count()) == (1, 2)
 

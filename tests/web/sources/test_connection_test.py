@@ -10,7 +10,7 @@ import pytest
 
 from lowtide.fleet.models import Source
 from lowtide.ingest import preview
-from lowtide.sources.base import Batch
+from lowtide.sources.base import CollectedBatch
 from lowtide.sources.prometheus.collector import PrometheusCollector
 from tests.sources.azure.polling import Poll, running
 from tests.support.azure import Azure
@@ -85,7 +85,7 @@ def test_whatever_else_hangs_is_left_behind(
     owner, impatient, hang, seen, monkeypatch, has_begun, words
 ):
     def collect(*_):
-        yield Batch([seen] * has_begun)
+        yield CollectedBatch([seen] * has_begun)
         hang()
 
     monkeypatch.setattr(preview, "GRACE_SECONDS", 0)
@@ -99,7 +99,7 @@ def test_whatever_else_hangs_is_left_behind(
     ("exclude", "words"), [("", "has no workloads in the last 10"), ("*", "the rules leave none")]
 )
 def test_finding_nothing_is_not_a_success(owner, seen, monkeypatch, exclude, words):
-    batches = [Batch([seen])] if exclude else []
+    batches = [CollectedBatch([seen])] if exclude else []
     monkeypatch.setattr(PrometheusCollector, "collect", lambda *_: iter(batches))
     text = page_after_test(owner, exclude=exclude)
     assert words in text

@@ -16,7 +16,7 @@ from lowtide.analysis.advice.sizing import fit, limit_floors, request_floors
 from lowtide.analysis.advice.usage import Usage
 from lowtide.analysis.advice.window import OLD_ENOUGH, is_month_end, oldest_age
 from lowtide.analysis.detect import Detection
-from lowtide.analysis.finding import Cause, Finding, FindingKind
+from lowtide.analysis.finding import Cause, DetectedFinding, FindingKind
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.measures import best_measure, largest_possible
 from lowtide.types import CAP_MEASURES, History, Platform
@@ -124,7 +124,7 @@ def _possible_after_fix(
     return round(spare * evidence.usage.average_replicas)
 
 
-def _is_fixable(finding: Finding) -> bool:
+def _is_fixable(finding: DetectedFinding) -> bool:
     is_retained = finding.kind is FindingKind.RETENTION and finding.cause in (None, Cause.ALLOCATOR)
     return finding.ongoing and (is_retained or finding.kind is FindingKind.LEAK)
 

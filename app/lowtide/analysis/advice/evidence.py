@@ -16,7 +16,7 @@ from lowtide.analysis.detect import Detection
 from lowtide.analysis.detectors.at_cap import CACHE_BELOW
 from lowtide.analysis.model.indexed import Indexed
 from lowtide.analysis.model.measures import accompanies, cache_free_levels, replica_hours
-from lowtide.analysis.model.samples import Samples, joined
+from lowtide.analysis.model.samples import MetricSamples, joined
 from lowtide.analysis.robust import percentile
 from lowtide.types import CAP_MEASURES, BlindSpot, Event, Metric, Series
 from lowtide.units import HOUR, LAST_TIME, WEEK
@@ -111,7 +111,7 @@ class Evidence:
             other = self.history.samples(metric, peaks=True)
             if metric is not usage.measure and other.peaks.max(initial=0) > usage.peak:
                 is_known = usage.measure is not Metric.MEMORY
-                hours = np.unique(replica_hours(usage.replicas if is_known else Samples()))
+                hours = np.unique(replica_hours(usage.replicas if is_known else MetricSamples()))
                 for one in other.batches:
                     unseen = (one.times >= self.fixed_at) & ~np.isin(one.times // HOUR, hours)
                     peak = int(one.values[unseen].max(initial=peak))

@@ -28,7 +28,7 @@ class Setting(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class SettingChange:
     """In bytes, or for CPU in millicores."""
 
     setting: Setting
@@ -65,7 +65,7 @@ class Advice:
 
     action: Action
     summary: str  # One sentence that says what to do.
-    changes: tuple[Change, ...] = ()  # What that sentence says, and all that a patch may touch.
+    changes: tuple[SettingChange, ...] = ()  # What it says, and all that a patch may touch.
     reasons: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     policy: Policy = Policy.BALANCED

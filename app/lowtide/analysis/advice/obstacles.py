@@ -6,7 +6,7 @@ from lowtide.analysis.advice.allocation import is_same_size, limits_when
 from lowtide.analysis.advice.evidence import Evidence
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.advice.usage import LEAST_RUNS
-from lowtide.analysis.finding import Finding, FindingKind
+from lowtide.analysis.finding import DetectedFinding, FindingKind
 from lowtide.analysis.scales import NEARLY_ALL
 from lowtide.types import Event, EventKind
 from lowtide.units import DAY, HOUR, WEEK, format_duration, format_size, iso, plural
@@ -46,7 +46,7 @@ def find_obstacle(evidence: Evidence) -> Obstacle | None:
     return _short_history(evidence) or _mixed_sizes(evidence)
 
 
-def recent_findings(evidence: Evidence) -> list[Finding]:
+def recent_findings(evidence: Evidence) -> list[DetectedFinding]:
     usage = evidence.usage
     since = max(usage.start, usage.watched_since(evidence.rules.policy.margins.days * DAY))
     return [one for one in evidence.detection.findings if one.ongoing or one.end >= since]
@@ -89,7 +89,7 @@ def _full_heap(evidence: Evidence) -> Obstacle | None:
     return Obstacle(Action.RAISE, "Raise its heap.", reason, is_heap=True)
 
 
-def _cap(evidence: Evidence, recent: list[Finding]) -> Obstacle | None:
+def _cap(evidence: Evidence, recent: list[DetectedFinding]) -> Obstacle | None:
     caps = [one for one in recent if one.kind is FindingKind.AT_CAP]
     if not caps or evidence.is_page_cache:
         return None

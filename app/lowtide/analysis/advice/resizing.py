@@ -5,7 +5,7 @@ from typing import NamedTuple
 from lowtide.analysis.advice.allocation import Allocation
 from lowtide.analysis.advice.evidence import Evidence
 from lowtide.analysis.advice.heap_flags import flags_for
-from lowtide.analysis.advice.model import Action, Change, HeapFlag, Setting
+from lowtide.analysis.advice.model import Action, HeapFlag, Setting, SettingChange
 from lowtide.analysis.advice.platforms import PAIR_BYTES, PAIR_MILLICORES
 from lowtide.units import capitalized, format_size
 
@@ -16,7 +16,7 @@ class Proposal(NamedTuple):
     sizes: Allocation = Allocation()
     reasons: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    changes: tuple[Change, ...] = ()
+    changes: tuple[SettingChange, ...] = ()
     heap: int | None = None
     heap_flags: tuple[HeapFlag, ...] = ()
 
@@ -33,20 +33,20 @@ def resize(
     current, catalog = evidence.current, evidence.catalog
     changes = []
     if catalog.has_requests and request and request != current.request_bytes:
-        changes.append(Change(Setting.REQUEST, current.request_bytes, request))
+        changes.append(SettingChange(Setting.REQUEST, current.request_bytes, request))
     if limit != evidence.limit:
-        changes.append(Change(Setting.LIMIT, current.limit_bytes, limit))
+        changes.append(SettingChange(Setting.LIMIT, current.limit_bytes, limit))
     summary = f"{action.capitalize()} {_in_words(changes)}"
     cpu = None
     if catalog.is_paired and evidence.history.profile.platform:
         cpu = limit // PAIR_BYTES * PAIR_MILLICORES
-        changes.append(Change(Setting.CPU, current.cpu_millicores, cpu))
+        changes.append(SettingChange(Setting.CPU, current.cpu_millicores, cpu))
         summary += f", with {cpu / 1000:g} vCPU"
     sizes = Allocation(limit, request, cpu)
     return Proposal(action, f"{summary}.", sizes, reasons, warnings, tuple(changes))
 
 
-def _in_words(changes: list[Change]) -> str:
+def _in_words(changes: list[SettingChange]) -> str:
     moves = [f"from {format_size(one.before or 0)} to {format_size(one.after)}" for one in changes]
     if len(moves) == 2 and moves[0] == moves[1]:
         return f"the request and limit {moves[0]}"
@@ -69,7 +69,7 @@ def with_heap(evidence: Evidence, decision: Proposal, heap: int) -> Proposal:
     summary = f"{decision.summary[:-1]}, and {move}." if decision.changes else ""
     return decision._replace(
         summary=summary or f"{capitalized(move)}.",
-        changes=(*decision.changes, Change(Setting.HEAP, before or None, heap)),
+        changes=(*decision.changes, SettingChange(Setting.HEAP, before or None, heap)),
         heap=heap,
         heap_flags=flags,
     )

@@ -6,7 +6,6 @@ Patches are made only from the changes of advice that has passed it.
 from itertools import pairwise
 
 from lowtide.analysis.advice.allocation import Allocation, limits_when
-from lowtide.analysis.advice.climbing import unfinished_growth
 from lowtide.analysis.advice.evidence import PEAK_MEMORY, Evidence
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.advice.obstacles import (
@@ -17,9 +16,10 @@ from lowtide.analysis.advice.obstacles import (
     recent_findings,
     wait,
 )
+from lowtide.analysis.advice.unfinished_growth import unfinished_growth
 from lowtide.analysis.finding import FindingKind
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE, are_alike, replica_hours
-from lowtide.analysis.model.samples import Samples
+from lowtide.analysis.model.samples import MetricSamples
 from lowtide.analysis.runtime.wording import uncollected
 from lowtide.analysis.scales import DEEP_FALL
 from lowtide.types import BlindSpot, ContainerRole, Event, EventKind, History, Platform, Stat
@@ -95,7 +95,7 @@ def _unseen_peaks(evidence: Evidence) -> Obstacle | None:
         return None
     every = evidence.history.samples(usage.measure)
     peaks = History(evidence.history.key, [one for one in series if one.stat is not Stat.MEAN])
-    seen = Samples(peaks.peaks(usage.measure).values())
+    seen = MetricSamples(peaks.peaks(usage.measure).values())
     if seen and are_alike([every, seen]):
         return None
     if len(replica_hours(seen)) >= ENOUGH_COVERAGE * len(replica_hours(every)):

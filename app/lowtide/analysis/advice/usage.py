@@ -10,7 +10,7 @@ import numpy as np
 from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.lives import SHORTEST_GAP, sampling_interval
 from lowtide.analysis.model.present import skew
-from lowtide.analysis.model.samples import Samples, joined
+from lowtide.analysis.model.samples import MetricSamples, joined
 from lowtide.analysis.robust import median, percentile
 from lowtide.analysis.scales import MOST_OF_A_DAY
 from lowtide.types import JOB_KINDS, History, Ints, Metric, Series
@@ -36,8 +36,8 @@ class Usage:
         return cls(history.key.kind, measure, series, history.read_at) if series else None
 
     @cached_property
-    def replicas(self) -> Samples:
-        return self.series if isinstance(self.series, Samples) else Samples(self.series)
+    def replicas(self) -> MetricSamples:
+        return self.series if isinstance(self.series, MetricSamples) else MetricSamples(self.series)
 
     @cached_property
     def start(self) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.advice.usage import Usage
-from lowtide.analysis.finding import Finding, FindingKind
+from lowtide.analysis.finding import DetectedFinding, FindingKind
 from lowtide.analysis.model.lives import Life
 from lowtide.units import DAY, HOUR, WEEK, to_datetime
 
@@ -27,7 +27,7 @@ class Drop(NamedTuple):
 
 
 def find_drops(
-    usage: Usage, findings: Sequence[Finding], lives: Sequence[Life], days: int
+    usage: Usage, findings: Sequence[DetectedFinding], lives: Sequence[Life], days: int
 ) -> list[Drop]:
     """Steps down and ends of leaks, after which no peak has reached a quiet earlier day's.
 
@@ -52,7 +52,7 @@ def find_drops(
     return drops
 
 
-def _is_fix(finding: Finding) -> bool:
+def _is_fix(finding: DetectedFinding) -> bool:
     if finding.kind is FindingKind.LEAK:
         return not finding.ongoing
     return finding.kind is FindingKind.STEP and (finding.delta_bytes or 0) < 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.model.indexed import Indexed
 from lowtide.analysis.model.lives import Life, sampling_interval
 from lowtide.analysis.model.measures import cache_free_levels
@@ -49,12 +49,12 @@ class CapContext:
     kills: list[Event]
     deploys: list[int]
     fixes: list[int]  # The times of steps down.
-    leaks: list[Finding]
+    leaks: list[DetectedFinding]
 
 
 def find_plateaus(
     lives: list[Life], measure: Metric, thresholds: Thresholds, context: CapContext
-) -> list[Finding]:
+) -> list[DetectedFinding]:
     interval, newest = sampling_interval(lives), max(life.end for life in lives)
     stays = [stay for life in lives for stay in _stays(life, thresholds, interval, newest)]
     stays = [stay for stay in stays if not _is_cache(stay, context.rss.get(stay.replica))]
@@ -103,7 +103,7 @@ def _stays(life: Life, thresholds: Thresholds, interval: int, newest: int) -> It
             yield _Stay(start, end, life.replica, level, limit, in_passing)
 
 
-def _is_only_leak(stay: _Stay, leaks: list[Finding]) -> bool:
+def _is_only_leak(stay: _Stay, leaks: list[DetectedFinding]) -> bool:
     """Growth that ends in a restart is no plateau."""
     return stay.in_passing and any(leak.start <= stay.start <= leak.end + DAY for leak in leaks)
 
@@ -151,7 +151,7 @@ def _suspected_kills(plateau: _Plateau, lives: list[Life], deploys: list[int]) -
 
 def _describe(
     plateau: _Plateau, is_last: bool, lives: list[Life], measure: Metric, context: CapContext
-) -> Finding:
+) -> DetectedFinding:
     start, end, limit = plateau.start, plateau.end, plateau.stays[-1].limit
     lengths = [stay.end - stay.start for stay in plateau.stays]
     share = float(np.average([stay.level / stay.limit for stay in plateau.stays], weights=lengths))
@@ -178,7 +178,7 @@ def _describe(
         next_step = "One burst could get it killed: raise the limit, or find what holds the memory."
     newest = max(lives, key=lambda life: life.end)
     same_room = 0 < newest.limits[-1] <= limit
-    return Finding(
+    return DetectedFinding(
         kind=FindingKind.AT_CAP,
         start=start,
         end=end,

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.types import KILL_KINDS, LOW_ON_MEMORY, Event, EventKind, Metric, Span
 from lowtide.units import DAY, HOUR, WEEK, capitalized, format_duration, plural
@@ -48,7 +48,7 @@ def find_kills(
     ends: int,
     fixes: list[int],
     spans: Sequence[Span] = (),
-) -> list[Finding]:
+) -> list[DetectedFinding]:
     """A finding for each episode. A step down, at one of `fixes`, begins a new one.
 
     After a step down or a raise, the next kill is no longer waited for.
@@ -117,7 +117,7 @@ def _was_raised(kill: Event, spans: Sequence[Span]) -> bool:
     return not 0 < now.limit_bytes <= then.limit_bytes
 
 
-def _describe(episode: _Episode, measure: Metric, is_open: bool) -> Finding:
+def _describe(episode: _Episode, measure: Metric, is_open: bool) -> DetectedFinding:
     events = episode.events
     start, end = events[0].at, events[-1].at
     counts = Counter(event.kind for event in events)
@@ -137,7 +137,7 @@ def _describe(episode: _Episode, measure: Metric, is_open: bool) -> Finding:
     if is_open and episode.quiet_time > QUIET_TIME + DAY // 2:
         sentence += ". It keeps coming back, so this stays open until it is fixed or "
         sentence += f"quiet for {format_duration(episode.quiet_time)}"
-    return Finding(
+    return DetectedFinding(
         kind=FindingKind.KILLS,
         start=start,
         end=end,

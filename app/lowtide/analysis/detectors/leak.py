@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.eras import Eras, last_level, seconds_to_limit
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.growth import Growth, Trend
 from lowtide.analysis.model.workload import Model
 from lowtide.analysis.robust import count_distinct
@@ -47,7 +47,7 @@ class _Climb(NamedTuple):
         return max(side.end - round(left), self.start)
 
 
-def find_leaks(model: Model, eras: Eras) -> list[Finding]:
+def find_leaks(model: Model, eras: Eras) -> list[DetectedFinding]:
     """One finding for each run of leaking eras. An era that is too short to tell continues it."""
     findings, episode = [], list[_Climb]()
     for index, era in enumerate(eras.growths):
@@ -73,7 +73,7 @@ def find_leaks(model: Model, eras: Eras) -> list[Finding]:
     return findings
 
 
-def describe_climb(era: Growth) -> Finding:
+def describe_climb(era: Growth) -> DetectedFinding:
     """The newest era as a leak, on other evidence than its own shape."""
     return _describe(era.side.model, [_Climb(era, era.now)], ongoing=True)
 
@@ -148,7 +148,7 @@ def _is_usual(model: Model, era: Growth, climb: Trend, other: Growth) -> bool:
     return is_level and climb.last <= other.now.last * (1 + NOISE)
 
 
-def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> Finding:
+def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> DetectedFinding:
     last = episode[-1]
     side, trend = last.era.side, last.trend
     is_short = all(np.ptp(one.era.ages) < MOST_OF_A_DAY for one in episode)
@@ -189,7 +189,7 @@ def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> Finding:
         next_step = (
             "Take a snapshot to see what grows, then restart it before it reaches the limit."
         )
-    return Finding(
+    return DetectedFinding(
         kind=FindingKind.LEAK,
         start=episode[0].start,
         end=model.ends if ongoing else last.end,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lowtide.analysis.eras import Eras
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.model.workload import Model
 from lowtide.analysis.robust import MAD_TO_DEVIATION, group_medians, median, runs
 from lowtide.analysis.scales import NEARLY_ALL, PASSING, SIGNIFICANT
@@ -13,7 +13,7 @@ from lowtide.units import HOUR, format_bytes, format_duration
 LONGEST_DIP = 2 * HOUR
 
 
-def find_outliers(model: Model, eras: Eras) -> list[Finding]:
+def find_outliers(model: Model, eras: Eras) -> list[DetectedFinding]:
     bins = model.bins
     if np.bincount(bins.slot).max() < 2:
         return []
@@ -65,7 +65,7 @@ def _spread(model: Model, gap: Floats) -> Floats:
     return np.where(counts >= 5, spread, 0)[slot]
 
 
-def _describe(model: Model, stretch: Ints) -> Finding:
+def _describe(model: Model, stretch: Ints) -> DetectedFinding:
     bins = model.bins
     life = model.lives[bins.life[stretch[-1]]]
     start, end = int(bins.time[stretch[0]]), int(bins.time[stretch[-1]])
@@ -73,7 +73,7 @@ def _describe(model: Model, stretch: Ints) -> Finding:
     level, siblings = median(bins.mean[stretch]), median(bins.mean[beside])
     ongoing = model.ends - end <= LONGEST_DIP + bins.width
     at_risk = model.thresholds.is_at_cap(bins.mean[stretch[-1]], life.limit)
-    return Finding(
+    return DetectedFinding(
         kind=FindingKind.OUTLIER,
         start=start,
         end=model.ends if ongoing else end,

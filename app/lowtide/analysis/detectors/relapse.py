@@ -4,7 +4,7 @@ import numpy as np
 
 from lowtide.analysis.detectors.step import Step
 from lowtide.analysis.effect import Method
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.model.curve import BLOCKS, tabulate
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.robust import group_medians, median, runs
@@ -14,7 +14,7 @@ from lowtide.types import Floats, Ints
 from lowtide.units import format_bytes, format_duration
 
 
-def find_relapses(timeline: Timeline, steps: list[Step]) -> list[Finding]:
+def find_relapses(timeline: Timeline, steps: list[Step]) -> list[DetectedFinding]:
     drops = [step for step in steps if step[1].change < 0]
     untils = [*(sides.cut.at for sides, _ in drops[1:]), timeline.model.ends + 1]
     found = (_relapse(timeline, *pair) for pair in zip(drops, untils, strict=False))
@@ -30,7 +30,7 @@ def _by_age(side: Side, ages: Ints) -> Floats:
     return np.interp(ages, table.ages, table.typical())
 
 
-def _relapse(timeline: Timeline, drop: Step, until: int) -> Finding | None:
+def _relapse(timeline: Timeline, drop: Step, until: int) -> DetectedFinding | None:
     (sides, effect), model = drop, timeline.model
     at, saving = sides.cut.at, effect.before_bytes - effect.after_bytes
     later = sides.cut.later(timeline.whole).between(at, until - 1)
@@ -62,7 +62,7 @@ def _relapse(timeline: Timeline, drop: Step, until: int) -> Finding | None:
             returned = median(back[lost[run]][-4:])
             share = "All" if returned >= saving else f"{returned / saving:.0%}"
             start, level = at + first * width, round(effect.after_bytes + returned)
-            return Finding(
+            return DetectedFinding(
                 kind=FindingKind.RELAPSE,
                 start=start,
                 end=end,

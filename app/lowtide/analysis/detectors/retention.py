@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lowtide.analysis.eras import Eras
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.growth import Growth, fit_trend
 from lowtide.analysis.model.workload import Model
 from lowtide.analysis.robust import deviation, median, row_medians
@@ -24,7 +24,7 @@ from lowtide.units import format_bytes, format_duration, format_rate
 LEAST_SMOOTH_RATCHET = 0.6  # Caches and compilers, which fill smoothly, commonly add less.
 
 
-def find_retention(model: Model, eras: Eras) -> list[Finding]:
+def find_retention(model: Model, eras: Eras) -> list[DetectedFinding]:
     """One finding for each run of eras whose lives ratchet."""
     judged = [era for era in eras.growths if _could_show(era)]
     episodes = [list(run) for found, run in groupby(judged, _ratchets) if found]
@@ -90,7 +90,7 @@ def _gain_in_stairs(era: Growth) -> float:
     return float(np.quantile(gains or [0], 1 - LITTLE))
 
 
-def _describe(model: Model, episode: list[Growth], ongoing: bool) -> Finding:
+def _describe(model: Model, episode: list[Growth], ongoing: bool) -> DetectedFinding:
     era = episode[-1]
     (warm, settled), side = warm_and_settled(era), era.side
     seconds = round(era.ages[np.argmax(era.curve >= settled - (settled - warm) / 10)])
@@ -98,7 +98,7 @@ def _describe(model: Model, episode: list[Growth], ongoing: bool) -> Finding:
     if _still_grows(era) or seconds > MOST * era.ages[-1]:
         outcome = f"and has slowed to {format_rate(era.now.rate, era.ages[-1] < LONG_CLIMB)}"
     newest = max(int(model.births[side.lives].max()), side.start)
-    return Finding(
+    return DetectedFinding(
         kind=FindingKind.RETENTION,
         start=episode[0].side.start,
         end=model.ends if ongoing else side.end,

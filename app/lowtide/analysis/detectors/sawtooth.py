@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.releases import RESTART_TIME
 from lowtide.analysis.model.workload import Model
@@ -35,7 +35,7 @@ class _Teeth(NamedTuple):
     at_limit: bool  # Deep falls from the limit, which may be kills.
 
 
-def find_sawtooth(model: Model) -> list[Finding]:
+def find_sawtooth(model: Model) -> list[DetectedFinding]:
     by_replica: dict[str, list[Life]] = {}
     for life in model.lives:
         by_replica.setdefault(life.replica, []).append(life)
@@ -58,7 +58,7 @@ def find_sawtooth(model: Model) -> list[Finding]:
     else:
         sentence += " over a level floor: recycled workers, or a slow collector."
         next_step = "Nothing to fix; size the limit for the top of the teeth."
-    finding = Finding(
+    finding = DetectedFinding(
         kind=FindingKind.SAWTOOTH,
         start=start,
         end=model.ends if ongoing else end,

@@ -5,7 +5,7 @@ from math import exp
 import numpy as np
 
 from lowtide.analysis.effect import Effect, Method, percent
-from lowtide.analysis.finding import Finding, FindingKind, Severity
+from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.model.jumps import Jump
 from lowtide.analysis.model.seasonality import could_be_first_weekend
 from lowtide.analysis.model.workload import Model
@@ -29,7 +29,7 @@ def find_steps(timeline: Timeline) -> list[Step]:
     ]
 
 
-def describe_steps(model: Model, steps: list[Step]) -> list[Finding]:
+def describe_steps(model: Model, steps: list[Step]) -> list[DetectedFinding]:
     walls = [model.begins, *(sides.cut.at for sides, _ in steps), model.ends + 1]
     return [_describe(model, *near) for near in zip(walls, steps, walls[2:], strict=False)]
 
@@ -62,7 +62,7 @@ def _is_undone(model: Model, jump: Jump, at: int, effect: Effect) -> bool:
     return since <= jump.at < at and jump.is_undone_by(effect.change)
 
 
-def _describe(model: Model, since: int, step: Step, until: int) -> Finding:
+def _describe(model: Model, since: int, step: Step, until: int) -> DetectedFinding:
     (sides, effect), bins = step, model.bins
     at, change = sides.cut.at, effect.after_bytes - effect.before_bytes
     last_before = int(bins.time[bins.time < at].max(initial=model.begins))
@@ -84,7 +84,7 @@ def _describe(model: Model, since: int, step: Step, until: int) -> Finding:
         doubt = " Part of it may be age." * (effect.method is Method.NO_SHARED_AGE and change < 0)
         sentence = f"at a deploy: {figure} {BASIS[effect.method]}; raw, {sizes}.{doubt}"
         suspect = "what that deploy changed"
-    return Finding(
+    return DetectedFinding(
         kind=FindingKind.STEP,
         start=at,
         end=at,

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lowtide.analysis.incidents.facts import Records
 from lowtide.analysis.incidents.memory import cannot_tell, explain_memory, seen
-from lowtide.analysis.incidents.model import Cause, Explanation, Facts, Neighbour
+from lowtide.analysis.incidents.model import Explanation, Facts, KillCause, Neighbour
 from lowtide.analysis.runtime.exits import FULL_HEAP, LAST_WORDS
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
 from lowtide.types import LOW_ON_MEMORY, Event, EventKind, Metric
@@ -14,8 +14,8 @@ from lowtide.units import MINUTE, format_bytes, format_setting, plural
 
 TOGETHER = 2 * MINUTE  # Kills on one node this close are unlikely to be chance.
 THROTTLED = 250  # CPU periods in a thousand, from which a probe may time out.
-_NEAR_LIMIT = (Cause.SLOW_CLIMB, Cause.AT_CAP, Cause.FAST_RISE)
-_UNEXPLAINED = (Cause.SPIKE, Cause.UNKNOWN)  # By its own readings.
+_NEAR_LIMIT = (KillCause.SLOW_CLIMB, KillCause.AT_CAP, KillCause.FAST_RISE)
+_UNEXPLAINED = (KillCause.SPIKE, KillCause.UNKNOWN)  # By its own readings.
 _JVM_HEAP_EXIT = 3
 _SIGNALS = {134: "SIGABRT", 135: "SIGBUS", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 
@@ -47,7 +47,7 @@ def explain(
 def may_be_its_node(facts: Facts, explanation: Explanation) -> bool:
     """Whether it was killed on a known node, and not for reaching a limit of its own."""
     is_killed = facts.event.kind in (EventKind.OOM_KILL, EventKind.KILL, EventKind.EVICTION)
-    is_open = explanation.cause in (*_UNEXPLAINED, Cause.NODE_PRESSURE)
+    is_open = explanation.cause in (*_UNEXPLAINED, KillCause.NODE_PRESSURE)
     return is_killed and bool(facts.node) and is_open
 
 
@@ -78,7 +78,7 @@ def with_neighbours(
 
 def _node_pressure(facts: Facts, evidence: str) -> Explanation:
     return Explanation(
-        Cause.NODE_PRESSURE,
+        KillCause.NODE_PRESSURE,
         evidence + seen(facts),
         "Check the node's kernel log, and which of its pods use far more than they request.",
         is_certain=False,
@@ -112,7 +112,7 @@ def _full_heap(records: Records, facts: Facts) -> Explanation:
     if heap:
         evidence += f" Its heap last held {format_bytes(heap[0])} of {format_bytes(heap[1])}."
     return Explanation(
-        Cause.FULL_HEAP,
+        KillCause.FULL_HEAP,
         evidence + seen(facts),
         "Take a heap dump to find what fills it. Unless it leaks, raise the heap with the limit.",
         is_certain=code == _JVM_HEAP_EXIT or is_full,
@@ -134,7 +134,7 @@ def _eviction(facts: Facts) -> Explanation:
     if facts.last and facts.last.bytes <= (facts.request_bytes or 0):
         step = "It was within its request: find the pods on that node that use more than theirs."
     evidence = f"The kubelet evicted it while {facts.node or 'its node'} was low on memory.{used}"
-    return Explanation(Cause.NODE_PRESSURE, evidence, step)
+    return Explanation(KillCause.NODE_PRESSURE, evidence, step)
 
 
 def _probe(records: Records, facts: Facts) -> Explanation:
@@ -146,12 +146,12 @@ def _probe(records: Records, facts: Facts) -> Explanation:
     if (throttled := _last(records, facts.event, Metric.THROTTLING) or 0) >= THROTTLED:
         evidence += f" Its CPU was throttled in {throttled / 1000:.0%} of periods."
         step = "Raise its CPU limit, or the probe's timeout."
-    return Explanation(Cause.PROBE, evidence, step)
+    return Explanation(KillCause.PROBE, evidence, step)
 
 
 def _crash(facts: Facts) -> Explanation:
     return Explanation(
-        Cause.CRASH,
+        KillCause.CRASH,
         f"It exited by itself, with code {exit_words(facts.event.exit_code or 0)}.{seen(facts)}",
         "Read the logs of the stopped container; the cause may not be memory.",
     )

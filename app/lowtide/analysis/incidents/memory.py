@@ -1,7 +1,7 @@
 """What a process's last readings say of its running out of memory."""
 
 from lowtide.analysis.incidents.facts import BACK_OFF
-from lowtide.analysis.incidents.model import Cause, Explanation, Facts
+from lowtide.analysis.incidents.model import Explanation, Facts, KillCause
 from lowtide.analysis.incidents.shapes import (
     CLIMB_ENDS_ABOVE,
     SHORTEST_CLIMB,
@@ -27,13 +27,13 @@ def explain_memory(facts: Facts, run: Series | None, rss: Series | None, cap: fl
     limit, at = facts.limit_bytes, facts.event.at
     if limit == NO_LIMIT:
         return Explanation(
-            Cause.NODE_PRESSURE,
+            KillCause.NODE_PRESSURE,
             f"It had no limit of its own, so the node or its pod ran out of memory.{seen(facts)}",
             "Request what it really uses, and set a limit so that it cannot fill the node.",
         )
     if young := _youth(facts):
         return Explanation(
-            Cause.START_UP,
+            KillCause.START_UP,
             f"{young}{seen(facts)}",
             "Raise the limit above what it needs to start, or have it load less at once.",
         )
@@ -57,7 +57,7 @@ def explain_memory(facts: Facts, run: Series | None, rss: Series | None, cap: fl
     else:
         doubt = " If its node ran out of memory instead, the node's kernel log says so."
     return Explanation(
-        Cause.SPIKE,
+        KillCause.SPIKE,
         f"{seen(facts).strip()} To reach the limit it took "
         f"{format_bytes(limit - int(run.values[-1]))} more, which no scrape saw.{doubt}",
         f"{_FIND_THE_SPIKE} Cap that work's size, or raise the limit: the true peak is unknown.",
@@ -66,7 +66,7 @@ def explain_memory(facts: Facts, run: Series | None, rss: Series | None, cap: fl
 
 def cannot_tell(reason: str, known: str = "", next_step: str = "") -> Explanation:
     next_step = next_step or "Read the logs of the stopped container, and the pod's events."
-    return Explanation(Cause.UNKNOWN, f"Cannot tell, because {reason}.{known}", next_step)
+    return Explanation(KillCause.UNKNOWN, f"Cannot tell, because {reason}.{known}", next_step)
 
 
 def seen(facts: Facts) -> str:
@@ -112,7 +112,7 @@ def _near_limit(
     since = stay_above(run, cap * limit)
     if run.times[-1] - since >= SHORTEST_CLIMB:
         return Explanation(
-            Cause.AT_CAP,
+            KillCause.AT_CAP,
             f"It had been above {cap:.0%} of its limit for "
             f"{format_duration(facts.event.at - since)}, so any burst was enough.{seen(facts)}",
             _MAKE_ROOM,
@@ -125,7 +125,7 @@ def _near_limit(
     low = int(run.values[recent].min())
     if level - low < (1 - CLIMB_ENDS_ABOVE) * limit / 2:
         return Explanation(
-            Cause.AT_CAP,
+            KillCause.AT_CAP,
             f"It ran close to its limit, so a small burst was enough.{seen(facts)}",
             _MAKE_ROOM,
         )
@@ -135,7 +135,7 @@ def _near_limit(
 
 def _fast_rise(facts: Facts, began: int, low: int) -> Explanation:
     return Explanation(
-        Cause.FAST_RISE,
+        KillCause.FAST_RISE,
         f"It rose from {format_bytes(low)} in its last "
         f"{format_duration(facts.event.at - began)}.{seen(facts)}",
         f"{_FIND_THE_SPIKE} Cap that work's size, or raise the limit.",
@@ -148,7 +148,7 @@ def _slow_climb(facts: Facts, climb: FinalClimb, what: str) -> Explanation:
     if length < SLOW:
         return _fast_rise(facts, climb.start, climb.low)
     return Explanation(
-        Cause.SLOW_CLIMB,
+        KillCause.SLOW_CLIMB,
         f"{what} climbed from {format_bytes(climb.low)} for {format_duration(length)}, by about "
         f"{format_rate(climb.per_day, hourly=length < DAY)}.{seen(facts)}",
         "Profile a replica that has run for a while. If it leaks, a higher limit only delays this.",

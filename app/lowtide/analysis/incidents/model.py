@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lowtide.types import Event, Metric
 
 
-class Cause(StrEnum):
+class KillCause(StrEnum):
     SLOW_CLIMB = "slow_climb"
     SPIKE = "spike"
     FAST_RISE = "fast_rise"  # A spike that a scrape caught.
@@ -70,7 +70,7 @@ class Facts:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    cause: Cause
+    cause: KillCause
     evidence: str
     next_step: str
     is_certain: bool = True

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 
-from lowtide.analysis.model.samples import Samples
+from lowtide.analysis.model.samples import MetricSamples
 from lowtide.types import Event, History, Metric, Series, Span, Stat
 
 
@@ -26,11 +26,11 @@ class Indexed(History):
     def spans_by_replica(self) -> dict[str, list[Span]]:
         return self._spans
 
-    def samples(self, metric: Metric, *, peaks: bool = False) -> Samples:
+    def samples(self, metric: Metric, *, peaks: bool = False) -> MetricSamples:
         """The series of `levels` or of `peaks`."""
         series = self.peaks(metric) if peaks else self.levels(metric)
         if id(series) not in self._samples:
-            self._samples[id(series)] = Samples(series.values())
+            self._samples[id(series)] = MetricSamples(series.values())
         return self._samples[id(series)]
 
     def events_between(self, start: int, end: int) -> list[Event]:
@@ -78,7 +78,7 @@ class Indexed(History):
         return {}
 
     @cached_property
-    def _samples(self) -> dict[int, Samples]:
+    def _samples(self) -> dict[int, MetricSamples]:
         return {}
 
 

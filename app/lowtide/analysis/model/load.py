@@ -9,7 +9,7 @@ from lowtide.analysis.model.bins import Bins
 from lowtide.analysis.model.indexed import indexed
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.measures import ENOUGH_COVERAGE
-from lowtide.analysis.model.samples import Samples, batches
+from lowtide.analysis.model.samples import MetricSamples, batches
 from lowtide.analysis.robust import (
     count_distinct,
     group_means,
@@ -64,7 +64,7 @@ def fit_load(history: History, lives: list[Life], bins: Bins) -> Load | None:
     return None
 
 
-def _per_replica(series: Samples, lives: list[Life], bins: Bins) -> Floats:
+def _per_replica(series: MetricSamples, lives: list[Life], bins: Bins) -> Floats:
     numbers = {name: number for number, name in enumerate(series.replicas)}
     if "" in numbers:
         starts, ends = np.sort([(life.first_seen, life.end) for life in lives], axis=0).T
@@ -75,7 +75,7 @@ def _per_replica(series: Samples, lives: list[Life], bins: Bins) -> Floats:
     )
 
 
-def _means(series: Samples, numbers: Ints, bins: Bins) -> Floats:
+def _means(series: MetricSamples, numbers: Ints, bins: Bins) -> Floats:
     """Of each bin's series, over the bin or, if it holds no reading, at one within the hour."""
     means, order = np.full(len(numbers), np.nan), numbers.argsort(kind="stable")
     ordered, shifts = numbers[order], np.arange(len(series)) * LAST_TIME

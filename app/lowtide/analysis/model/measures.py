@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from lowtide.analysis.model.indexed import Indexed, indexed
-from lowtide.analysis.model.samples import Samples, joined
+from lowtide.analysis.model.samples import MetricSamples, joined
 from lowtide.types import CAP_MEASURES, MEASURES, History, Ints, Metric, Series
 from lowtide.units import GIB, HOUR
 
@@ -53,13 +53,13 @@ def cache_free_levels(history: History, measure: Metric) -> dict[str, Series]:
     return history.levels(Metric.RSS) if is_known else {}
 
 
-def replica_hours(series: Samples) -> Ints:
+def replica_hours(series: MetricSamples) -> Ints:
     """The number of each hour that has a reading, once for each series."""
     batches = (series.without_zeros() if _zero_is_missing(series) else series).batches
     return joined(one.times[one.groups(one.times // HOUR)] // HOUR for one in batches)
 
 
-def are_alike(groups: Collection[Samples]) -> bool:
+def are_alike(groups: Collection[MetricSamples]) -> bool:
     """Whether they were plainly collected together, which saves counting their hours."""
     if any(one.replicas != other.replicas for one, other in pairwise(groups)):
         return False
@@ -102,7 +102,7 @@ def without_impossible(history: History) -> Indexed:
     )
 
 
-def _zero_is_missing(series: Samples) -> bool:
+def _zero_is_missing(series: MetricSamples) -> bool:
     return bool(series) and series[0].metric is not Metric.CACHE
 
 

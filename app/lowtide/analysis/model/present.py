@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
-from lowtide.analysis.model.samples import Samples
+from lowtide.analysis.model.samples import MetricSamples
 from lowtide.analysis.robust import median
 from lowtide.types import JOB_KINDS, Series
 from lowtide.units import DAY, HOUR, MINUTE
@@ -50,7 +50,7 @@ def find_present(replicas: Collection[Series], kind: str, clock: int | None = No
     return Present(at, running)
 
 
-def skew(replicas: Samples, kind: str, clock: int | None) -> int:
+def skew(replicas: MetricSamples, kind: str, clock: int | None) -> int:
     """How far a fast clock puts the newest sample past the present."""
     return int(replicas.ends.max()) - find_present(replicas, kind, clock).at if replicas else 0
 

@@ -71,7 +71,7 @@ def joined(parts: Iterable[Ints]) -> Ints:
     return np.concatenate([_NOTHING, *parts])
 
 
-class Samples(tuple[Series, ...]):
+class MetricSamples(tuple[Series, ...]):
     """Series of one metric, none of them empty. Arrays have an entry for each series."""
 
     @cached_property
@@ -102,18 +102,18 @@ class Samples(tuple[Series, ...]):
     def zeros(self) -> int:
         return sum(int(np.count_nonzero(one.values <= 0)) for one in self.batches)
 
-    def without_zeros(self) -> "Samples":
+    def without_zeros(self) -> "MetricSamples":
         """A zero is a missing reading of memory."""
         if not self.zeros:
             return self
         kept = (one if one.values.min() > 0 else _only(one, one.values > 0) for one in self)
-        return Samples(one for one in kept if len(one.times))
+        return MetricSamples(one for one in kept if len(one.times))
 
-    def since(self, start: int) -> "Samples":
+    def since(self, start: int) -> "MetricSamples":
         if start <= self.starts.min(initial=start):
             return self
         kept = (self[number] for number in np.flatnonzero(self.ends >= start).tolist())
-        return Samples(
+        return MetricSamples(
             one if one.times[0] >= start else _only(one, slice(one.times.searchsorted(start), None))
             for one in kept
         )

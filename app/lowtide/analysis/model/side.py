@@ -12,7 +12,7 @@ from lowtide.analysis.robust import Flags
 from lowtide.types import Floats, Ints, Metric, Series
 from lowtide.units import LAST_TIME, InputError, iso
 
-Window = tuple[int, int]  # Start and end, both included.
+TimeWindow = tuple[int, int]  # Start and end, both included.
 _MOMENTS = np.linspace(0, 1, 200)
 
 
@@ -20,7 +20,7 @@ _MOMENTS = np.linspace(0, 1, 200)
 class Side:
     model: Model
     bins: Ints  # Indexes, rising.
-    window: Window = (0, LAST_TIME)  # A bin at its edge may reach beyond it.
+    window: TimeWindow = (0, LAST_TIME)  # A bin at its edge may reach beyond it.
 
     @classmethod
     def whole(cls, model: Model) -> "Side":
@@ -183,7 +183,7 @@ def _total(
     return len(values), np.add.reduce(values, dtype=np.float64)
 
 
-def check_window(window: Window) -> Window:
+def check_window(window: TimeWindow) -> TimeWindow:
     if window[0] >= window[1]:
         raise InputError(f"The window from {iso(window[0])} must end after it starts.")
     return window

@@ -42,7 +42,7 @@ class Image(NamedTuple):
         return f"{self.name} {self.version}"
 
 
-class Difference(NamedTuple):
+class ReleaseDifference(NamedTuple):
     subject: str
     old: str
     new: str
@@ -96,14 +96,17 @@ def setup_of(release: Release) -> dict[str, str]:
     return known | {name: str(value) for name, value in rest.items() if value is not None}
 
 
-def differences(old: Release, new: Release) -> list[Difference]:
+def differences(old: Release, new: Release) -> list[ReleaseDifference]:
     """The weightiest first. What either one does not report has not changed."""
     before, after = setup_of(old), setup_of(new)
     subjects = [name for name in after if name in before]
     if old.settings is not None and new.settings is not None:
         subjects = [*sorted({*old.settings, *new.settings}), *subjects]
         before, after = before | dict(old.settings), after | dict(new.settings)
-    pairs = (Difference(name, before.get(name, UNSET), after.get(name, UNSET)) for name in subjects)
+    pairs = (
+        ReleaseDifference(name, before.get(name, UNSET), after.get(name, UNSET))
+        for name in subjects
+    )
     found = {one.subject: one for one in pairs if one.old != one.new}
     if "Workers" in found:  # They are often set in the command.
         found.pop(COMMAND, None)

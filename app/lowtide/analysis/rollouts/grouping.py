@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lowtide.analysis.distributions import binomial_at_least
 from lowtide.analysis.interval import CONFIDENCE_TO_CALL
-from lowtide.analysis.rollouts.differences import IMAGE, Difference, Image
+from lowtide.analysis.rollouts.differences import IMAGE, Image, ReleaseDifference
 from lowtide.analysis.rollouts.pooling import CALLED
 from lowtide.analysis.rollouts.scan import FEWEST, Activity, Step, find_clusters
 from lowtide.analysis.verdicts.result import Verdict
@@ -25,7 +25,7 @@ _RELEASE_NUMBER = re.compile(r"v?\d{1,3}(\.\d+)+([-+_]\D.*)?")  # Not a commit, 
 
 
 @dataclass(eq=False, slots=True)
-class Change:
+class WorkloadChange:
     """One workload's verdict, or its step, or both."""
 
     workload: int
@@ -37,33 +37,35 @@ class Change:
     verdict: str = Verdict.TOO_EARLY
     title: str = ""  # That a person gave it.
     step: Step | None = None
-    differences: dict[str, Difference] = field(default_factory=dict)  # By key.
+    differences: dict[str, ReleaseDifference] = field(default_factory=dict)  # By key.
 
 
-class Group(NamedTuple):
+class ChangeGroup(NamedTuple):
     key: str  # Empty for like steps.
     name: str
-    changes: list[Change]
+    changes: list[WorkloadChange]
 
 
 def group_changes(
-    changes: Sequence[Change], activity: Activity, decide_together: Callable[[list[Change]], bool]
-) -> list[Group]:
+    changes: Sequence[WorkloadChange],
+    activity: Activity,
+    decide_together: Callable[[list[WorkloadChange]], bool],
+) -> list[ChangeGroup]:
     """`decide_together` says whether their pooled verdict is that memory moved."""
     candidates = sorted(_by_difference(changes), key=_precedence)
     versions = _versions(candidates)
-    groups, taken = [], set[Change]()
+    groups, taken = [], set[WorkloadChange]()
     for key, own in candidates:
         own = [one for one in own if one not in taken]
         if len({one.workload for one in own}) >= FEWEST and (
             _is_planned(key, own, versions) or _many_moved(own) or decide_together(own)
         ):
-            groups.append(Group(key, _name([one.differences[key] for one in own]), own))
+            groups.append(ChangeGroup(key, _name([one.differences[key] for one in own]), own))
             taken.update(own)
     moved = [(one, one.step) for one in changes if one.step and one not in taken]
     for cluster in find_clusters([step for _, step in moved], activity):
         own, is_up = [moved[n][0] for n in cluster], moved[cluster[0]][1].change > 0
-        groups.append(Group("", _step_name(own, is_up), own))
+        groups.append(ChangeGroup("", _step_name(own, is_up), own))
     return groups
 
 
@@ -72,7 +74,7 @@ def app_of(name: str) -> str:
     return _PLACE.sub("", name.casefold())
 
 
-def _by_difference(changes: Sequence[Change]) -> Iterator[tuple[str, list[Change]]]:
+def _by_difference(changes: Sequence[WorkloadChange]) -> Iterator[tuple[str, list[WorkloadChange]]]:
     by_key = defaultdict(list)
     for change in sorted(changes, key=lambda one: one.at):
         for key in change.differences:
@@ -90,7 +92,7 @@ def _by_difference(changes: Sequence[Change]) -> Iterator[tuple[str, list[Change
             yield key, run
 
 
-def _by_repository(key: str, changes: list[Change]) -> list[list[Change]]:
+def _by_repository(key: str, changes: list[WorkloadChange]) -> list[list[WorkloadChange]]:
     """Mirrors have istio/proxyv2 as istio-release/proxyv2 or proxyv2. shop/api is not bank/api."""
     if changes[0].differences[key].subject != IMAGE or all(one.is_sidecar for one in changes):
         return [changes]
@@ -104,14 +106,14 @@ def _by_repository(key: str, changes: list[Change]) -> list[list[Change]]:
     return list(parted.values())
 
 
-def _precedence(candidate: tuple[str, list[Change]]) -> tuple[bool, int, str]:
+def _precedence(candidate: tuple[str, list[WorkloadChange]]) -> tuple[bool, int, str]:
     """A setting that came with a new image says more than the image."""
     key, changes = candidate
     difference = changes[0].differences[key]
     return difference.subject == IMAGE or difference.is_size, -len(changes), key
 
 
-def _versions(candidates: list[tuple[str, list[Change]]]) -> dict[str, list[int]]:
+def _versions(candidates: list[tuple[str, list[WorkloadChange]]]) -> dict[str, list[int]]:
     """When each version of each shared image first appeared."""
     versions = defaultdict(list)
     for key, changes in candidates:
@@ -120,7 +122,7 @@ def _versions(candidates: list[tuple[str, list[Change]]]) -> dict[str, list[int]
     return versions
 
 
-def _is_planned(key: str, changes: list[Change], versions: Mapping[str, list[int]]) -> bool:
+def _is_planned(key: str, changes: list[WorkloadChange], versions: Mapping[str, list[int]]) -> bool:
     """Whether it is worth following even if it moves nothing, unlike everyday deploys."""
     difference, apps = changes[0].differences[key], {app_of(one.name) for one in changes}
     if difference.subject != IMAGE:
@@ -135,18 +137,18 @@ def _is_planned(key: str, changes: list[Change], versions: Mapping[str, list[int
     return len(apps) >= FEWEST and near < ROUTINE_VERSIONS
 
 
-def _many_moved(changes: list[Change]) -> bool:
+def _many_moved(changes: list[WorkloadChange]) -> bool:
     """More of them than false verdicts would explain."""
     count = max(len({one.workload for one in changes if one.verdict == kind}) for kind in CALLED)
     return count >= FEWEST and binomial_at_least(count, len(changes), FALSE_CALLS) < FALSE_CALLS
 
 
-def _name(differences: list[Difference]) -> str:
+def _name(differences: list[ReleaseDifference]) -> str:
     """By what most had before."""
     return Counter(one.title for one in differences).most_common(1)[0][0]
 
 
-def _step_name(changes: list[Change], is_up: bool) -> str:
+def _step_name(changes: list[WorkloadChange], is_up: bool) -> str:
     title, count = Counter(one.title for one in changes).most_common(1)[0]
     if title and 2 * count > len(changes):
         return title

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowtide.analysis.detectors.leak import describe_climb
 from lowtide.analysis.eras import Eras
-from lowtide.analysis.finding import Cause, Finding, FindingKind, Severity
+from lowtide.analysis.finding import Cause, DetectedFinding, FindingKind, Severity
 from lowtide.analysis.growth import Growth
 from lowtide.analysis.robust import median
 from lowtide.analysis.runtime import wording
@@ -18,12 +18,14 @@ from lowtide.analysis.scales import LITTLE, MOST_OF_A_DAY, NEARLY_ALL, SETTLED
 
 
 class Explained(NamedTuple):
-    findings: list[Finding]
+    findings: list[DetectedFinding]
     leaking: Eras | None  # Of the part that leaks now.
     parts: list[Eras]  # Live data, and what is outside the heap, where they are known.
 
 
-def explain(inside: Inside, eras: Eras, findings: list[Finding], cuts: list[int]) -> Explained:
+def explain(
+    inside: Inside, eras: Eras, findings: list[DetectedFinding], cuts: list[int]
+) -> Explained:
     """`findings` are the leaks and retentions that memory alone shows. `cuts` are boundaries."""
     if not inside.has_metrics or not eras.growths:
         unexplained = [wording.explained(inside, one, ClimbReason.NO_METRICS) for one in findings]
@@ -53,7 +55,7 @@ def explain(inside: Inside, eras: Eras, findings: list[Finding], cuts: list[int]
     return Explained(found, leaking, [one.eras for one in (live, outside) if one is not NO_PART])
 
 
-def heap_fills_limit(inside: Inside, findings: list[Finding]) -> bool:
+def heap_fills_limit(inside: Inside, findings: list[DetectedFinding]) -> bool:
     """Whether a stay at the cap is only a heap at its maximum, which can take no more."""
     ongoing = [one for one in findings if one.ongoing]
     cap = next((one for one in ongoing if one.kind is FindingKind.AT_CAP), None)
@@ -70,7 +72,7 @@ def _held_unused(inside: Inside, era: Growth) -> float:
     return gap if gap >= max(least, inside.model.thresholds.min_change) else 0
 
 
-def _era_of(eras: Eras, finding: Finding) -> Growth:
+def _era_of(eras: Eras, finding: DetectedFinding) -> Growth:
     """The one that it has most time in, among those that still climb if any does."""
 
     def fit(era: Growth) -> tuple[bool, int]:
@@ -80,14 +82,14 @@ def _era_of(eras: Eras, finding: Finding) -> Growth:
     return max(eras.growths, key=fit)
 
 
-def _overlaps(finding: Finding, other: Finding) -> bool:
+def _overlaps(finding: DetectedFinding, other: DetectedFinding) -> bool:
     """Whether the other already tells of it. What has ended does not tell of what goes on."""
     shared = min(finding.end, other.end) - max(finding.start, other.start)
     shorter = min(finding.end - finding.start, other.end - other.start)
     return 2 * shared >= shorter and other.ongoing >= finding.ongoing
 
 
-def _is_second(leak: Finding, other: Finding) -> bool:
+def _is_second(leak: DetectedFinding, other: DetectedFinding) -> bool:
     """Whether it is in the other part of the process, and too fast to be a side effect."""
     rates = leak.evidence["bytes_per_day"], other.evidence["bytes_per_day"]
     return {leak.cause, other.cause} == {Cause.HEAP, Cause.NATIVE} and 2 * rates[0] >= rates[1]
@@ -97,7 +99,7 @@ def _pace(part: Part) -> int:
     return max((one.evidence["bytes_per_day"] for one in part.leaks[-1:]), default=0)
 
 
-def _thread_leak(inside: Inside, eras: Eras, leaks: list[Finding]) -> list[Finding]:
+def _thread_leak(inside: Inside, eras: Eras, leaks: list[DetectedFinding]) -> list[DetectedFinding]:
     """A count that climbs for a day is a leak, though memory follows it only unevenly."""
     era = eras.growths[-1]
     if any(one.ongoing for one in leaks) or era.now.length < MOST_OF_A_DAY or era.now.rate <= 0:
@@ -105,7 +107,7 @@ def _thread_leak(inside: Inside, eras: Eras, leaks: list[Finding]) -> list[Findi
     return [describe_climb(era)] if Climb(inside, era, era.now).threads_climb else []
 
 
-def _explain_climb(inside: Inside, era: Growth, leak: Finding) -> Finding:
+def _explain_climb(inside: Inside, era: Growth, leak: DetectedFinding) -> DetectedFinding:
     climb = Climb(inside, era, era.climb or era.now)
     reason = climb.reason()
     if reason.is_leak:
@@ -126,7 +128,9 @@ def _explain_climb(inside: Inside, era: Growth, leak: Finding) -> Finding:
     return wording.explained(inside, retention, reason, climb)
 
 
-def _explain_part(inside: Inside, era: Growth, part_era: Growth, leak: Finding) -> Finding | None:
+def _explain_part(
+    inside: Inside, era: Growth, part_era: Growth, leak: DetectedFinding
+) -> DetectedFinding | None:
     climb = Climb(inside, era, era.climb or era.now)
     if leak.cause is Cause.HEAP:
         if not part_era.onset and climb.has_levelled(inside.live):
@@ -140,7 +144,7 @@ def _explain_part(inside: Inside, era: Growth, part_era: Growth, leak: Finding) 
     return wording.explained(inside, leak, reason, climb)
 
 
-def _until_gap_closed(inside: Inside, eras: Eras, finding: Finding) -> Finding:
+def _until_gap_closed(inside: Inside, eras: Eras, finding: DetectedFinding) -> DetectedFinding:
     """The allocator's own figures show a fix within hours, long before the shape of RSS does."""
     model, side = inside.model, eras.growths[-1].side
     if finding.cause is not Cause.ALLOCATOR or not finding.ongoing:
@@ -154,7 +158,7 @@ def _until_gap_closed(inside: Inside, eras: Eras, finding: Finding) -> Finding:
     return replace(finding, ongoing=False, end=old.end) if 2 * after < before else finding
 
 
-def _with_gap(inside: Inside, era: Growth, found: list[Finding]) -> list[Finding]:
+def _with_gap(inside: Inside, era: Growth, found: list[DetectedFinding]) -> list[DetectedFinding]:
     """A gap that stands is a finding, whether or not it was seen to open."""
     side, gap = era.side, round(_held_unused(inside, era))
     if not gap or side.end - side.start < min(SETTLED, inside.model.hold):
@@ -162,7 +166,7 @@ def _with_gap(inside: Inside, era: Growth, found: list[Finding]) -> list[Finding
     if any(one.ongoing and one.cause is Cause.ALLOCATOR for one in found):
         return found
     others = [one for one in found if not (one.ongoing and one.kind is FindingKind.RETENTION)]
-    standing = Finding(
+    standing = DetectedFinding(
         kind=FindingKind.RETENTION,
         start=side.start,
         end=inside.model.ends,

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowtide.analysis.detectors.leak import describe_climb, find_leaks
 from lowtide.analysis.eras import Eras, measure_eras
-from lowtide.analysis.finding import Cause, Finding
+from lowtide.analysis.finding import Cause, DetectedFinding
 from lowtide.analysis.growth import Growth, fit_trend
 from lowtide.analysis.model.lives import Life
 from lowtide.analysis.model.workload import Model
@@ -21,7 +21,7 @@ from lowtide.units import DAY, MIB
 
 class Part(NamedTuple):
     eras: Eras
-    leaks: list[Finding]
+    leaks: list[DetectedFinding]
 
 
 NO_PART = Part(Eras([], None), [])
@@ -93,7 +93,7 @@ def outside_part(inside: Inside, boundaries: list[int]) -> Part:
         return NO_PART
     eras, leaks = _search(model, boundaries)
 
-    def whole(leak: Finding) -> Finding:
+    def whole(leak: DetectedFinding) -> DetectedFinding:
         line = [[time, size + left_out] for time, size in leak.evidence["line"]]
         limit = {"limit_bytes": inside.model.lives[-1].limit or None}
         return replace(leak, evidence=leak.evidence | limit | {"line": line})
@@ -125,7 +125,9 @@ def _search(model: Model, boundaries: list[int]) -> Part:
     return Part(eras, find_leaks(model, eras))
 
 
-def _until_now(inside: Inside, leaks: list[Finding], readings: Floats) -> list[Finding]:
+def _until_now(
+    inside: Inside, leaks: list[DetectedFinding], readings: Floats
+) -> list[DetectedFinding]:
     """A leak lasts to the newest sample, unless its metrics stopped long before."""
     ends = inside.model.ends
     is_current = inside.model.bins.end[np.isfinite(readings)].max() >= ends - PASSING

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lowtide.analysis.finding import Cause, Finding, FindingKind, Severity
+from lowtide.analysis.finding import Cause, DetectedFinding, FindingKind, Severity
 from lowtide.analysis.runtime.climbs import Climb, ClimbReason
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.types import Metric, Runtime
@@ -36,8 +36,8 @@ _PARTS = {
 
 
 def explained(
-    inside: Inside, finding: Finding, reason: ClimbReason, climb: Climb | None = None
-) -> Finding:
+    inside: Inside, finding: DetectedFinding, reason: ClimbReason, climb: Climb | None = None
+) -> DetectedFinding:
     if reason is ClimbReason.ALLOCATOR and (
         gap := round(inside.gap_until(finding.start, finding.end))
     ):
@@ -51,7 +51,7 @@ def explained(
     )
 
 
-def _why(inside: Inside, finding: Finding, reason: ClimbReason, climb: Climb | None) -> str:
+def _why(inside: Inside, finding: DetectedFinding, reason: ClimbReason, climb: Climb | None) -> str:
     match reason:
         case ClimbReason.LIVE:
             return "Live data grows with it." * (finding.measure is not Metric.HEAP_LIVE)
@@ -96,7 +96,7 @@ def _missing(inside: Inside) -> str:
     return "its heap's metrics" if inside.has_own_heap else "its allocator's statistics"
 
 
-def _next_step(inside: Inside, finding: Finding, reason: ClimbReason) -> str:
+def _next_step(inside: Inside, finding: DetectedFinding, reason: ClimbReason) -> str:
     step = _NEXT_STEPS.get(reason)
     if reason is ClimbReason.THREADS and inside.runtime is Runtime.GO:
         step = "Take a goroutine profile, and see where most of them wait."

@@ -13,7 +13,7 @@ from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import DEEP_FALL
 from lowtide.analysis.verdicts.figures import at_other_hours, no_data, summarize
 from lowtide.analysis.verdicts.moved import with_what_moved
-from lowtide.analysis.verdicts.result import Caveat, Comparison, Verdict, Wait, WarningKind
+from lowtide.analysis.verdicts.result import Caveat, ComparisonResult, Verdict, Wait, WarningKind
 from lowtide.analysis.verdicts.rules import decide, in_total
 from lowtide.analysis.verdicts.sentences import lead_sentence, still_needed
 from lowtide.analysis.verdicts.warnings import caveats, percent_change
@@ -59,11 +59,11 @@ def assemble(
     ageing: bool,
     warnings: Sequence[Caveat] = (),
     **fields: Any,
-) -> Comparison:
+) -> ComparisonResult:
     """`fields` are the comparison's own. With `at`, it is of a change and not of variants."""
     old, new = summarize(names[0], before, after), summarize(names[1], after, before)
     key, side_by_side = after.model.history.key, bool(found) and after.runs_beside(before)
-    result = Comparison(
+    result = ComparisonResult(
         workload=key.name,
         container=key.container or None,
         verdict=Verdict.TOO_EARLY,
@@ -90,9 +90,11 @@ def assemble(
     return with_words(replace(result, warnings=warnings))
 
 
-def without_memory(key: WorkloadKey, names: tuple[str, str], at: str | None = None) -> Comparison:
+def without_memory(
+    key: WorkloadKey, names: tuple[str, str], at: str | None = None
+) -> ComparisonResult:
     return with_words(
-        Comparison(
+        ComparisonResult(
             workload=key.name,
             container=key.container or None,
             verdict=Verdict.TOO_EARLY,
@@ -108,11 +110,11 @@ def without_memory(key: WorkloadKey, names: tuple[str, str], at: str | None = No
     )
 
 
-def with_words(result: Comparison) -> Comparison:
+def with_words(result: ComparisonResult) -> ComparisonResult:
     return replace(result, sentence=lead_sentence(result), still_needed=still_needed(result))
 
 
-def _is_resized(result: Comparison, before: Side) -> bool:
+def _is_resized(result: ComparisonResult, before: Side) -> bool:
     """Whether the replica count left its usual range, and traffic did not take it there."""
     old, new, count = (
         result.before.figures,
@@ -128,8 +130,8 @@ def _is_resized(result: Comparison, before: Side) -> bool:
 
 
 def _with_effect(
-    result: Comparison, found: Effect, before: Side, *, ageing: bool, is_resized: bool
-) -> Comparison:
+    result: ComparisonResult, found: Effect, before: Side, *, ageing: bool, is_resized: bool
+) -> ComparisonResult:
     new_count = result.after.figures.replicas or 1
     old_count = (result.before.figures.replicas or 1) if is_resized else new_count
     old_bytes, new_bytes, each = found.before_bytes, found.after_bytes, None

@@ -32,7 +32,7 @@ START_UP = 10 * MINUTE  # Until then, a slow node or a cold image cache can part
 LEAST_LOAD_SHARE = 1 / 2  # With less work, what leaks on each request may not show.
 
 
-class Result(StrEnum):
+class CanaryResult(StrEnum):
     """From best to worst."""
 
     PASS = "pass"
@@ -62,7 +62,7 @@ class Reason(StrEnum):
 
 
 class Judgement(NamedTuple):
-    result: Result
+    result: CanaryResult
     reason: Reason
     sentence: str
 
@@ -80,7 +80,7 @@ class Exits(NamedTuple):
 
 
 def inconclusive(reason: Reason, sentence: str) -> Judgement:
-    return Judgement(Result.INCONCLUSIVE, reason, sentence)
+    return Judgement(CanaryResult.INCONCLUSIVE, reason, sentence)
 
 
 def judge_exits(
@@ -108,7 +108,7 @@ def judge_exits(
         noun = "restart" if reason is Reason.CRASH_LOOP else "kill"
         sentence = f"The canary {words.format(plural(count, noun))}."
         if poisson_at_least(count, rate * canary.pod_seconds) < 1 - CONFIDENCE_TO_CALL:
-            return Judgement(Result.FAIL, reason, sentence), last
+            return Judgement(CanaryResult.FAIL, reason, sentence), last
         found = found or (inconclusive(reason, f"{sentence} The stable pods do so too."), last)
     kills = [one for one in canary.events if one.kind in KILL_KINDS or one.may_be_oom_kill]
     if kills and not found:
@@ -146,18 +146,18 @@ def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Threshol
     # What the gap gained with age is the same pods' doing, so luck between pods is not in it.
     luck = max(found.earliest, 0) + NOISE + found.load_doubt[0]
     if is_past_start_up and percent(found.low + min(widening, 0) - young.baseline_rise) >= allowed:
-        return Judgement(Result.FAIL, Reason.LARGER, f"{said}, past {tolerance}.")
+        return Judgement(CanaryResult.FAIL, Reason.LARGER, f"{said}, past {tolerance}.")
     grown_to = max(found.low + widening, found.latest - luck) - young.baseline_rise
     has_grown = widening > 0 and found.latest > young.tooth
     if is_past_start_up and has_grown and percent(grown_to) > allowed:
         sentence = f"{said} and has grown to {format_percent(percent(found.latest))}"
-        return Judgement(Result.FAIL, Reason.GROWS, f"{sentence}, past {tolerance}.")
+        return Judgement(CanaryResult.FAIL, Reason.GROWS, f"{sentence}, past {tolerance}.")
     held = sorted(one.held for one in young.standings)
     most_held = held[(len(held) - 1) // 2] if held and age >= START_UP + HOLD else 0
     if percent(most_held - luck - young.burst) > allowed:
         sentence = f"{said}, and {format_percent(percent(most_held))} or more for the last "
         sentence += f"{format_duration(HOLD)}, past {tolerance}."
-        return Judgement(Result.FAIL, Reason.GROWS, sentence)
+        return Judgement(CanaryResult.FAIL, Reason.GROWS, sentence)
     if age < needed:
         return too_young
     if not is_equal_age or checked < NEARLY_ALL * age or 2 * found.ages[0] > checked:
@@ -184,7 +184,7 @@ def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Threshol
     if is_on_its_way(known):
         return inconclusive(Reason.LOAD, f"{said}. The gap widens, but load has risen too.")
     if percent(found.high) <= allowed:
-        return Judgement(Result.PASS, Reason.WITHIN_TOLERANCE, f"{said}, within {tolerance}.")
+        return Judgement(CanaryResult.PASS, Reason.WITHIN_TOLERANCE, f"{said}, within {tolerance}.")
     if young.is_less_busy and percent(found.high - found.load_doubt[1]) <= allowed:
         sentence = f"{said}, but less load than the stable pods had at that age could hide a rise."
         return inconclusive(Reason.LOAD, sentence)

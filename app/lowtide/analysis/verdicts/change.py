@@ -13,7 +13,7 @@ from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
 from lowtide.analysis.model.lives import StartOrigin
 from lowtide.analysis.model.releases import ROLLOUT_LENGTH
 from lowtide.analysis.model.restarts import infer_restarts
-from lowtide.analysis.model.side import Side, Window, check_window
+from lowtide.analysis.model.side import Side, TimeWindow, check_window
 from lowtide.analysis.scales import SETTLED
 from lowtide.analysis.sides import LONGEST_SIDE, Cut, Sides, Timeline
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
@@ -23,7 +23,7 @@ from lowtide.analysis.verdicts.assemble import (
     with_words,
     without_memory,
 )
-from lowtide.analysis.verdicts.result import Caveat, Comparison, Verdict, Wait, WarningKind
+from lowtide.analysis.verdicts.result import Caveat, ComparisonResult, Verdict, Wait, WarningKind
 from lowtide.analysis.verdicts.warnings import percent_change
 from lowtide.types import History
 from lowtide.units import DAY, LAST_TIME, InputError, iso
@@ -36,11 +36,11 @@ def compare_change(
     at: int,
     *,
     boundaries: Iterable[int] = (),
-    before: Window | None = None,
-    after: Window | None = None,
+    before: TimeWindow | None = None,
+    after: TimeWindow | None = None,
     thresholds: Thresholds = DEFAULTS,
     allocator_change: bool = False,
-) -> Comparison:
+) -> ComparisonResult:
     """Judge one change. See `ChangeJudge` for the arguments, and for judging many."""
     judge = ChangeJudge(history, boundaries=boundaries, thresholds=thresholds)
     return judge.compare(at, before=before, after=after, allocator_change=allocator_change)
@@ -69,10 +69,10 @@ class ChangeJudge:
         self,
         at: int,
         *,
-        before: Window | None = None,
-        after: Window | None = None,
+        before: TimeWindow | None = None,
+        after: TimeWindow | None = None,
         allocator_change: bool = False,
-    ) -> Comparison:
+    ) -> ComparisonResult:
         """`before` and `after` set a side by hand, in place of pooling."""
         found = self._found
         if found.timeline and _hides_a_restart(found.timeline, at):
@@ -122,7 +122,7 @@ def _hides_a_restart(timeline: Timeline, at: int) -> bool:
 
 
 def _by_hand(
-    timeline: Timeline, sides: Sides, at: int, before: Window | None, after: Window | None
+    timeline: Timeline, sides: Sides, at: int, before: TimeWindow | None, after: TimeWindow | None
 ) -> Sides:
     wholes = sides.cut.earlier(timeline.whole), sides.cut.later(timeline.whole)
     chosen = [sides.before, sides.after]
@@ -154,7 +154,7 @@ def _outliers_past(found: Detection, timeline: Timeline, sides: Sides) -> Side |
     )
 
 
-def _closes_at(timeline: Timeline, sides: Sides, after: Window | None) -> int:
+def _closes_at(timeline: Timeline, sides: Sides, after: TimeWindow | None) -> int:
     """When the after side ends."""
     if after or len(sides.after):
         return after[1] if after else sides.after.end
@@ -163,7 +163,7 @@ def _closes_at(timeline: Timeline, sides: Sides, after: Window | None) -> int:
 
 
 def _raw_change(
-    timeline: Timeline, sides: Sides, before: Window | None, after: Window | None
+    timeline: Timeline, sides: Sides, before: TimeWindow | None, after: TimeWindow | None
 ) -> float | None:
     """What a dashboard shows of the hours on each side, if the windows hold those."""
     at, whole = sides.cut.at, timeline.whole
@@ -174,8 +174,12 @@ def _raw_change(
 
 
 def _watch(
-    found: Detection, timeline: Timeline, cut: Cut, result: Comparison, after: Window | None
-) -> Comparison:
+    found: Detection,
+    timeline: Timeline,
+    cut: Cut,
+    result: ComparisonResult,
+    after: TimeWindow | None,
+) -> ComparisonResult:
     """An improvement is watched for a relapse past later steps, since it may come in one."""
     own = [
         one
@@ -200,7 +204,7 @@ def _watch(
     return result
 
 
-def _offer_rollout(timeline: Timeline, cut: Cut, result: Comparison) -> Comparison:
+def _offer_rollout(timeline: Timeline, cut: Cut, result: ComparisonResult) -> ComparisonResult:
     if (rollout := timeline.meant_rollout(cut)) is None:
         return result
     result = replace(result, nearby_rollout_at=iso(rollout.at))
@@ -211,7 +215,7 @@ def _offer_rollout(timeline: Timeline, cut: Cut, result: Comparison) -> Comparis
     return _undecided(result, Wait.ROLLOUT)
 
 
-def _undecided(result: Comparison, wait: Wait) -> Comparison:
+def _undecided(result: ComparisonResult, wait: Wait) -> ComparisonResult:
     figures = ("before_bytes", "after_bytes", "change_percent", "interval_percent", "worth_bytes")
     blank: dict[str, Any] = dict.fromkeys(
         (

@@ -10,14 +10,14 @@ from lowtide.analysis.model.side import Side
 from lowtide.analysis.model.workload import Model
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import LITTLE
-from lowtide.analysis.verdicts.result import Comparison, Verdict
+from lowtide.analysis.verdicts.result import ComparisonResult, Verdict
 from lowtide.types import Floats, Metric
 from lowtide.units import capitalized, format_percent
 
 
 def with_what_moved(
-    result: Comparison, sides: tuple[Side, Side], insides: tuple[Inside, Inside]
-) -> Comparison:
+    result: ComparisonResult, sides: tuple[Side, Side], insides: tuple[Inside, Inside]
+) -> ComparisonResult:
     """`sides` are the result's, and `insides` those of their models."""
     if result.change_percent is None or not all(one.has_metrics for one in insides):
         return result

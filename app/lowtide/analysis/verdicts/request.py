@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
-from lowtide.analysis.model.side import Window, check_window
+from lowtide.analysis.model.side import TimeWindow, check_window
 from lowtide.analysis.verdicts.variants import Variant
 from lowtide.types import History, Span
 from lowtide.units import LAST_TIME, InputError, iso
@@ -60,8 +60,8 @@ class ComparisonRequest(Generic[W]):
 
     workload: W
     at: int | None = None
-    before: Window | None = None
-    after: Window | None = None
+    before: TimeWindow | None = None
+    after: TimeWindow | None = None
     boundaries: Sequence[int] = ()
     annotation: int | str | None = None
     variants: Sequence[VariantRequest[W]] = ()
@@ -87,7 +87,7 @@ class ComparisonRequest(Generic[W]):
         return [self.names[name] for name, one in zip(SUBJECTS, given, strict=True) if one]
 
     @property
-    def windows(self) -> dict[str, Window]:
+    def windows(self) -> dict[str, TimeWindow]:
         sides = {"before": self.before, "after": self.after}
         return {side: window for side, window in sides.items() if window}
 

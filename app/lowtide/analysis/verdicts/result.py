@@ -101,7 +101,7 @@ class SideSummary:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Comparison:
+class ComparisonResult:
     workload: str
     container: str | None = None
     verdict: Verdict
@@ -140,6 +140,6 @@ class Comparison:
         return self.verdict.label(final=self.final)
 
 
-def load_comparison(stored: Mapping[str, Any]) -> Comparison:
+def load_comparison(stored: Mapping[str, Any]) -> ComparisonResult:
     """The reverse of `dataclasses.asdict`."""
-    return msgspec.convert(stored, Comparison, strict=False)
+    return msgspec.convert(stored, ComparisonResult, strict=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lowtide.analysis.effect import Method
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
 from lowtide.analysis.scales import NEARLY_ALL, WARM_UP
-from lowtide.analysis.verdicts.result import Comparison, Verdict, Wait
+from lowtide.analysis.verdicts.result import ComparisonResult, Verdict, Wait
 from lowtide.types import Metric
 from lowtide.units import format_duration, format_interval, format_percent, format_time, parse_time
 
@@ -20,7 +20,7 @@ def figure_with_interval(change: float, low: float, high: float) -> str:
     return f"{format_percent(change)} ({format_interval(low, high)})"
 
 
-def basis(result: Comparison) -> str:
+def basis(result: ComparisonResult) -> str:
     """What the leading figure is of."""
     words = BASIS[result.method] if result.method else ""
     if result.per_replica_percent is not None:
@@ -30,7 +30,7 @@ def basis(result: Comparison) -> str:
     )
 
 
-def lead_sentence(result: Comparison) -> str:
+def lead_sentence(result: ComparisonResult) -> str:
     change, raw = result.change_percent, result.raw_change_percent
     if change is None or result.interval_percent is None:
         beside = "" if raw is None else f" The raw change is {format_percent(raw)}."
@@ -47,7 +47,7 @@ def lead_sentence(result: Comparison) -> str:
     return " ".join(["; ".join(numbers) + ".", *_remarks(result, change)])
 
 
-def still_needed(result: Comparison) -> str | None:
+def still_needed(result: ComparisonResult) -> str | None:
     if result.verdict is not Verdict.TOO_EARLY:
         return None
     lived = format_duration(result.before.oldest_age_seconds or 0)
@@ -81,7 +81,7 @@ def still_needed(result: Comparison) -> str | None:
     return "More releases or replicas: the effect is within the noise between them."
 
 
-def _why_no_figure(result: Comparison) -> str:
+def _why_no_figure(result: ComparisonResult) -> str:
     match result.waiting_for:
         case Wait.SHARED_AGE:
             return "No age was seen on both sides, so a saving cannot be told from a restart."
@@ -95,7 +95,7 @@ def _why_no_figure(result: Comparison) -> str:
     return "There are too few samples to compare."
 
 
-def _for_a_shared_age(result: Comparison) -> str:
+def _for_a_shared_age(result: ComparisonResult) -> str:
     export = "Export the old replicas from their start, or restart some without the change."
     ages = result.before.overlay.age_seconds
     if result.final or not ages or ages[0] <= (result.after.oldest_age_seconds or 0):
@@ -103,17 +103,17 @@ def _for_a_shared_age(result: Comparison) -> str:
     return f"{export} Or wait until the new ones are {format_duration(ages[0])} old."
 
 
-def _rollout(result: Comparison) -> str:
+def _rollout(result: ComparisonResult) -> str:
     at, rollout = (parse_time(time or "") for time in (result.at, result.nearby_rollout_at))
     when = f"{format_duration(abs(rollout - at))} {'later' if rollout > at else 'earlier'}"
     return f"A rollout began {when}, at {format_time(rollout)}."
 
 
-def _load_moved(result: Comparison) -> bool:
+def _load_moved(result: ComparisonResult) -> bool:
     return any(one.kind == "traffic_changed" for one in result.warnings)
 
 
-def _remarks(result: Comparison, change: float) -> Iterator[str]:
+def _remarks(result: ComparisonResult, change: float) -> Iterator[str]:
     old, new = result.before.figures, result.after.figures
     if result.what_moved:
         yield result.what_moved

@@ -9,13 +9,13 @@ import numpy as np
 from lowtide.analysis.model.lives import Life, split_lives
 from lowtide.analysis.model.measures import usable_measures, without_impossible
 from lowtide.analysis.model.releases import ROLLOUT_PAUSE
-from lowtide.analysis.model.side import Side, Window, check_window
+from lowtide.analysis.model.side import Side, TimeWindow, check_window
 from lowtide.analysis.model.workload import Model, fit_model
 from lowtide.analysis.runtime.inside import Inside
 from lowtide.analysis.scales import LITTLE
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
 from lowtide.analysis.verdicts.assemble import assemble, estimate_windows, without_memory
-from lowtide.analysis.verdicts.result import Comparison
+from lowtide.analysis.verdicts.result import ComparisonResult
 from lowtide.analysis.verdicts.warnings import percent_change
 from lowtide.analysis.verdicts.young import OLDEST_YOUNG, Replicas, Young, estimate_young
 from lowtide.types import GROWTH_MEASURES, History, Metric
@@ -30,7 +30,7 @@ class Variant:
     history: History
     release: str | None = None  # The key of a Release.
     replicas: Collection[str] | None = None
-    window: Window | None = None
+    window: TimeWindow | None = None
 
     def has(self, life: Life) -> bool:
         is_named = self.replicas is None or life.replica in self.replicas
@@ -39,7 +39,7 @@ class Variant:
 
 def compare_variants(
     variants: Sequence[Variant], thresholds: Thresholds = DEFAULTS, young: Young | None = None
-) -> list[Comparison]:
+) -> list[ComparisonResult]:
     """Each variant after the first, against the first.
 
     `young` is what `compare_young` made of the two, if the caller has asked it already.
@@ -123,7 +123,7 @@ def _lives_of(model: Model, variant: Variant) -> Side:
     return Side.whole(model).of_lives(np.array([variant.has(life) for life in model.lives]))
 
 
-def _in_window(whole: Side, window: Window) -> Side:
+def _in_window(whole: Side, window: TimeWindow) -> Side:
     """Leaves out replicas that only brush its edge, as those of a rollout do."""
     side, model = whole.between(*check_window(window)), whole.model
     if not len(side):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lowtide.analysis.effect import LOAD_CHANGE
-from lowtide.analysis.verdicts.result import Caveat, Comparison, WarningKind
+from lowtide.analysis.verdicts.result import Caveat, ComparisonResult, WarningKind
 from lowtide.units import format_bytes, format_percent
 
 NOTABLE_PERCENT = 10  # A rise in CPU or latency, or a share of the time at the cap.
@@ -13,7 +13,7 @@ def percent_change(before: float | None, after: float | None) -> float | None:
     return round(100 * (after / before - 1), 1) + 0.0 if before and after is not None else None
 
 
-def caveats(result: Comparison, *, memory_fell: bool, other_hours: bool) -> Iterator[Caveat]:
+def caveats(result: ComparisonResult, *, memory_fell: bool, other_hours: bool) -> Iterator[Caveat]:
     before, after = result.before.figures, result.after.figures
     doubt = " The sides cover different hours of the day, which may be why." if other_hours else ""
     costs = (

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from lowtide.diagnosis.agent.watching import Replica
+from lowtide.diagnosis.agent.watcher import Replica
 from lowtide.diagnosis.sampler import Reading
 from lowtide.units import InputError, plural
 
@@ -42,7 +42,7 @@ class Outbox:
         self._replicas: tuple[Replica, ...] = ()
         self._not_before = 0.0
         self._ever_accepted = False
-        self._trouble: str | None = None
+        self._problem: str | None = None
         self.waiting = 0  # Readings.
         self.lost = 0
 
@@ -78,9 +78,9 @@ class Outbox:
         if reply.is_success:
             self._remove(count)
             self._ever_accepted = True
-            if self._trouble:
+            if self._problem:
                 self._warn(f"The server is back; {plural(self.lost, 'reading')} lost so far.")
-                self._trouble = None
+                self._problem = None
             return True
         answer = f"The server answered {reply.status_code}{_message(reply)}."
         if reply.status_code in (408, 429) or reply.is_server_error:
@@ -96,10 +96,10 @@ class Outbox:
         self._warn(f"{answer} Dropped {plural(dropped, 'reading')}.")
         return True
 
-    def _keep(self, trouble: str) -> bool:
-        if trouble != self._trouble:
-            self._warn(f"{trouble} Keeping readings until it takes them.")
-        self._trouble = trouble
+    def _keep(self, problem: str) -> bool:
+        if problem != self._problem:
+            self._warn(f"{problem} Keeping readings until it takes them.")
+        self._problem = problem
         return False
 
     def _remove(self, rounds: int) -> int:

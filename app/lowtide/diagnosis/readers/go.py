@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from lowtide.diagnosis.model import Heap, Snapshot
+from lowtide.diagnosis.model import HeapUsage, Snapshot
 from lowtide.diagnosis.readers.records import fields, records
 from lowtide.units import KIB, InputError
 
@@ -31,7 +31,7 @@ def read_mem_stats(text: str) -> Iterator[Snapshot]:
         known = name in sizes and "HeapReleased" in sizes
         return max(0, sizes[name] - sizes["HeapReleased"]) if known else None
 
-    heap = Heap(
+    heap = HeapUsage(
         used_bytes=sizes["HeapAlloc"], committed_bytes=kept("HeapSys"), idle_bytes=kept("HeapIdle")
     )
     yield Snapshot(format="go_memstats", runtime="go", heap=heap, committed_bytes=kept("Sys"))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from lowtide.diagnosis.model import Heap, Snapshot
+from lowtide.diagnosis.model import HeapUsage, Snapshot
 from lowtide.diagnosis.readers.records import scaled
 
 _SIZE = r"(\d{1,15}+)([KMG])?B?"
@@ -37,7 +37,7 @@ def read_native_memory(text: str) -> Iterator[Snapshot]:
         runtime="jvm",
         committed_bytes=scaled(*totals[-1].groups()[2:]) if totals else None,
         committed_parts=dict(sorted(parts.items(), key=lambda part: -part[1])[:4]),
-        heap=None if heap is None else Heap(committed_bytes=heap),
+        heap=None if heap is None else HeapUsage(committed_bytes=heap),
         threads=int(threads[1]) if threads else None,
     )
 
@@ -51,7 +51,7 @@ def read_heap_info(text: str) -> Iterator[Snapshot]:
     # The other collectors list two generations, and one alone is not the heap.
     if len(spaces) == 2 or spaces.keys() & {"garbage-first heap", "ZHeap"}:
         used, committed = map(sum, zip(*spaces.values(), strict=True))
-        heap = Heap(used_bytes=used, committed_bytes=committed)
+        heap = HeapUsage(used_bytes=used, committed_bytes=committed)
         yield Snapshot(format="jvm_heap_info", pid=_pid(text), runtime="jvm", heap=heap)
 
 

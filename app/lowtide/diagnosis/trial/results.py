@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
-from lowtide.diagnosis.trial.run import Run
+from lowtide.diagnosis.trial.run import TrialRun
 from lowtide.diagnosis.trial.variants import Skipped, Variant
 from lowtide.units import MIB, format_bytes, format_percent
 
@@ -52,7 +52,7 @@ class TrialResult:
     measure: str = "pss"
 
 
-def summarise(variant: Variant, runs: list[Run]) -> VariantResult:
+def summarise(variant: Variant, runs: list[TrialRun]) -> VariantResult:
     seen = [run.allocator for run in runs if run.allocator]
     allocator = variant.needs if variant.needs in seen else next(iter(seen), None)
     if error := next((run.error for run in runs if run.error), None):
@@ -89,7 +89,7 @@ def summarise(variant: Variant, runs: list[Run]) -> VariantResult:
     )
 
 
-def settled_bytes(run: Run) -> int:
+def settled_bytes(run: TrialRun) -> int:
     """The median of the last fifth of the run or, after a load, of the rest's second half."""
     if not run.samples:
         return run.peak_bytes
@@ -103,13 +103,13 @@ def settled_bytes(run: Run) -> int:
     return int(median(size for at, size in run.samples if start <= at <= last))
 
 
-def _rested(run: Run) -> bool:
+def _rested(run: TrialRun) -> bool:
     """Whether there was a load, and samples after it."""
     load_start, load_end = run.busy_seconds
     return 0 < load_start <= load_end < run.samples[-1][0]
 
 
-def still_growing(run: Run) -> bool:
+def still_growing(run: TrialRun) -> bool:
     """Whether the floor rose through the last three quarters of the work, and stayed up."""
     start, end = run.busy_seconds
     quarters = [
@@ -182,7 +182,7 @@ def _praise(best: VariantResult, baseline: VariantResult) -> str:
     return summary
 
 
-def _timeline(run: Run) -> tuple[tuple[float, int], ...]:
+def _timeline(run: TrialRun) -> tuple[tuple[float, int], ...]:
     """The highest sample in each slice of the run."""
     slices: dict[int, tuple[float, int]] = {}
     for at, size in run.samples:

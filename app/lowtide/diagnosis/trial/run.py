@@ -23,7 +23,7 @@ OUTPUT_TAIL_BYTES = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class TrialPlan:
     command: list[str]
     repeats: int = 3
     duration_seconds: float | None = None  # Of the program or, if there is one, of the load.
@@ -33,7 +33,7 @@ class Plan:
 
 
 @dataclass(slots=True)
-class Run:
+class TrialRun:
     samples: list[tuple[float, int]] = field(default_factory=list)  # Seconds, and the tree's PSS.
     busy_seconds: tuple[float, float] = (0, 0)  # When the load ran; without one, the whole run.
     peak_bytes: int = 0  # Stays 0 if a small program ended before the first sample.
@@ -43,26 +43,26 @@ class Run:
     error: str | None = None
 
 
-class Kept:
-    """A command under a keeper. Leaving the `with` block stops all that it started."""
+class RunningCommand:
+    """A command under a reaper. Leaving the `with` block stops all that it started."""
 
     def __init__(self, command: list[str], environment: dict[str, str], *, daemons: bool) -> None:
         self._order = {"command": command, "environment": environment, "wait_for_orphans": daemons}
 
-    def __enter__(self) -> "Kept":
+    def __enter__(self) -> "RunningCommand":
         with ExitStack() as stack:
             self._output = stack.enter_context(tempfile.TemporaryFile("a+b"))
-            self.keeper = subprocess.Popen(
-                [sys.executable, "-P", "-m", "lowtide.diagnosis.trial.keeper"],
+            self.reaper = subprocess.Popen(
+                [sys.executable, "-P", "-m", "lowtide.diagnosis.trial.reaper"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._output,
                 start_new_session=True,
             )
-            stack.enter_context(self.keeper)  # Which closes its stdin and waits for it.
-            assert self.keeper.stdin
-            self.keeper.stdin.write(json.dumps(self._order).encode() + b"\n")
-            self.keeper.stdin.flush()
+            stack.enter_context(self.reaper)  # Which closes its stdin and waits for it.
+            assert self.reaper.stdin
+            self.reaper.stdin.write(json.dumps(self._order).encode() + b"\n")
+            self.reaper.stdin.flush()
             report = self._next_report()
             if report["error"]:
                 raise InputError(f"The command could not be started: {report['error']}")
@@ -75,16 +75,16 @@ class Kept:
 
     def running_after(self, seconds: float) -> bool:
         with suppress(subprocess.TimeoutExpired):
-            self.keeper.wait(seconds)
+            self.reaper.wait(seconds)
         if os.fstat(self._output.fileno()).st_size > 64 * MIB:  # Only the tail is ever shown.
             self._output.truncate(0)
-        return self.keeper.returncode is None
+        return self.reaper.returncode is None
 
     @cached_property
     def ending(self) -> dict[str, Any]:
-        """Stops what still runs, and gives the keeper's account."""
-        assert self.keeper.stdin
-        self.keeper.stdin.close()
+        """Stops what still runs, and gives the reaper's account."""
+        assert self.reaper.stdin
+        self.reaper.stdin.close()
         return self._next_report()
 
     def failure(self, subject: str) -> str | None:
@@ -94,8 +94,8 @@ class Kept:
         return f"{subject} {how}. {self._last_words()}".strip()
 
     def _next_report(self) -> dict[str, Any]:
-        assert self.keeper.stdout
-        if not (line := self.keeper.stdout.readline()):
+        assert self.reaper.stdout
+        if not (line := self.reaper.stdout.readline()):
             raise InputError(f"The process that watches the command died. {self._last_words()}")
         return dict(json.loads(line))
 
@@ -104,19 +104,19 @@ class Kept:
         return self._output.read().decode(errors="replace").strip()
 
 
-class Watch:
-    """Samples a kept program."""
+class RunSampler:
+    """Samples a running program."""
 
-    def __init__(self, program: Kept) -> None:
+    def __init__(self, program: RunningCommand) -> None:
         self.program = program
-        self.run = Run()
+        self.run = TrialRun()
         self.largest: Reading | None = None
 
     @property
     def age(self) -> float:
         return time.monotonic() - self.program.started
 
-    def sample(self, seconds: float | None, load: Kept | None = None) -> bool:
+    def sample(self, seconds: float | None, load: RunningCommand | None = None) -> bool:
         """Until the program or the load ends. True if the time ran out first."""
         deadline = self.age + (seconds if seconds is not None else float("inf"))
         while self.age < deadline:
@@ -132,7 +132,7 @@ class Watch:
         return True
 
     def _sample_once(self) -> None:
-        reading = read_memory(ProcessTable().descendants(self.program.keeper.pid))
+        reading = read_memory(ProcessTable().descendants(self.program.reaper.pid))
         if reading is None:
             return
         size = reading.pss_bytes or reading.rss_bytes
@@ -143,7 +143,7 @@ class Watch:
         if not self.largest or reading.largest_rss_bytes > self.largest.largest_rss_bytes:
             self.largest = reading
 
-    def finish(self) -> Run:
+    def finish(self) -> TrialRun:
         ending = self.program.ending
         self.run.cpu_seconds = ending["cpu_seconds"]
         self.run.error = self.program.failure("The program") or self.run.error
@@ -156,9 +156,9 @@ class Watch:
         return self.run
 
 
-def run_once(plan: Plan, variant: Variant) -> Run:
-    with Kept(plan.command, environment_for(variant), daemons=bool(plan.load)) as program:
-        watch = Watch(program)
+def run_once(plan: TrialPlan, variant: Variant) -> TrialRun:
+    with RunningCommand(plan.command, environment_for(variant), daemons=bool(plan.load)) as program:
+        watch = RunSampler(program)
         if plan.load:
             _under_load(watch, plan, plan.load)
         else:
@@ -167,12 +167,12 @@ def run_once(plan: Plan, variant: Variant) -> Run:
         return watch.finish()
 
 
-def _under_load(watch: Watch, plan: Plan, command: str) -> None:
+def _under_load(watch: RunSampler, plan: TrialPlan, command: str) -> None:
     run = watch.run
     if not watch.sample(plan.warmup_seconds):
         run.error = "The program ended before the load began."
         return
-    with Kept(["sh", "-c", command], dict(os.environ), daemons=False) as load:
+    with RunningCommand(["sh", "-c", command], dict(os.environ), daemons=False) as load:
         start = load.started - watch.program.started
         run.stopped = watch.sample(plan.duration_seconds, load)
         run.busy_seconds = start, start + load.ending["wall_seconds"]

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 
 from lowtide.diagnosis.trial.results import TrialResult, judge, settled_bytes, summarise
-from lowtide.diagnosis.trial.run import Plan, Run, run_once
+from lowtide.diagnosis.trial.run import TrialPlan, TrialRun, run_once
 from lowtide.diagnosis.trial.variants import Skipped, Variant
 from lowtide.units import format_bytes
 
 
 def run_trial(
-    plan: Plan, variants: list[Variant], skipped: list[Skipped], progress: Callable[[str], None]
+    plan: TrialPlan,
+    variants: list[Variant],
+    skipped: list[Skipped],
+    progress: Callable[[str], None],
 ) -> TrialResult:
-    runs: dict[str, list[Run]] = {variant.name: [] for variant in variants}
+    runs: dict[str, list[TrialRun]] = {variant.name: [] for variant in variants}
     for repeat in range(plan.repeats):
         # Each round starts one further on, so that no variant always meets cold caches.
         first = repeat % len(variants)
@@ -26,7 +29,7 @@ def run_trial(
     return judge([summarise(variant, runs[variant.name]) for variant in variants], skipped)
 
 
-def _in_brief(run: Run) -> str:
+def _in_brief(run: TrialRun) -> str:
     if run.error:
         return "failed"
     if not run.peak_bytes:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lowtide.analysis.advice.model import Action
 from lowtide.markup import escape_markdown
-from lowtide.patches.checkout.writing import Outcome
+from lowtide.patches.checkout.writer import WriteResult
 from lowtide.patches.target import Target
 from lowtide.patches.wording import instruction
 from lowtide.units import format_bytes, plural
@@ -15,7 +15,7 @@ MOST_CHARACTERS = 64_000  # GitHub takes 65,536, and the headline needs some.
 LEAST_CHARACTERS = 5_000  # Of each later section, however many changes there are.
 
 
-def describe(outcome: Outcome, left_out: Sequence[str]) -> str:
+def describe(outcome: WriteResult, left_out: Sequence[str]) -> str:
     """`left_out` has the status of each cut or raise that was not tried."""
     written = [target for target, _ in outcome.written]
     elsewhere = [f"- {_link(one)}: {_instruction(one)}" for one in outcome.absent]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lowtide.analysis.advice.heaps import JVM_OFF_HEAP, V8_SEMI_SPACES, with_unmeasured_rest
 from lowtide.analysis.advice.model import Advice, HeapFlag, Setting
-from lowtide.patches.checkout import doubts
+from lowtide.patches.checkout import heap_checks
 from lowtide.patches.checkout.flags import Flag, flags_in, kind_of, split_flag
 from lowtide.patches.checkout.manifests import Value
 from lowtide.patches.checkout.matching import UncertainError
@@ -49,23 +49,23 @@ def plan_heap(advice: Advice, startup: Startup, configs: Mapping[str, str]) -> l
     if not advice.heap_flags and not _lowered(advice):
         return []
     values = [*startup.layers, *startup.values]
-    is_jvm = doubts.is_jvm(values, configs)
+    is_jvm = heap_checks.is_jvm(values, configs)
     if startup.doubt and (advice.heap_flags or is_jvm):
         raise UncertainError(startup.doubt)
     if advice.heap_flags:
         edits = _edits(advice, list(flags_in(startup.values)))
-        if other := next(filter(doubts.is_about_heap, startup.layers), None):
+        if other := next(filter(heap_checks.is_about_heap, startup.layers), None):
             raise UncertainError(f"{other[1].file.path} also sets {other[0]}")
         relied_on = [edit.found for edit in edits]
     else:
         edits, relied_on = [], list(flags_in(values))
         _check_sizes_hold(advice, relied_on, is_jvm=is_jvm)
-    doubts.check_values(values)
-    doubts.check_read(values, relied_on)
+    heap_checks.check_values(values)
+    heap_checks.check_read(values, relied_on)
     # The container's own variable wins over envFrom's, but Java reads several.
     is_open = is_jvm or any(x.found.variable == COMMAND_LINE or x.found.is_share for x in edits)
     if is_open or not relied_on:
-        doubts.check_configs(values, configs, strictly=is_open)
+        heap_checks.check_configs(values, configs, strictly=is_open)
     return [edit for edit in edits if edit.is_needed]
 
 

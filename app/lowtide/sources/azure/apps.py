@@ -10,7 +10,7 @@ from lowtide.sources.azure.options import AzureOptions, split_list
 from lowtide.sources.azure.replies import APPS, JOBS, AppId
 from lowtide.sources.base import SourceError
 from lowtide.sources.container_spec import describe_release
-from lowtide.sources.overrides import ours
+from lowtide.sources.overrides import own_annotations
 from lowtide.types import Declared, Level, Platform, Profile, Release, WorkloadKey
 from lowtide.units import parse_time, quantity_bytes
 
@@ -136,7 +136,7 @@ def _app(item: Any, options: AzureOptions) -> App:
         kind=job_kind if id.is_job else id.key.kind,
         region=re.sub(r"[^a-z0-9]", "", item["location"].lower()),  # "East US" becomes a host name.
         profile=_profile(item, template, options),
-        declared=Declared({Level.TAGS: ours(tags)}),
+        declared=Declared({Level.TAGS: own_annotations(tags)}),
         has_ingress=bool(configuration.get("ingress")),
         has_java_metrics=bool(java.get("enableMetrics")),
         latest_revision=(properties.get("latestRevisionName") or "").lower(),

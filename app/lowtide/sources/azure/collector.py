@@ -27,8 +27,8 @@ from lowtide.sources.azure.options import AzureOptions, split_list
 from lowtide.sources.azure.replies import EXECUTIONS, AppId, AppMetrics
 from lowtide.sources.azure.restarts import LOOKBACK_SECONDS
 from lowtide.sources.azure.transport import ThrottledError
-from lowtide.sources.base import Batch, Collector, SourceError
-from lowtide.sources.runtimes.reports import Exported
+from lowtide.sources.base import CollectedBatch, Collector, SourceError
+from lowtide.sources.runtimes.reports import ExportedSeries
 from lowtide.types import BlindSpot, History, Runtime, WorkloadKey
 from lowtide.units import DAY, MINUTE
 
@@ -56,7 +56,7 @@ class AzureCollector(Collector[AzureOptions]):
         groups = (chain(*ready[first : first + size]) for first in range(0, len(ready), size))
         return [replace(whole, targets=[targets[app.id] for app in group]) for group in groups]
 
-    def collect(self, start: int, end: int) -> Iterator[Batch]:
+    def collect(self, start: int, end: int) -> Iterator[CollectedBatch]:
         now = int(time.time())
         start = max(start, now - RETENTION_SECONDS + LOOKBACK_SECONDS + 2 * MINUTE)
         if start <= end:
@@ -107,9 +107,9 @@ class _Poll:
         if self._kills.errors:
             self._restarts_until = 0
 
-    def run(self) -> Iterator[Batch]:
+    def run(self) -> Iterator[CollectedBatch]:
         if warnings := self._warnings + self._kills.warnings:
-            yield Batch(warnings=warnings)
+            yield CollectedBatch(warnings=warnings)
         waiting = list(batches(self._apps, self._end - self._start + LOOKBACK_SECONDS))
         with ThreadPoolExecutor(PARALLEL_BATCHES) as pool:
             for first in range(0, len(waiting), PARALLEL_BATCHES):
@@ -122,9 +122,9 @@ class _Poll:
         if self._errors:
             raise max(self._errors, key=lambda error: (error.retry_after or 0, error.retry))
 
-    def _read(self, apps: list[App]) -> tuple[Batch, list[SourceError]]:
+    def _read(self, apps: list[App]) -> tuple[CollectedBatch, list[SourceError]]:
         readings = Readings()
-        batch = Batch(warnings=readings.warnings)
+        batch = CollectedBatch(warnings=readings.warnings)
         first = self._start // MINUTE * MINUTE
         stop = (self._end // MINUTE + 2) * MINUTE  # A restart is judged by the next minute too.
         try:
@@ -159,7 +159,7 @@ class _Poll:
         before, after = ((at + offset) // JAVA_ROUND_SECONDS for at in (polled, self._end))
         return before != after
 
-    def _read_java(self, apps: list[App], readings: Readings) -> dict[AppId, list[Exported]]:
+    def _read_java(self, apps: list[App], readings: Readings) -> dict[AppId, list[ExportedSeries]]:
         """A failure is only a warning, so that it does not hold memory back."""
         running = {id for id, metrics in readings.apps.items() if metrics.series}
         asked = [app for app in apps if app.has_java_metrics and app.id in running]

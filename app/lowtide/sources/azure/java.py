@@ -7,7 +7,7 @@ import numpy as np
 from lowtide.sources.azure.metrics import Query
 from lowtide.sources.azure.replies import JAVA_POOLS, JAVA_THREADS
 from lowtide.sources.runtimes import reports
-from lowtide.sources.runtimes.reports import Exported
+from lowtide.sources.runtimes.reports import ExportedSeries
 from lowtide.types import History, Metric, Series
 from lowtide.units import MINUTE
 
@@ -25,11 +25,11 @@ QUERIES = (
 )
 
 
-def runtime_series(exported: list[Exported], history: History) -> list[Series]:
+def runtime_series(exported: list[ExportedSeries], history: History) -> list[Series]:
     """At each step's last minute, if the replica ran then. Its containers are measured as one."""
     if not exported:
         return []
-    processes: dict[str, dict[str, list[Exported]]] = defaultdict(lambda: defaultdict(list))
+    processes: dict[str, dict[str, list[ExportedSeries]]] = defaultdict(lambda: defaultdict(list))
     for one in exported:
         stamped = one._replace(times=one.times + STEP - MINUTE)
         processes[one.labels.get("podname", "")][one.labels.get("container", "")].append(stamped)

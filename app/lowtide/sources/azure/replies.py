@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowtide.sources.runtimes.reports import Exported
+from lowtide.sources.runtimes.reports import ExportedSeries
 from lowtide.types import MEASURES, History, Metric, Series, Stat, WorkloadKey, tidy
 from lowtide.units import DAY, HOUR, MINUTE, InputError, iso, parse_time
 
@@ -78,7 +78,7 @@ class AppMetrics:
     """One app's part of a reply. A replica is a podName, an executionName or, unsplit, empty."""
 
     series: list[Series] = field(default_factory=list)
-    java: list[Exported] = field(default_factory=list)
+    java: list[ExportedSeries] = field(default_factory=list)
     revisions: dict[str, str] = field(default_factory=dict)  # By replica.
     restart_counts: dict[str, dict[int, int]] = field(default_factory=dict)  # By replica and time.
     failed_minutes: dict[str, set[int]] = field(default_factory=dict)  # By a job's execution.
@@ -142,7 +142,9 @@ def _read_metric(app: AppMetrics, name: str, metric: Any, seconds: int) -> None:
             continue
         if name in (*JAVA_POOLS, JAVA_THREADS):
             if samples := _samples(points, "minimum" if name == JAVA_USED else "average", 1):
-                app.java.append(Exported(name, dimensions, *np.array(samples, np.int64).T.copy()))
+                app.java.append(
+                    ExportedSeries(name, dimensions, *np.array(samples, np.int64).T.copy())
+                )
             continue
         if revision := dimensions.get("revisionname") or _revision_in(replica):
             app.revisions[replica] = revision

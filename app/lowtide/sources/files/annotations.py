@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lowtide.sources.files.content import read_start, read_whole
 from lowtide.sources.files.delimited import read_rows
-from lowtide.sources.files.faults import PlacedError, quote, too_many
+from lowtide.sources.files.errors import PlacedError, quote, too_many
 from lowtide.sources.files.labels import words
 from lowtide.sources.files.layout import MAX_TITLE_ROWS, NoHeaderError, Row
 from lowtide.sources.files.options import FileOptions

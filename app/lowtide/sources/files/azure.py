@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from lowtide.sources.azure.replies import WORKING_SET, AppMetrics, parse_metrics
-from lowtide.sources.files.faults import MAX_SIZE_BYTES, quote
+from lowtide.sources.files.errors import MAX_SIZE_BYTES, quote
 from lowtide.sources.files.labels import clean_name, read_tags, words
-from lowtide.sources.files.reading import Draft
+from lowtide.sources.files.parsed_file import Draft
 from lowtide.types import History, Metric, Release, Series, Span, Stat, WorkloadKey
 from lowtide.units import InputError
 

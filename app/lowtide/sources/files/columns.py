@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lowtide.sources.files.faults import UnclearError, listed, quote
+from lowtide.sources.files.errors import UnclearError, listed, quote
 from lowtide.sources.files.labels import (
     NAMING,
     Bound,
@@ -25,8 +25,8 @@ from lowtide.sources.files.layout import (
     named_by,
     spelled,
 )
-from lowtide.sources.files.load import Load, load_named
-from lowtide.sources.files.reading import Draft
+from lowtide.sources.files.load import LoadColumn, load_named
+from lowtide.sources.files.parsed_file import Draft
 from lowtide.sources.files.sizes import is_empty, looks_like_size, unit_named
 from lowtide.types import Metric
 from lowtide.units import InputError
@@ -307,7 +307,7 @@ def _read_titles(rows: Sequence[Row]) -> Label:
     )
 
 
-def _fits(load: Load, cells: Row, layout: Layout) -> bool:
+def _fits(load: LoadColumn, cells: Row, layout: Layout) -> bool:
     """Whether it is the first column of its kind, and holds no words or percentages."""
     return (
         all(other.metric is not load.metric for other in layout.loads.values())

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from lowtide.sources.files.content import open_bytes
-from lowtide.sources.files.faults import PlacedError, UnclearError
+from lowtide.sources.files.errors import PlacedError, UnclearError
 from lowtide.units import MIB, InputError, format_bytes
 
 MAX_UNPACKED_BYTES = 256 * MIB  # About four million rows of the plain CSV.

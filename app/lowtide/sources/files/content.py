@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from lowtide.decoding import NotTextError, read_text
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.units import MIB, InputError, format_bytes
 
 BLOCK_BYTES = MIB // 2
@@ -29,9 +29,9 @@ def read_start(path: Path, size: int) -> bytes:
 
 def read_whole(path: Path) -> bytes:
     with open_bytes(path) as file:
-        content = file.read(faults.MAX_DOCUMENT_BYTES + 1)
-    if len(content) > faults.MAX_DOCUMENT_BYTES:
-        raise faults.too_large(faults.MAX_DOCUMENT_BYTES)
+        content = file.read(errors.MAX_DOCUMENT_BYTES + 1)
+    if len(content) > errors.MAX_DOCUMENT_BYTES:
+        raise errors.too_large(errors.MAX_DOCUMENT_BYTES)
     return content
 
 
@@ -45,14 +45,14 @@ def read_blocks(path: Path) -> Iterator[str]:
     block, rest, size, lines = "", "", 0, 0
     for piece in _read_pieces(path):
         whole, end, rest = (rest + line_ends.decode(piece)).rpartition("\n")
-        if len(rest) >= faults.MAX_LINE_BYTES:
-            raise InputError(f"a line is longer than {format_bytes(faults.MAX_LINE_BYTES)}.")
+        if len(rest) >= errors.MAX_LINE_BYTES:
+            raise InputError(f"a line is longer than {format_bytes(errors.MAX_LINE_BYTES)}.")
         size += len(piece)
-        if size > faults.MAX_TEXT_BYTES:
-            raise faults.too_large(faults.MAX_TEXT_BYTES)
+        if size > errors.MAX_TEXT_BYTES:
+            raise errors.too_large(errors.MAX_TEXT_BYTES)
         lines += whole.count("\n")
-        if lines > faults.MAX_LINES:
-            raise faults.too_many("lines", faults.MAX_LINES)
+        if lines > errors.MAX_LINES:
+            raise errors.too_many("lines", errors.MAX_LINES)
         if end:
             yield from filter(None, [block])
             block = whole + end

@@ -11,11 +11,11 @@ from itertools import accumulate, chain, islice
 from pathlib import Path
 
 from lowtide.sources.files.content import read_blocks, read_lines
-from lowtide.sources.files.faults import PlacedError
+from lowtide.sources.files.errors import PlacedError
 from lowtide.sources.files.layout import MAX_TITLE_ROWS, NoHeaderError, Row, find_header
 from lowtide.sources.files.packed import split
-from lowtide.sources.files.reading import Draft, Reading
-from lowtide.sources.files.table import Block, read_table
+from lowtide.sources.files.parsed_file import Draft, ParsedFile
+from lowtide.sources.files.table import RowBlock, read_table
 
 SEPARATORS = ",;\t|"
 # Between aligned columns, but not within a date and time, a size, or a heading and its unit.
@@ -24,7 +24,7 @@ WIDE = 500  # From this many columns, a block of text has too few rows to be wor
 HeaderFinder = Callable[[Sequence[Row]], tuple[int, list[int]] | None]
 
 
-def read_delimited(path: Path, draft: Draft) -> Reading:
+def read_delimited(path: Path, draft: Draft) -> ParsedFile:
     separator = _find_separator(path, partial(find_header, option=draft.options.time_column))
     if separator == ",":  # Where the decimal mark is a comma, the separator is not.
         draft.sizes.likely_mark = "point"
@@ -64,19 +64,19 @@ def _separated(texts: Iterator[str], separator: str) -> tuple[Iterator[str], str
     )
 
 
-def _blocks(path: Path, separator: str) -> Iterator[Block]:
+def _blocks(path: Path, separator: str) -> Iterator[RowBlock]:
     texts, separator = _separated(read_blocks(path), separator)
     first = 1
     for text in texts:
         if first > 1 and (columns := split(text, separator)):
-            block = Block(range(first, first + len(columns[0])), columns=columns)
+            block = RowBlock(range(first, first + len(columns[0])), columns=columns)
             first += len(columns[0])
         else:
             block, first = _parse(text, texts, separator, first)
         yield block
 
 
-def _parse(text: str, more: Iterator[str], separator: str, first: int) -> tuple[Block, int]:
+def _parse(text: str, more: Iterator[str], separator: str, first: int) -> tuple[RowBlock, int]:
     """The rows of irregular text, and the next line's number. A quoted field may run into more."""
     lines: deque[str] = deque()
     ended = False
@@ -105,7 +105,7 @@ def _parse(text: str, more: Iterator[str], separator: str, first: int) -> tuple[
         ) from None
     after = first + reader.line_num
     starts = range(first, after) if reader.line_num == len(rows) else _starts(first, rows)[:-1]
-    return Block(starts, rows), after
+    return RowBlock(starts, rows), after
 
 
 def _starts(first: int, rows: list[list[str]]) -> list[int]:

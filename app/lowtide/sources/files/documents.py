@@ -11,8 +11,8 @@ from typing import Any
 from lowtide.decoding import is_json_filler
 from lowtide.sources.files import azure, pod_metrics, prometheus
 from lowtide.sources.files.content import decode, read_whole
-from lowtide.sources.files.faults import PlacedError, placed, quote
-from lowtide.sources.files.reading import Draft, Reading
+from lowtide.sources.files.errors import PlacedError, placed, quote
+from lowtide.sources.files.parsed_file import Draft, ParsedFile
 from lowtide.units import MIB, InputError
 
 MAX_DEPTH = 8  # Of wrappers around a reply; Prometheus itself uses three.
@@ -28,7 +28,7 @@ _NO_SERIES = (
 _BETWEEN = re.compile(r"(?:\s|```\w*)*")
 
 
-def read_documents(path: Path, draft: Draft) -> Reading:
+def read_documents(path: Path, draft: Draft) -> ParsedFile:
     reading = _read_all(path, draft)
     if not reading.histories and len(draft.set_aside) == 1:
         # One metric alone, such as the used heap, may be all that someone has of the memory.
@@ -42,7 +42,7 @@ def read_documents(path: Path, draft: Draft) -> Reading:
     return reading
 
 
-def _read_all(path: Path, draft: Draft) -> Reading:
+def _read_all(path: Path, draft: Draft) -> ParsedFile:
     formats: set[str] = set()
     for document in _parse(_text_worth_parsing(path)):
         formats.update(_read_within(document, (), draft))

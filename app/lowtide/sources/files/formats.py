@@ -7,9 +7,9 @@ from lowtide.sources.files import heroku, lines
 from lowtide.sources.files.content import decode, read_blocks, read_start
 from lowtide.sources.files.delimited import read_delimited
 from lowtide.sources.files.documents import read_documents
-from lowtide.sources.files.faults import PlacedError, UnclearError
+from lowtide.sources.files.errors import PlacedError, UnclearError
 from lowtide.sources.files.layout import NoHeaderError
-from lowtide.sources.files.reading import Draft, Reading
+from lowtide.sources.files.parsed_file import Draft, ParsedFile
 from lowtide.units import KIB, InputError
 
 START_BYTES = 64 * KIB
@@ -25,7 +25,7 @@ _SNAPSHOT = re.compile(
 )
 
 
-def read_by_format(path: Path, draft: Draft) -> Reading:
+def read_by_format(path: Path, draft: Draft) -> ParsedFile:
     start = read_start(path, START_BYTES)
     if start.startswith(b"PK\x03\x04"):
         from lowtide.sources.files.workbook import read_workbook  # Slow to import.
@@ -51,7 +51,7 @@ def read_by_format(path: Path, draft: Draft) -> Reading:
         raise
 
 
-def _read_text(path: Path, draft: Draft, start: str) -> Reading:
+def _read_text(path: Path, draft: Draft, start: str) -> ParsedFile:
     names_columns = draft.options.time_column or draft.options.memory_column
     if not names_columns and lines.recognises(start):
         return lines.read_log(path, draft)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.sources.files.content import read_lines
-from lowtide.sources.files.faults import PlacedError, quote
+from lowtide.sources.files.errors import PlacedError, quote
 from lowtide.sources.files.labels import clean_name
-from lowtide.sources.files.reading import Draft, Reading
-from lowtide.sources.files.stamps import STAMP, Clock
+from lowtide.sources.files.parsed_file import Draft, ParsedFile
+from lowtide.sources.files.timestamps import STAMP, Clock
 from lowtide.types import Event, EventKind, History, Metric, Series, Span, WorkloadKey
 from lowtide.units import MIB, InputError, format_bytes
 
@@ -108,8 +108,8 @@ class _Log:
         first, last = self.runs.get(key := (app, dyno, run, sizes.get("quota")), (time, time))
         self.runs[key] = min(first, time), max(last, time)
         self.draft.rows += 1
-        if self.draft.rows * len(_MEASURES) > faults.MAX_VALUES:
-            raise faults.too_many("values", faults.MAX_VALUES)
+        if self.draft.rows * len(_MEASURES) > errors.MAX_VALUES:
+            raise errors.too_many("values", errors.MAX_VALUES)
 
     def _time(self, line: str) -> int:
         if time := _TIME.search(line):
@@ -123,7 +123,7 @@ class _Log:
         return WorkloadKey(clean_name(app), namespace, "Dyno", dyno.partition(".")[0])
 
 
-def read_heroku(path: Path, draft: Draft) -> Reading:
+def read_heroku(path: Path, draft: Draft) -> ParsedFile:
     log = _Log(draft, Clock(draft, partial(read_lines, path)))
     for number, line in enumerate(read_lines(path), 1):
         if MARKER.search(line) or "Error R15" in line:

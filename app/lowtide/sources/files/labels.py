@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from lowtide.sources.files.faults import MAX_NAME_LENGTH, quote
+from lowtide.sources.files.errors import MAX_NAME_LENGTH, quote
 from lowtide.sources.files.load import ENDS_IN_LOAD
 from lowtide.sources.files.sizes import unit_named
 from lowtide.sources.pod_names import guess_owner

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from lowtide.sources.files.elapsed import elapsed_seconds, match_elapsed
-from lowtide.sources.files.faults import UnclearError, listed, quote
+from lowtide.sources.files.errors import UnclearError, listed, quote
 from lowtide.sources.files.labels import Label, mentions_memory, words
-from lowtide.sources.files.load import Load
+from lowtide.sources.files.load import LoadColumn
 from lowtide.sources.files.options import FileOptions
 from lowtide.sources.files.sizes import is_empty, looks_like_size, unit_named
 from lowtide.sources.files.times import TimeReader, looks_like_time
@@ -52,7 +52,7 @@ class Layout:
     is_elapsed: bool = False  # Its times have no date.
     names: dict[str, int] = field(default_factory=dict)  # Columns, by the keys of NAMING.
     values: dict[int, Label] = field(default_factory=dict)
-    loads: dict[int, Load] = field(default_factory=dict)
+    loads: dict[int, LoadColumn] = field(default_factory=dict)
 
     def said(self, column: int) -> list[str]:
         return words(f"{self.header[column]} {cell_at(self.units, column)}")

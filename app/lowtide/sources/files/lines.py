@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.sources.files.content import read_lines
-from lowtide.sources.files.faults import PlacedError, UnclearError
+from lowtide.sources.files.errors import PlacedError, UnclearError
 from lowtide.sources.files.labels import Bound, Label, clean_name
-from lowtide.sources.files.reading import Draft, Reading
+from lowtide.sources.files.parsed_file import Draft, ParsedFile
 from lowtide.sources.files.sizes import UNIT_BYTES
-from lowtide.sources.files.stamps import STAMP, Clock
+from lowtide.sources.files.timestamps import STAMP, Clock
 from lowtide.sources.pod_names import guess_owner
 from lowtide.types import Metric
 from lowtide.units import GIB, MIB, InputError, plural
@@ -24,7 +24,7 @@ from lowtide.units import GIB, MIB, InputError, plural
 MAX_LINE = 2000  # The rest is a command's arguments.
 
 
-class Format(NamedTuple):
+class LineFormat(NamedTuple):
     """A kind of line. Its groups are `size`, `limit`, `at`, and what `_Log._names` reads."""
 
     name: str
@@ -49,18 +49,18 @@ _COLUMNS = {
 
 
 @lru_cache(maxsize=16)
-def _listing(name: str, header: str) -> Format:
+def _listing(name: str, header: str) -> LineFormat:
     """The rows below a header of ps or top. Of two columns of one kind, the last is read."""
     cells: list[str] = []
     for column in reversed(header.split()):
         cell = _COLUMNS.get(column, r"\S*[^\s:]")
         cells.insert(0, r"\S+" if "?P<" in cell and cell in cells else cell)
     refusal = f"{name} listed virtual size, not memory in use. Log `ps -o pid,rss,args`."
-    return Format(name, re.compile(f"(?!Mem:|Swap:){' '.join(cells)}$"), refusal=refusal)
+    return LineFormat(name, re.compile(f"(?!Mem:|Swap:){' '.join(cells)}$"), refusal=refusal)
 
 
-def _format(name: str, row: str, measure: Metric | None, unit: str = "", **more: Any) -> Format:
-    return Format(name, re.compile(row), measure, unit, **more)
+def _format(name: str, row: str, measure: Metric | None, unit: str = "", **more: Any) -> LineFormat:
+    return LineFormat(name, re.compile(row), measure, unit, **more)
 
 
 _BINARY, _DECIMAL = (rf"\d{{1,6}}(?:\.\d{{1,4}})? ?(?:{one})?B" for one in ("[KMGT]i", "[kMGT]"))
@@ -135,7 +135,7 @@ def recognises(start: str, *, weakly: bool = False) -> bool:
     return False
 
 
-def read_log(path: Path, draft: Draft, *, weakly: bool = False) -> Reading:
+def read_log(path: Path, draft: Draft, *, weakly: bool = False) -> ParsedFile:
     log = _Log(draft, Clock(draft, lambda: map(_tidy, read_lines(path))), weakly)
     for number, line in enumerate(map(_tidy, read_lines(path)), 1):
         try:
@@ -151,7 +151,7 @@ class _Log:
     def __init__(self, draft: Draft, clock: Clock, weakly: bool) -> None:
         self.draft, self.clock = draft, clock
         self.formats = [one for one in FORMATS if weakly or not one.weak]
-        self.below_header: list[Format] = []
+        self.below_header: list[LineFormat] = []
         self.starts_with_time = False  # The header's first column is ps's own TIME or STARTED.
         self.pod_columns: list[str] = []
         self.program, self.runs = "", 0  # Of mprof.
@@ -207,7 +207,9 @@ class _Log:
             if not stamp and len(self.unread) < 1000 and re.findall(r"\d\S*", text)[1:]:
                 self.unread.append(number)
 
-    def _add_row(self, text: str, formats: Iterable[Format], may_hold_time: bool = False) -> bool:
+    def _add_row(
+        self, text: str, formats: Iterable[LineFormat], may_hold_time: bool = False
+    ) -> bool:
         for kind in formats:
             if row := kind.row.match(text):
                 break
@@ -251,10 +253,10 @@ class _Log:
 
     def _keep(self, names: Names, quantity: Metric | Bound | None, time: int, size: int) -> None:
         self.tracks[names, quantity].extend((time, size))
-        if len(self.tracks) > faults.MAX_SERIES:
-            raise faults.too_many("series", faults.MAX_SERIES)
-        if self.draft.rows * 2 > faults.MAX_VALUES:
-            raise faults.too_many("values", faults.MAX_VALUES)
+        if len(self.tracks) > errors.MAX_SERIES:
+            raise errors.too_many("series", errors.MAX_SERIES)
+        if self.draft.rows * 2 > errors.MAX_VALUES:
+            raise errors.too_many("values", errors.MAX_VALUES)
 
     def _bytes(self, text: str, unit: str) -> int:
         number = text.rstrip("kmgtKMGTiB ")
@@ -268,8 +270,8 @@ class _Log:
                 ["KiB", "MiB"],
             )
         size = round(float(number.replace(",", ".")) * UNIT_BYTES[unit])
-        if size >= faults.MAX_SIZE_BYTES:
-            raise InputError(f"{faults.quote(text)} is too large for memory. Remove the line.")
+        if size >= errors.MAX_SIZE_BYTES:
+            raise InputError(f"{errors.quote(text)} is too large for memory. Remove the line.")
         return size
 
     def _names(self, cells: dict[str, str]) -> Names | None:
@@ -299,7 +301,7 @@ class _Log:
             self.pod_columns = ["POD", "NAME"] if first > second else ["NAMESPACE", "NAME"]
         return ("pod", "container") if self.pod_columns[0] == "POD" else ("namespace", "pod")
 
-    def finish(self) -> Reading:
+    def finish(self) -> ParsedFile:
         draft, name = self.draft, next(iter(self.seen), "")
         if self.untimed >= max(draft.rows, 1):
             raise InputError(_NO_TIMES.format(name, _COMMANDS.get(name, "ps -eo pid,rss,args")))
@@ -328,7 +330,7 @@ def _tidy(line: str) -> str:
     return " ".join(_ESCAPE.sub("", line[:MAX_LINE]).split())
 
 
-def _header(text: str) -> Format | None:
+def _header(text: str) -> LineFormat | None:
     if "MEM USAGE" in text:
         return None if re.search(r"I/?O.*MEM USAGE", text) else _PODMAN_BELOW_HEADER
     # BusyBox marks the sorted column with ^, and Android with brackets.

@@ -24,7 +24,7 @@ _CORES = {None: 1e6, "cores": 1e6, "millicores": 1e3, "m": 1e3, "nanocores": 1e-
 ENDS_IN_LOAD = re.compile(rf"(?:^| )(?:{_RATE}|{_CPU}|requests? total)(?: total)?$")
 
 
-class Load(NamedTuple):
+class LoadColumn(NamedTuple):
     """What a heading says of its column."""
 
     metric: Metric
@@ -40,15 +40,15 @@ class Load(NamedTuple):
         return {"": self.scale, "req/s": 1e3, "rps": 1e3, "K req/s": 1e6, "K": 1e3 * self.scale}
 
 
-def load_named(said: list[str]) -> Load | None:
+def load_named(said: list[str]) -> LoadColumn | None:
     if match := _TRAFFIC.fullmatch(" ".join(said)):
-        return Load(Metric.REQUESTS, 1e3 / 60 if match["minutes"] else 1e3, "total" in said)
+        return LoadColumn(Metric.REQUESTS, 1e3 / 60 if match["minutes"] else 1e3, "total" in said)
     if match := re.fullmatch(_CPU, " ".join(said)):
-        return Load(Metric.CPU, _CORES[match["unit"]], is_guess=not match["unit"])
+        return LoadColumn(Metric.CPU, _CORES[match["unit"]], is_guess=not match["unit"])
     return None
 
 
-def load_series(load: Load, parts: list[tuple[str, Ints, Floats]]) -> list[Series]:
+def load_series(load: LoadColumn, parts: list[tuple[str, Ints, Floats]]) -> list[Series]:
     """One workload's column, from each replica's times and values. NaN is an empty value."""
     series = [
         Series(name, load.metric, times[given], np.rint(values[given]).astype(np.int64), Stat.MEAN)

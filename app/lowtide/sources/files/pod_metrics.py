@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from lowtide.sources.files.faults import MAX_SIZE_BYTES, quote
+from lowtide.sources.files.errors import MAX_SIZE_BYTES, quote
 from lowtide.sources.files.labels import Label, clean_name
-from lowtide.sources.files.reading import Draft
+from lowtide.sources.files.parsed_file import Draft
 from lowtide.types import Metric
 from lowtide.units import InputError, quantity_bytes
 

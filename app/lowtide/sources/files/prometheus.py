@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from lowtide.sources.files.faults import quote
+from lowtide.sources.files.errors import quote
 from lowtide.sources.files.labels import Bound, is_no_container, read_heading, read_tags
-from lowtide.sources.files.reading import Draft
+from lowtide.sources.files.parsed_file import Draft
 from lowtide.sources.files.runtimes import is_of_a_runtime
 from lowtide.sources.prometheus.rows import LARGEST_VALUE
-from lowtide.sources.runtimes.reports import TERMS, Exported
+from lowtide.sources.runtimes.reports import TERMS, ExportedSeries
 
 FORMAT = "Prometheus JSON"
 
@@ -62,5 +62,5 @@ def _read_runtime(metric: str, tags: dict[str, str], points: list[Any], draft: D
     values = np.array([value for _, value in points], np.float64)
     if (usable := (values >= 0) & (values < np.inf)).any():
         sizes = np.minimum(values[usable], LARGEST_VALUE).round().astype(np.int64)
-        draft.exported.append(Exported(metric, tags, times[usable], sizes))
+        draft.exported.append(ExportedSeries(metric, tags, times[usable], sizes))
     draft.rows += len(points)

@@ -11,13 +11,13 @@ from itertools import chain
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from lowtide.sources.files.faults import PlacedError, UnclearError
+from lowtide.sources.files.errors import PlacedError, UnclearError
 from lowtide.sources.files.formats import read_by_format
 from lowtide.sources.files.load import with_total_traffic
 from lowtide.sources.files.merge import merge_histories
 from lowtide.sources.files.options import NO_OPTIONS, FileOptions
 from lowtide.sources.files.overlap import are_other_environments, disagree, scoped, spare_scopes
-from lowtide.sources.files.reading import Draft, Reading
+from lowtide.sources.files.parsed_file import Draft, ParsedFile
 from lowtide.sources.files.runtimes import join_runtimes
 from lowtide.types import MEASURES, History, Span, WorkloadKey
 from lowtide.units import InputError
@@ -27,7 +27,7 @@ def read_files(paths: Iterable[Path | str], options: FileOptions = NO_OPTIONS) -
     return merge([read_file(path, options) for path in paths])
 
 
-def merge(readings: Sequence[Reading]) -> list[History]:
+def merge(readings: Sequence[ParsedFile]) -> list[History]:
     """The files' workloads together. One file may hold the limits or the heap for another.
 
     What is said of runtime metrics is added to the notes of the first file that has any.
@@ -47,7 +47,7 @@ def merge(readings: Sequence[Reading]) -> list[History]:
     return measured
 
 
-def _kept_apart(readings: Sequence[Reading]) -> list[History]:
+def _kept_apart(readings: Sequence[ParsedFile]) -> list[History]:
     """A file that contradicts an earlier one is of other workloads, and gets a scope of its own."""
     earlier: defaultdict[WorkloadKey, list[tuple[str, History]]] = defaultdict(list)
     for reading in readings:
@@ -72,7 +72,7 @@ def _kept_apart(readings: Sequence[Reading]) -> list[History]:
 
 def read_file(
     path: Path | str, options: FileOptions = NO_OPTIONS, *, name: str | None = None
-) -> Reading:
+) -> ParsedFile:
     """Read all of a file, or raise InputError. `name` is what its owner calls it."""
     path = Path(path)
     name = shown_name(name or path.name)
@@ -112,12 +112,12 @@ def shown_name(name: str) -> str:
     return "".join(filter(str.isprintable, name))
 
 
-def _read(path: Path, draft: Draft) -> Reading:
+def _read(path: Path, draft: Draft) -> ParsedFile:
     with path.open("rb") as file:
         return replace(read_by_format(path, draft), digest=file_digest(file, "sha256").hexdigest())
 
 
-def _fill_limits(reading: Reading, limit: int) -> None:
+def _fill_limits(reading: ParsedFile, limit: int) -> None:
     """Give the limit to every replica, for the times when the file gives none."""
     kept = False
     for history in reading.histories:

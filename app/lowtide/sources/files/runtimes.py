@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lowtide.sources.files.labels import read_tags
 from lowtide.sources.runtimes.containers import Container
-from lowtide.sources.runtimes.joining import (
+from lowtide.sources.runtimes.joiner import (
     LABELS,
     Joiner,
     Measured,
@@ -16,7 +16,7 @@ from lowtide.sources.runtimes.joining import (
     described,
     pod_named,
 )
-from lowtide.sources.runtimes.reports import TERMS, Exported, tracks_of
+from lowtide.sources.runtimes.reports import TERMS, ExportedSeries, tracks_of
 from lowtide.types import MEASURES, History, Metric
 from lowtide.units import LAST_TIME
 
@@ -33,10 +33,10 @@ def is_of_a_runtime(name: str) -> bool:
 
 
 def join_runtimes(
-    histories: list[History], exported: Iterable[Exported]
+    histories: list[History], exported: Iterable[ExportedSeries]
 ) -> tuple[list[History], list[str]]:
     """The histories with their runtime metrics, and notes on those that were left out."""
-    series: dict[Target, list[Exported]] = defaultdict(list)
+    series: dict[Target, list[ExportedSeries]] = defaultdict(list)
     for one in exported:
         names = sorted(one.labels.keys() & {*LABELS, *_NAMING_LABELS})
         series[tuple((name, one.labels[name]) for name in names if one.labels[name])].append(one)

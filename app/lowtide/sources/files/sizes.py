@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from lowtide.sources.files.faults import MAX_SIZE_BYTES, CellError, UnclearError, quote
+from lowtide.sources.files.errors import MAX_SIZE_BYTES, CellError, UnclearError, quote
 from lowtide.sources.files.options import DecimalMark, FileOptions
 from lowtide.sources.files.packed import Packed
 from lowtide.types import Floats

@@ -8,10 +8,10 @@ from itertools import chain, compress, islice
 
 import numpy as np
 
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.sources.files.columns import place_columns
 from lowtide.sources.files.elapsed import match_elapsed, time_unit_named
-from lowtide.sources.files.faults import CellError, PlacedError, placed, quote
+from lowtide.sources.files.errors import CellError, PlacedError, placed, quote
 from lowtide.sources.files.labels import (
     Bound,
     Label,
@@ -32,16 +32,16 @@ from lowtide.sources.files.layout import (
     spelled,
     units_below,
 )
-from lowtide.sources.files.load import MOST_CORES, Load, load_series, looks_repeated
+from lowtide.sources.files.load import MOST_CORES, LoadColumn, load_series, looks_repeated
 from lowtide.sources.files.merge import runs
 from lowtide.sources.files.packed import distinct
-from lowtide.sources.files.reading import Draft
+from lowtide.sources.files.parsed_file import Draft
 from lowtide.sources.files.times import looks_like_time
 from lowtide.types import Floats, History, Ints, Metric, WorkloadKey
 from lowtide.units import InputError, plural
 
 
-class Block:
+class RowBlock:
     """Some rows of a table, given by row or, if all are of one width, by column."""
 
     def __init__(
@@ -60,19 +60,19 @@ class Block:
         return list(zip(*self._rows, strict=True))
 
 
-def read_table(blocks: Callable[[], Iterator[Block]], draft: Draft) -> Layout:
+def read_table(blocks: Callable[[], Iterator[RowBlock]], draft: Draft) -> Layout:
     """Add a table's samples to the draft. `blocks` starts from the top each time it is called."""
-    head = next(blocks(), Block([]))
+    head = next(blocks(), RowBlock([]))
     layout, first = _find_layout(head, draft)
     draft.columns |= layout.describe()
     said = layout.said(layout.time[-1])
     if said[-1:] in (["utc"], ["gmt"]):
         draft.times.take_as_utc()
 
-    def body() -> Iterator[Block]:
+    def body() -> Iterator[RowBlock]:
         return chain([first], islice(blocks(), 1, None))
 
-    def dates(blocks: Iterable[Block]) -> Iterator[str]:
+    def dates(blocks: Iterable[RowBlock]) -> Iterator[str]:
         at = layout.time[0]
         return (row[at] for block in blocks for row in block.rows() if at < len(row))
 
@@ -88,14 +88,14 @@ def read_table(blocks: Callable[[], Iterator[Block]], draft: Draft) -> Layout:
     return layout
 
 
-def _find_layout(head: Block, draft: Draft) -> tuple[Layout, Block]:
+def _find_layout(head: RowBlock, draft: Draft) -> tuple[Layout, RowBlock]:
     """With the first rows below the header."""
     rows = head.rows()
     if not (found := find_header(rows, draft.options.time_column)):
         raise NoHeaderError
     index, times = found
-    if len(rows[index]) > faults.MAX_COLUMNS:
-        raise faults.too_many("columns", faults.MAX_COLUMNS)
+    if len(rows[index]) > errors.MAX_COLUMNS:
+        raise errors.too_many("columns", errors.MAX_COLUMNS)
     layout = Layout(rows[index], units_below(rows, index))
     first = index + 1 + bool(layout.units)
     body = [row for row in rows[first:] if not is_aside(row, layout.header)]
@@ -104,7 +104,7 @@ def _find_layout(head: Block, draft: Draft) -> tuple[Layout, Block]:
         place_columns(layout, rows[:index], body, draft)
     except InputError as error:
         raise placed(f"line {head.lines[index]}", error) from None
-    return layout, Block(head.lines[first:], rows[first:])
+    return layout, RowBlock(head.lines[first:], rows[first:])
 
 
 class _Columns:
@@ -118,7 +118,7 @@ class _Columns:
         self.times: list[Ints] = []
         self.sizes: dict[int, list[Floats]] = {at: [] for at in layout.values | layout.loads}
 
-    def add(self, block: Block) -> None:
+    def add(self, block: RowBlock) -> None:
         # Nearly every block is regular, and is spared the look at each row.
         if len(columns := block.columns()) == len(self.layout.header):
             with suppress(CellError):
@@ -177,7 +177,9 @@ class _Columns:
                     self.labels[number] = replace(label, not_memory=True)
                     self.draft.left_out.append(quote(cells[[*self.layout.names].index("series")]))
 
-    def _add_load(self, name: str, load: Load, parts: list[tuple[Label, Ints, Floats]]) -> None:
+    def _add_load(
+        self, name: str, load: LoadColumn, parts: list[tuple[Label, Ints, Floats]]
+    ) -> None:
         draft, headings = self.draft, self.layout.values.values()
         measured = [one for one in headings if not isinstance(one.quantity, Bound)]
         owners = {draft.samples.owner(one) for one in measured}
@@ -221,8 +223,8 @@ class _Columns:
         for column, part in sizes.items():
             self.sizes[column].append(part)
         self.draft.rows += len(times)
-        if self.draft.rows * len(sizes) > faults.MAX_VALUES:
-            raise faults.too_many("values", faults.MAX_VALUES)
+        if self.draft.rows * len(sizes) > errors.MAX_VALUES:
+            raise errors.too_many("values", errors.MAX_VALUES)
 
     def _read_owners(self, columns: Sequence[Row], length: int) -> Ints:
         names = [columns[column] for column in self.layout.names.values()] or [[""] * length]
@@ -235,8 +237,8 @@ class _Columns:
                 except InputError as error:
                     raise CellError(places.tolist().index(place), str(error)) from None
                 self.numbers[cells] = len(self.numbers)
-        if len(self.numbers) > faults.MAX_SERIES:
-            raise faults.too_many("series", faults.MAX_SERIES)
+        if len(self.numbers) > errors.MAX_SERIES:
+            raise errors.too_many("series", errors.MAX_SERIES)
         return np.array([self.numbers[cells] for cells in combinations], np.int64)[places]
 
     def _label(self, cells: Row) -> Label:
@@ -284,7 +286,7 @@ class _Columns:
         what = f"{label.quantity}s" if isinstance(label.quantity, Bound) else "values"
         return self.draft.sizes.read(cells, label.unit, what)
 
-    def _data_rows(self, block: Block) -> Block:
+    def _data_rows(self, block: RowBlock) -> RowBlock:
         """The rows that hold samples, each as wide as the header."""
         width = len(self.layout.header)
         lines, rows = [], []
@@ -306,7 +308,7 @@ class _Columns:
                 )
             lines.append(line)
             rows.append(cells)
-        return Block(lines, rows)
+        return RowBlock(lines, rows)
 
 
 def _combine(heading: Label, row: Label) -> Label:

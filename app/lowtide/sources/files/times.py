@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from dateutil import parser, tz
 
-from lowtide.sources.files import autumn
+from lowtide.sources.files import daylight_saving
 from lowtide.sources.files.elapsed import SECONDS, UNDATED, elapsed_seconds, match_elapsed
-from lowtide.sources.files.faults import CellError, UnclearError, quote
+from lowtide.sources.files.errors import CellError, UnclearError, quote
 from lowtide.sources.files.options import DateOrder, FileOptions
 from lowtide.types import Floats, Ints
 from lowtide.units import DAY, HOUR, LAST_TIME, InputError
@@ -101,9 +101,15 @@ class TimeReader:
             self._unfolded = True
             rows = np.flatnonzero(np.isin(times, list(self._repeats)))
             for day in np.unique(times[rows] // (100 * DAY)).tolist():  # Each autumn by itself.
-                later = autumn.second_pass(times, rows[times[rows] // (100 * DAY) == day], sizes)
+                later = daylight_saving.second_pass(
+                    times, rows[times[rows] // (100 * DAY) == day], sizes
+                )
                 times[later] += self._repeats.get(int(times[later].max(initial=0)), HOUR)
-        elif self._unzoned and not self._zone_name and (zones := autumn.zones_that_repeat(times)):
+        elif (
+            self._unzoned
+            and not self._zone_name
+            and (zones := daylight_saving.zones_that_repeat(times))
+        ):
             raise UnclearError(
                 "the times name no zone, and repeat the hour in which clocks go back. Name the "
                 f"zone with --timezone, such as {zones[0]}.",
@@ -212,7 +218,7 @@ class TimeReader:
             seasons = [datetime(2026, month, 1, tzinfo=UTC) for month in (1, 7)]
             zones = [
                 zone
-                for zone in autumn.ZONES
+                for zone in daylight_saving.ZONES
                 if name in (one.astimezone(ZoneInfo(zone)).tzname() for one in seasons)
             ]
             reason = f"{name} can mean several time zones. Name one with --timezone."
@@ -223,7 +229,7 @@ class TimeReader:
         if moment.tzinfo is None:
             self._unzoned = True
             moment = moment.replace(tzinfo=self._zone)
-            if self._zone is not UTC and (later := autumn.repeat_seconds(moment)):
+            if self._zone is not UTC and (later := daylight_saving.repeat_seconds(moment)):
                 self._repeats[int(moment.timestamp())] = later
         return int(moment.timestamp())
 

@@ -13,19 +13,19 @@ from zipfile import ZipFile
 
 import openpyxl
 
-from lowtide.sources.files import faults
+from lowtide.sources.files import errors
 from lowtide.sources.files.content import read_whole
-from lowtide.sources.files.faults import placed, quote
+from lowtide.sources.files.errors import placed, quote
 from lowtide.sources.files.layout import NoHeaderError
-from lowtide.sources.files.reading import Draft, Reading
-from lowtide.sources.files.table import Block, read_table
+from lowtide.sources.files.parsed_file import Draft, ParsedFile
+from lowtide.sources.files.table import RowBlock, read_table
 from lowtide.units import InputError
 
 BLOCK_ROWS = 1000
 MAX_ROWS = 2**20  # Excel's own.
 
 
-def read_workbook(path: Path, draft: Draft) -> Reading:
+def read_workbook(path: Path, draft: Draft) -> ParsedFile:
     draft.sizes.likely_mark = "point"
     failures = []
     sheets = open_sheets(read_whole(path))
@@ -48,16 +48,16 @@ def open_sheets(content: bytes) -> list[Any]:
     try:
         # zipfile never unpacks more of a member than its stated size.
         if sum(member.file_size for member in ZipFile(io.BytesIO(content)).infolist()) <= (
-            faults.MAX_DOCUMENT_BYTES
+            errors.MAX_DOCUMENT_BYTES
         ):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             return list(book.worksheets)
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise _damaged() from error
-    raise faults.too_large(faults.MAX_DOCUMENT_BYTES)
+    raise errors.too_large(errors.MAX_DOCUMENT_BYTES)
 
 
-def blocks_of(sheet: Any) -> Iterator[Block]:
+def blocks_of(sheet: Any) -> Iterator[RowBlock]:
     sheet.reset_dimensions()  # Some tools state a wrong size, which would cut the table short.
     rows = sheet.iter_rows(values_only=True)
     cells = 0
@@ -70,9 +70,9 @@ def blocks_of(sheet: Any) -> Iterator[Block]:
             return
         width = max(map(len, block))  # A sheet does not store the empty cells that end a row.
         cells += width * len(block)
-        if first > MAX_ROWS or cells > faults.MAX_VALUES:
-            raise faults.too_many("cells", faults.MAX_VALUES)
-        yield Block(
+        if first > MAX_ROWS or cells > errors.MAX_VALUES:
+            raise errors.too_many("cells", errors.MAX_VALUES)
+        yield RowBlock(
             range(first, first + len(block)), [row + [""] * (width - len(row)) for row in block]
         )
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
-from lowtide.sources.base import Batch, Collector, SourceError, packed, split_list
+from lowtide.sources.base import CollectedBatch, Collector, SourceError, packed, split_list
 from lowtide.sources.kubernetes import api
 from lowtide.sources.kubernetes.api import Api, Listed, NotOfferedError, Resource
 from lowtide.sources.kubernetes.connection import Connection, connect
@@ -22,7 +22,7 @@ from lowtide.sources.kubernetes.objects import Autoscaler, ClusterEvent, Object,
 from lowtide.sources.kubernetes.options import KubernetesOptions
 from lowtide.sources.kubernetes.owners import Owners, find_owner
 from lowtide.sources.kubernetes.terminations import index_probe_kills
-from lowtide.sources.overrides import ours
+from lowtide.sources.overrides import own_annotations
 from lowtide.types import Metric
 
 BATCH_WORKLOADS = 500
@@ -46,7 +46,7 @@ class KubernetesCollector(Collector[KubernetesOptions]):
                 return []
         return packed(dict.fromkeys(names, 1), count)
 
-    def collect(self, start: int, end: int) -> Iterator[Batch]:
+    def collect(self, start: int, end: int) -> Iterator[CollectedBatch]:
         connection = connect(self.options, self.access)
         with _opened(connection) as server:
             reader = _Reader(server)
@@ -57,9 +57,9 @@ class KubernetesCollector(Collector[KubernetesOptions]):
             reader.warnings += add_rss(poll.readings, poll.pods, connection, self.options)
         histories = build_histories(poll, self.options.cluster or self.name, self.options)
         while batch := list(islice(histories, BATCH_WORKLOADS)):
-            yield Batch(batch)
+            yield CollectedBatch(batch)
         if reader.warnings:
-            yield Batch(warnings=reader.warnings)
+            yield CollectedBatch(warnings=reader.warnings)
         if reader.errors:
             raise reader.errors[0]
 
@@ -98,7 +98,7 @@ class _Reader:
         }
         # A Deployment's annotations are copied to its ReplicaSet, which shows that there are some.
         seen = (*pods, *labelled, *(replica_sets or []), *(jobs or []))
-        in_use = any(ours(one.metadata.annotations) for one in seen)
+        in_use = any(own_annotations(one.metadata.annotations) for one in seen)
         return Poll(
             at=int(time.time()),
             pods=pods,

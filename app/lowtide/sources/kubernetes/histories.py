@@ -13,11 +13,11 @@ from lowtide.sources.kubernetes.objects import (
     Autoscaler,
     Container,
     ContainerStatus,
-    Life,
     Object,
     Pod,
     ResourceMetric,
     Resources,
+    StateDetails,
 )
 from lowtide.sources.kubernetes.options import KubernetesOptions
 from lowtide.sources.kubernetes.owners import TEMPLATE_HASHES, Owners, find_owner
@@ -127,14 +127,14 @@ def _add_replica(history: History, poll: Poll, pod: Pod, container: Container) -
         latest = start - 1  # A restart can take less than a second.
 
 
-def _lives(pod: Pod, status: ContainerStatus) -> list[Life]:
+def _lives(pod: Pod, status: ContainerStatus) -> list[StateDetails]:
     """Newest first. Once the spec has been edited, the limit of an earlier life is unknown."""
     ended = filter(None, (status.state.terminated, status.last_state.terminated))
     lives = [*filter(None, [status.state.running]), *(life for life in ended if life.finished_at)]
     return lives[:1] if pod.metadata.generation > 1 else lives
 
 
-def _during(life: Life, time: int) -> bool:
+def _during(life: StateDetails, time: int) -> bool:
     """A reading can outlast its container, or come from an earlier pod of the same name."""
     return (life.started_at or 0) <= time <= (life.finished_at or time)
 

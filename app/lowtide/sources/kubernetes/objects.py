@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 from pydantic.alias_generators import to_camel
 
-from lowtide.sources.container_spec import matters
+from lowtide.sources.container_spec import is_relevant_variable
 from lowtide.sources.overrides import setting_named
 from lowtide.units import parse_quantity, parse_time, quantity_bytes
 
@@ -36,18 +36,18 @@ Item = TypeVar("Item")
 Items = Annotated[list[Item], BeforeValidator(lambda items: items or [])]
 
 
-class Model(BaseModel):
+class KubernetesModel(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, frozen=True, hide_input_in_errors=True)
 
 
-class Reference(Model):
+class Reference(KubernetesModel):
     kind: str = ""
     namespace: str = ""
     name: str = ""
     controller: bool = False
 
 
-class Metadata(Model):
+class Metadata(KubernetesModel):
     namespace: str = ""
     name: str
     generation: int = 1
@@ -67,7 +67,7 @@ class Metadata(Model):
         return next((owner for owner in self.owner_references if owner.controller), None)
 
 
-class Object(Model):
+class Object(KubernetesModel):
     metadata: Metadata
 
     @property
@@ -75,32 +75,32 @@ class Object(Model):
         return self.metadata.namespace, self.metadata.name
 
 
-class PageMetadata(Model):
+class PageMetadata(KubernetesModel):
     next: str = Field("", alias="continue")
 
 
-class Page(Model, Generic[Item]):
+class Page(KubernetesModel, Generic[Item]):
     metadata: PageMetadata = PageMetadata.model_construct()
     items: list[Item] | None  # Not Items, which would turn even unread fields into objects.
 
 
-class Quantities(Model):
+class Quantities(KubernetesModel):
     memory: Bytes = None
     cpu: Microcores = None
 
 
-class Resources(Model):
+class Resources(KubernetesModel):
     limits: Quantities = Quantities()
     requests: Quantities = Quantities()
 
 
-class Variable(Model):
+class Variable(KubernetesModel):
     name: str
     value: str = ""
     value_from: Any = None
 
 
-class Container(Model):
+class Container(KubernetesModel):
     name: str
     image: str | None = None
     command: list[str] = []
@@ -114,10 +114,10 @@ class Container(Model):
     @field_validator("env")
     @classmethod
     def _drop_other_variables(cls, env: list[Variable]) -> list[Variable]:
-        return [variable for variable in env if matters(variable.name)]
+        return [variable for variable in env if is_relevant_variable(variable.name)]
 
 
-class Life(Model):
+class StateDetails(KubernetesModel):
     """A container's `running` or `terminated` state."""
 
     started_at: Time = None
@@ -126,25 +126,25 @@ class Life(Model):
     reason: str = ""
 
 
-class State(Model):
-    running: Life | None = None
-    terminated: Life | None = None
+class State(KubernetesModel):
+    running: StateDetails | None = None
+    terminated: StateDetails | None = None
 
 
-class ContainerStatus(Model):
+class ContainerStatus(KubernetesModel):
     name: str
     state: State = State()
     last_state: State = State()
     resources: Resources = Resources()
 
 
-class Condition(Model):
+class Condition(KubernetesModel):
     type: str
     status: str
     last_transition_time: Time = None
 
 
-class PodSpec(Model):
+class PodSpec(KubernetesModel):
     containers: list[Container]
     init_containers: list[Container] = []
     node_name: str | None = None
@@ -157,7 +157,7 @@ class PodSpec(Model):
         return self.containers + sidecars
 
 
-class PodStatus(Model):
+class PodStatus(KubernetesModel):
     phase: str = ""
     reason: str = ""
     message: str = ""
@@ -188,7 +188,7 @@ class Pod(Object):
         return found or ContainerStatus(name=container.name)
 
 
-class ContainerUsage(Model):
+class ContainerUsage(KubernetesModel):
     name: str
     usage: Quantities = Quantities()
 
@@ -205,23 +205,23 @@ class ClusterEvent(Object):
     last_timestamp: Time = None
 
 
-class Target(Model):
+class MetricTarget(KubernetesModel):
     average_utilization: int | None = None
     average_value: Bytes = None
 
 
-class ResourceMetric(Model):
+class ResourceMetric(KubernetesModel):
     name: str
     container: str = ""
-    target: Target
+    target: MetricTarget
 
 
-class AutoscalerMetric(Model):
+class AutoscalerMetric(KubernetesModel):
     resource: ResourceMetric | None = None
     container_resource: ResourceMetric | None = None
 
 
-class AutoscalerSpec(Model):
+class AutoscalerSpec(KubernetesModel):
     scale_target_ref: Reference
     metrics: list[AutoscalerMetric] = []
 
@@ -230,20 +230,20 @@ class Autoscaler(Object):
     spec: AutoscalerSpec
 
 
-class KubeletMemory(Model):
+class KubeletMemory(KubernetesModel):
     time: Time = None
     rss_bytes: Bytes = None
 
 
-class KubeletContainer(Model):
+class KubeletContainer(KubernetesModel):
     name: str
     memory: KubeletMemory = KubeletMemory()
 
 
-class KubeletPod(Model):
+class KubeletPod(KubernetesModel):
     pod_ref: Reference
     containers: Items[KubeletContainer] = []
 
 
-class KubeletSummary(Model):
+class KubeletSummary(KubernetesModel):
     pods: Items[KubeletPod]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lowtide.sources.exits import SIGKILL_EXIT, SIGTERM_EXIT
-from lowtide.sources.kubernetes.objects import ClusterEvent, Container, Life, Pod
+from lowtide.sources.kubernetes.objects import ClusterEvent, Container, Pod, StateDetails
 from lowtide.types import LOW_ON_MEMORY, Event, EventKind
 from lowtide.units import MINUTE
 
@@ -68,14 +68,14 @@ def find_events(
     return events
 
 
-def _kind_of_exit(life: Life) -> EventKind:
+def _kind_of_exit(life: StateDetails) -> EventKind:
     # The reason is Unknown or ContainerStatusUnknown after the node itself restarted.
     if life.exit_code in (0, SIGTERM_EXIT) or life.reason.endswith("Unknown"):
         return EventKind.RESTART
     return EventKind.KILL if life.exit_code == SIGKILL_EXIT else EventKind.CRASH
 
 
-def _meant(pod: Pod, container: Container, life: Life) -> bool:
+def _meant(pod: Pod, container: Container, life: StateDetails) -> bool:
     """Whether the container finished, or was stopped with its pod, if need be by force."""
     return bool(
         _kind_of_exit(life) is EventKind.RESTART

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lowtide.sources.base import SourceError
-from lowtide.sources.overrides import AnnotatedPod, of_newest_template, ours
+from lowtide.sources.overrides import AnnotatedPod, of_newest_template, own_annotations
 from lowtide.sources.prometheus.replicas import Replica
 from lowtide.sources.prometheus.rows import Row, group
 from lowtide.sources.prometheus.shards import Shard
@@ -94,7 +94,7 @@ def _current(rows: list[Row]) -> dict[str, str]:
     """An edit starts a new series. Two exporters may each be allowed different annotations."""
     oldest_first = sorted(rows, key=lambda row: row.values[-1])
     newest = {(row.label("job"), row.label("instance")): row for row in oldest_first}
-    return ours(
+    return own_annotations(
         {
             match[1].replace("lowtide_io_", "lowtide.io/").replace("_", "-"): value
             for row in sorted(newest.values(), key=lambda row: row.values[-1])

@@ -68,7 +68,7 @@ def _count_samples(label: str, pods: str, window: str) -> str:
     def count(dialect: Dialect) -> str | None:
         own = [f"exported_{name}" for name in _PLACE] if dialect in CADVISOR else [OTEL_CLUSTER]
         by = ",".join([label, "project_id,location,namespace,pod", *own])
-        return dialect.spell(
+        return dialect.translate(
             " or ".join(
                 f"sum by({by})(count_over_time({selector(*one, pods)}{window}))"
                 for one in cadvisor.selectors(cadvisor.IN_PODS)
@@ -86,14 +86,14 @@ def _find_state(label: str, window: str) -> str:
         return " or ".join(f"count by({by})(last_over_time({one}{window}))" for one in selectors)
 
     parts = [
-        _marked(KUBE_STATE.where(f'exported_{name}!=""').spell(count(_STATE_SIGNS)), name)
+        _marked(KUBE_STATE.where(f'exported_{name}!=""').translate(count(_STATE_SIGNS)), name)
         for name in _EXPORTABLE
     ]
     parts += [
-        _marked(one.spell(count([_REQUESTS, _LIMITS])), rank)
+        _marked(one.translate(count([_REQUESTS, _LIMITS])), rank)
         for rank, one in enumerate(K8S_CLUSTER)
     ]
-    return " or ".join([*parts, _marked(K8S_CLUSTER[0].spell(count([_RESTARTS])), "restarts")])
+    return " or ".join([*parts, _marked(K8S_CLUSTER[0].translate(count([_RESTARTS])), "restarts")])
 
 
 def _marked(query: str | None, mark: int | str) -> str:

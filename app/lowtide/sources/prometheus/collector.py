@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from lowtide.sources.base import Batch, Collector, SourceError
+from lowtide.sources.base import CollectedBatch, Collector, SourceError
 from lowtide.sources.prometheus import docker, machines, parts, pods, traffic
 from lowtide.sources.prometheus.annotations import Annotations
 from lowtide.sources.prometheus.api import Api, QueryError, TooMuchError
@@ -19,8 +19,16 @@ from lowtide.sources.prometheus.recipients import Recipients, whole
 from lowtide.sources.prometheus.replicas import Replica, build_histories
 from lowtide.sources.prometheus.rows import Row, group
 from lowtide.sources.prometheus.runtimes import Runtimes
-from lowtide.sources.prometheus.shards import Selector, Shard, Size, equals, plan, sizes_of, survey
-from lowtide.sources.runtimes.joining import described
+from lowtide.sources.prometheus.shards import (
+    Selector,
+    Shard,
+    ShardSize,
+    equals,
+    plan,
+    sizes_of,
+    survey,
+)
+from lowtide.sources.runtimes.joiner import described
 from lowtide.types import History, Metric, Profile, Series, WorkloadKey
 from lowtide.units import DAY, HOUR, MINUTE
 
@@ -43,7 +51,7 @@ class PrometheusCollector(Collector[PrometheusOptions]):
         _refuse_partial(api)
         return parts.split(clusters, count)
 
-    def collect(self, start: int, end: int) -> Iterator[Batch]:
+    def collect(self, start: int, end: int) -> Iterator[CollectedBatch]:
         part = msgspec.convert(self.share, parts.Part) if self.share else None
         with connect(self.options, self.access) as client:
             api = Api(client)
@@ -55,12 +63,12 @@ class PrometheusCollector(Collector[PrometheusOptions]):
                 found |= bool(histories)
                 warnings, api.warnings = list(dict.fromkeys(api.warnings)), []
                 if histories or warnings:
-                    yield Batch(histories, warnings)
+                    yield CollectedBatch(histories, warnings)
         if reading.failure:
             raise reading.failure
         _refuse_partial(api)
         if not found and not part:
-            yield Batch(warnings=[self._nothing_found()])
+            yield CollectedBatch(warnings=[self._nothing_found()])
 
     def _nothing_found(self) -> str:
         """It names no times, so that a range with nothing in any slice gives one warning."""
@@ -184,7 +192,7 @@ class _Reading:
         yield from self._read_all(uncovered, self._processes)
 
     def _read_cluster(
-        self, name: str, dialects: tuple[Dialect, ...], sizes: dict[str, Size]
+        self, name: str, dialects: tuple[Dialect, ...], sizes: dict[str, ShardSize]
     ) -> Iterator[list[History]]:
         for shard in plan(self._api, name, dialects, sizes, self._start, self._end):
             yield from self._read_pods(shard)

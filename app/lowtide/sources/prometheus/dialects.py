@@ -51,7 +51,7 @@ class Dialect:
     def not_exporting(self, labels: Iterable[str]) -> "Dialect":
         return self.where(*(f'exported_{label}=""' for label in sorted(labels)))
 
-    def spell(self, query: str) -> str | None:
+    def translate(self, query: str) -> str | None:
         """None if it lacks one of the query's metrics."""
         wanted = (token["metric"] for token in _TOKEN.finditer(query) if token["metric"])
         if not all(map(self._metric, wanted)):

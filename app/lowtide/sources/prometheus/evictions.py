@@ -11,7 +11,7 @@ from lowtide.types import LOW_ON_MEMORY, PROCESS_KILLED, Event, EventKind, Metri
 from lowtide.units import MINUTE
 
 
-class Usage(NamedTuple):
+class LastUsage(NamedTuple):
     """A container's last reading before its pod was evicted."""
 
     container: str
@@ -72,7 +72,7 @@ def last_use(usage: dict[Metric, list[Row]], at: int) -> int | None:
     return max(recent)[1] if recent else None
 
 
-def to_blame(containers: list[Usage]) -> str | None:
+def to_blame(containers: list[LastUsage]) -> str | None:
     """A pod is evicted once, so it counts against one container.
 
     The kubelet first evicts pods that use more than they request.

@@ -15,7 +15,7 @@ BACK_OFF = 6 * MINUTE  # The kubelet waits up to five minutes before it restarts
 
 
 @dataclass(frozen=True)
-class Status:
+class ContainerChanges:
     """One container's changes, as kube-state-metrics reports them."""
 
     restarts: list[Row]
@@ -34,7 +34,7 @@ def rises(counters: list[Row]) -> list[int]:
     return sorted({at for (_, before), (at, after) in pairs if after > before})
 
 
-def terminations(status: Status, replica: str) -> list[Event]:
+def terminations(status: ContainerChanges, replica: str) -> list[Event]:
     reasons, codes = labelled(status.last_reason, "reason"), points(status.last_exit_code)
     events = [
         exit_event(at, replica, value_at(reasons, seen) or "", value_at(codes, seen))
@@ -75,7 +75,7 @@ def worker_kills(counters: list[Row], replica: str, terminated: list[Event]) -> 
     ]
 
 
-def _restarts(status: Status) -> Changes[int]:
+def _restarts(status: ContainerChanges) -> Changes[int]:
     """When each was seen, and when it happened: the reported time, or else its minute's start."""
     if status.last_ended_at:
         first_seen = {at: seen for seen, at in reversed(points(status.last_ended_at)) if at}
@@ -87,11 +87,11 @@ def _restarts(status: Status) -> Changes[int]:
     return [(seen, seen - MINUTE) for seen in seen_at]
 
 
-def _is_new(status: Status, seen: int) -> bool:
+def _is_new(status: ContainerChanges, seen: int) -> bool:
     return status.created_at is not None and seen - status.created_at <= LOOK_AHEAD
 
 
-def _was_running(status: Status, seen: int) -> bool:
+def _was_running(status: ContainerChanges, seen: int) -> bool:
     """Otherwise it ended long ago, and only the scraping is new."""
     first, last = status.sampled or (seen, 0)
     return _is_new(status, seen) or (first <= seen - MINUTE and seen - last <= LOOK_BACK)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from lowtide.sources.base import packed
 from lowtide.sources.prometheus.clusters import Cluster
 from lowtide.sources.prometheus.dialects import Dialect
-from lowtide.sources.prometheus.shards import Size, sizes_of
+from lowtide.sources.prometheus.shards import ShardSize, sizes_of
 
 # Where an app's own series may name its namespace. OpenTelemetry begins an instance with it.
 _NAMESPACE_LABELS = (
@@ -30,7 +30,7 @@ class Part:
     """The pods of some namespaces. The part with none has all that runs outside pods."""
 
     scopes: list[str]  # The names of all clusters.
-    pods: list[tuple[str, tuple[Dialect, ...], dict[str, Size]]] = field(default_factory=list)
+    pods: list[tuple[str, tuple[Dialect, ...], dict[str, ShardSize]]] = field(default_factory=list)
 
 
 def split(clusters: list[Cluster], count: int) -> list[Part]:

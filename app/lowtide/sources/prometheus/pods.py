@@ -227,7 +227,7 @@ class Pods:
         if not failed_at and not any(place in one for one in reported):
             return kills.counted_kills(counters, pod)
         may_end = kind in ENDING_KINDS or place not in self._restarts
-        status = kills.Status(
+        status = kills.ContainerChanges(
             self._restarts.get(place, []),
             self._last_reason.get(place, []),
             self._last_exit_code.get(place, []),
@@ -245,7 +245,7 @@ class Pods:
         events = [self._evictions.with_pressure(one, value_at(nodes, one.at)) for one in events]
         for at in self._evictions.times(pod):
             usages = [
-                evictions.Usage(
+                evictions.LastUsage(
                     other[2], used, value_at(points(self._requests.get(other, ())), at) or 0
                 )
                 for other in self._places

@@ -9,7 +9,7 @@ from lowtide.sources.prometheus.options import PrometheusOptions
 from lowtide.sources.prometheus.replicas import Replica
 from lowtide.sources.prometheus.rows import Row
 from lowtide.sources.runtimes.containers import Container
-from lowtide.sources.runtimes.joining import Measured, Whereabouts, pod_named
+from lowtide.sources.runtimes.joiner import Measured, Whereabouts, pod_named
 from lowtide.types import MEASURES
 
 

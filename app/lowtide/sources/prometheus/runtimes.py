@@ -10,7 +10,7 @@ from lowtide.sources.prometheus.api import Api
 from lowtide.sources.prometheus.dialects import OTEL_CLUSTER
 from lowtide.sources.prometheus.processes import Processes
 from lowtide.sources.prometheus.rows import Row
-from lowtide.sources.runtimes.joining import LABELS, Joiner, Target
+from lowtide.sources.runtimes.joiner import LABELS, Joiner, Target
 from lowtide.sources.runtimes.libraries import CONTAINER_APPS, LIBRARIES
 from lowtide.sources.runtimes.reports import Track
 from lowtide.sources.runtimes.terms import Term

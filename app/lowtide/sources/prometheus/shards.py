@@ -30,7 +30,7 @@ _POD_ENDINGS = string.ascii_lowercase + string.digits
 Selector = tuple[str, str]  # A metric, and matchers for its labels.
 
 
-class Size(NamedTuple):
+class ShardSize(NamedTuple):
     samples: int = 0
     pods: int = 0
 
@@ -63,13 +63,13 @@ class Shard:
         )
 
     def instant(self, query: str, at: int) -> list[Row]:
-        return self._ask(query, lambda spelt: self.api.over(lambda _: spelt, at, at))
+        return self._ask(query, lambda translated: self.api.over(lambda _: translated, at, at))
 
     def over(self, query: str, start: int, end: int) -> list[Row]:
         """For a query that has WINDOW after its selector."""
 
-        def ask(spelt: str) -> list[Row]:
-            before, _, after = spelt.rpartition(WINDOW)
+        def ask(translated: str) -> list[Row]:
+            before, _, after = translated.rpartition(WINDOW)
             return self.api.over(lambda window: before + window + after, start, end)
 
         return self._ask(query, ask)
@@ -119,7 +119,9 @@ class Shard:
         """Each container's series from the first dialect that has any."""
         rows: list[Row] = []
         for dialect in self.dialects:
-            if (spelt := dialect.spell(query)) and (found := list(map(dialect.read, ask(spelt)))):
+            if (translated := dialect.translate(query)) and (
+                found := list(map(dialect.read, ask(translated)))
+            ):
                 known = set(map(place_of, rows))
                 rows += [row for row in found if place_of(row) not in known] if known else found
         return rows
@@ -145,10 +147,10 @@ def by_pods(ask: Callable[[str], list[Row]], endings: str = _POD_ENDINGS) -> lis
     return by_pods(ask, endings[:middle]) + by_pods(ask, endings[middle:])
 
 
-def sizes_of(counts: list[Row]) -> dict[str, Size]:
+def sizes_of(counts: list[Row]) -> dict[str, ShardSize]:
     """By namespace."""
     return {
-        name: Size(sum(int(row.values.sum()) for row in rows), len(rows))
+        name: ShardSize(sum(int(row.values.sum()) for row in rows), len(rows))
         for name, rows in group(counts, lambda row: row.label("namespace")).items()
     }
 
@@ -157,7 +159,7 @@ def plan(
     api: Api,
     cluster: str,
     dialects: tuple[Dialect, ...],
-    sizes: dict[str, Size],
+    sizes: dict[str, ShardSize],
     start: int,
     end: int,
 ) -> Iterator[Shard]:
@@ -176,11 +178,11 @@ def _changes(row: Row) -> Row:
     return Row(row.labels, row.times[changed], row.values[changed])
 
 
-def _pack(sizes: dict[str, Size]) -> Iterator[tuple[tuple[str, ...], Size]]:
+def _pack(sizes: dict[str, ShardSize]) -> Iterator[tuple[tuple[str, ...], ShardSize]]:
     names: list[str] = []
-    total = Size()
+    total = ShardSize()
     for name, size in sorted(sizes.items()):
-        both = Size(total.samples + size.samples, total.pods + size.pods)
+        both = ShardSize(total.samples + size.samples, total.pods + size.pods)
         is_full = both.samples > SHARD_SAMPLES or both.pods > SHARD_PODS
         if names and (is_full or len(names) == SHARD_NAMESPACES):
             yield tuple(names), total

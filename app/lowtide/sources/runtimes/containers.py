@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowtide.sources.runtimes.reports import Report
+from lowtide.sources.runtimes.reports import RuntimeReport
 from lowtide.types import Metric, Runtime, image_name
 
 # These serve the metrics of the container behind them, and none of these names of their own.
@@ -34,7 +34,7 @@ class Container(NamedTuple):
         return any(re.search(pattern, text) for text in (self.name, image_name(self.image)))
 
 
-def possible_owners(report: Report, label: str, pod: Sequence[Container]) -> list[Container]:
+def possible_owners(report: RuntimeReport, label: str, pod: Sequence[Container]) -> list[Container]:
     """One if it can be told, and none if the process is not in this pod or is not measured."""
     library = report.library
     named = next((one for one in pod if one.name == label), None)
@@ -56,7 +56,7 @@ def possible_owners(report: Report, label: str, pod: Sequence[Container]) -> lis
     return found
 
 
-def _passes_on(container: Container, report: Report, *, alone: bool) -> bool:
+def _passes_on(container: Container, report: RuntimeReport, *, alone: bool) -> bool:
     library = report.library
     if container.is_like(_GO_SIDECAR):
         return library.relayed or library.runtime is not Runtime.GO
@@ -67,7 +67,7 @@ def _passes_on(container: Container, report: Report, *, alone: bool) -> bool:
     return bool(_MESH_PROXY.fullmatch(name) or (_PROXY.fullmatch(name) and not is_itself))
 
 
-def _could_run(container: Container, report: Report) -> bool:
+def _could_run(container: Container, report: RuntimeReport) -> bool:
     if _passes_on(container, report, alone=False) or _NO_RUNTIME.fullmatch(container.name):
         return False
     if container.is_like(_EXPORTER):

@@ -32,11 +32,11 @@ def java_client(name: str, area: str, pool: str) -> Library:
     )
 
 
-def mbeans(spell: Callable[[str], str]) -> Library:
+def mbeans(metric_name: Callable[[str], str]) -> Library:
     """What the JMX exporter reads with no rules, from its own JVM or from one beside it."""
 
     def bean(name: str) -> Term:
-        return Term(spell(f"java_lang_{name}"))
+        return Term(metric_name(f"java_lang_{name}"))
 
     return Library(
         "JMX exporter",
@@ -50,7 +50,7 @@ def mbeans(spell: Callable[[str], str]) -> Library:
         ),
         figure(COMMITTED, bean("Memory_HeapMemoryUsage_committed")),
         figure(MAX, bean("Memory_HeapMemoryUsage_max")),
-        figure(BUFFERS, Term(spell("java_nio_BufferPool_MemoryUsed")).only(name="direct")),
+        figure(BUFFERS, Term(metric_name("java_nio_BufferPool_MemoryUsed")).only(name="direct")),
         figure(THREADS, bean("Threading_ThreadCount")),
         relayed=True,
     )

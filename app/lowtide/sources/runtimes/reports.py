@@ -25,7 +25,7 @@ for _term in _USERS:
     TERMS.setdefault(_term.name.lower(), []).append(_term)
 
 
-class Exported(NamedTuple):
+class ExportedSeries(NamedTuple):
     """One series, without its negative or missing values."""
 
     name: str
@@ -34,7 +34,7 @@ class Exported(NamedTuple):
     values: Ints
 
 
-class Report(NamedTuple):
+class RuntimeReport(NamedTuple):
     """What one library says of one process, or of several together. NaN is no reading."""
 
     library: Library
@@ -42,9 +42,9 @@ class Report(NamedTuple):
     figures: dict[Metric, Floats]
 
 
-def tracks_of(exported: Iterable[Exported]) -> dict[Term, Track]:
+def tracks_of(exported: Iterable[ExportedSeries]) -> dict[Term, Track]:
     """The terms in one process's series, for a source with no query language to work them out."""
-    parts: dict[Term, dict[tuple[str, ...], list[Exported]]] = defaultdict(dict)
+    parts: dict[Term, dict[tuple[str, ...], list[ExportedSeries]]] = defaultdict(dict)
     for one in exported:
         for term in TERMS.get(one.name.lower(), ()):
             if term.matches(one.labels):
@@ -62,7 +62,7 @@ def tracks_of(exported: Iterable[Exported]) -> dict[Term, Track]:
     return tracks
 
 
-def read_process(tracks: Mapping[Term, Track]) -> list[Report]:
+def read_process(tracks: Mapping[Term, Track]) -> list[RuntimeReport]:
     """A report from each library that the process has."""
     times = _union([own for term, (own, _) in tracks.items() if term.take != "setting"])
     if not len(times):
@@ -83,11 +83,11 @@ def read_process(tracks: Mapping[Term, Track]) -> list[Report]:
                 if known.any():
                     _fill(figures, one.metric, np.where(known, found, np.nan))
         if figures or any(term in values for term in library.signs):
-            reports.append(Report(library, times, figures))
+            reports.append(RuntimeReport(library, times, figures))
     return reports
 
 
-def add_up(workers: Sequence[Report], step: int = 0) -> Report:
+def add_up(workers: Sequence[RuntimeReport], step: int = 0) -> RuntimeReport:
     """One library's reports on the processes of one replica.
 
     A `step` says that each reading stands for that long. It then holds both a worker that ended and
@@ -109,14 +109,14 @@ def add_up(workers: Sequence[Report], step: int = 0) -> Report:
         for one, counted in zip(workers, there, strict=True):
             own = _placed(one.times, one.figures.get(metric, np.nan), times)
             figures[metric] += np.where(counted, own, 0)
-    return Report(workers[0].library, times, figures)
+    return RuntimeReport(workers[0].library, times, figures)
 
 
-def runtimes_in(reports: Iterable[Report]) -> set[Runtime]:
+def runtimes_in(reports: Iterable[RuntimeReport]) -> set[Runtime]:
     return {one.library.runtime for one in reports if one.library.runtime}
 
 
-def series_of(replica: str, reports: Sequence[Report], start: int, end: int) -> list[Series]:
+def series_of(replica: str, reports: Sequence[RuntimeReport], start: int, end: int) -> list[Series]:
     """Reports on one replica are views of the same thing, so one gives each reading."""
     times = _union([one.times for one in reports])
     figures: dict[Metric, Floats] = {}

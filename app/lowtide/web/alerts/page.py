@@ -19,7 +19,7 @@ from lowtide.fleet.models import Workload
 from lowtide.units import InputError
 from lowtide.web.alerts.form import ChannelForm
 from lowtide.web.common.access import PageRequest, go, page
-from lowtide.web.middleware.auditing import describe
+from lowtide.web.middleware.audit import describe
 
 PAGE_SIZE = 20
 

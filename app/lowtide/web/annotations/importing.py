@@ -11,16 +11,16 @@ from django.urls import path
 from django.utils import timezone
 
 from lowtide.accounts.models import Role
-from lowtide.changes.importing import delete_import, earlier_imports, import_annotations
+from lowtide.changes.annotation_import import delete_import, earlier_imports, import_annotations
 from lowtide.fleet.models import AnnotationKind
 from lowtide.sources.files.annotations import read_annotations
-from lowtide.sources.files.faults import PlacedError
+from lowtide.sources.files.errors import PlacedError
 from lowtide.sources.files.options import FileOptions
 from lowtide.units import MIB, InputError, plural
 from lowtide.web.common.access import PageRequest, go, page
 from lowtide.web.common.forms import OptionsForm
-from lowtide.web.common.uploaded import naming_fields, read_upload
-from lowtide.web.middleware.auditing import describe
+from lowtide.web.common.uploads import naming_fields, read_upload
+from lowtide.web.middleware.audit import describe
 
 MAX_BYTES = 32 * MIB
 

@@ -8,7 +8,7 @@ from django.shortcuts import render
 from lowtide.accounts.models import Role
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.common.suggestions import MOST_SUGGESTIONS
-from lowtide.web.fleet.pasted import parse_pod
+from lowtide.web.fleet.pod_names import parse_pod
 from lowtide.web.fleet.search import best_matches, search_pod
 
 

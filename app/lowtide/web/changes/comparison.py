@@ -7,12 +7,12 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from lowtide.analysis.model.side import Window
+from lowtide.analysis.model.side import TimeWindow
 from lowtide.analysis.verdicts.request import ComparisonRequest
-from lowtide.changes.judging import comparison_for, judge_now
 from lowtide.changes.models import Comparison, Share
-from lowtide.changes.moving import is_shared, move_mark
+from lowtide.changes.move_mark import is_shared, move_mark
 from lowtide.changes.variants import trials, variants_path
+from lowtide.changes.verdicts import comparison_for, judge_now
 from lowtide.fleet.annotations import annotations_on, save_annotation
 from lowtide.fleet.models import CHANGE_KINDS, Annotation, AnnotationKind, Workload
 from lowtide.units import InputError, parse_time
@@ -30,7 +30,7 @@ class WindowsForm(forms.Form):
     after_start = TimeField(label="After, from", required=False, show_hidden_initial=True)
     after_end = TimeField(label="After, until", required=False, show_hidden_initial=True)
 
-    def windows(self, comparison: Comparison) -> dict[str, Window]:
+    def windows(self, comparison: Comparison) -> dict[str, TimeWindow]:
         """The sides that are set by hand. One that was left as it was shown stays as it is."""
         current, windows = _shown_windows(comparison), {}
         for side in SIDES:

@@ -7,10 +7,10 @@ from django.db import transaction
 from django.http import HttpResponse, QueryDict
 from django.views.decorators.http import require_POST
 
-from lowtide.changes.judging import comparison_for
-from lowtide.changes.moving import copy_for
+from lowtide.changes.membership import add_to
+from lowtide.changes.move_mark import copy_for
 from lowtide.changes.rollouts import named_rollout, set_rollout
-from lowtide.changes.splitting import add_to
+from lowtide.changes.verdicts import comparison_for
 from lowtide.fleet.annotations import annotations_of, save_annotation, workloads_under
 from lowtide.fleet.models import CHANGE_KINDS, Annotation, Workload
 from lowtide.units import InputError, plural

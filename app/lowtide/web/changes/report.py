@@ -9,8 +9,7 @@ from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 from lowtide.analysis.effect import Method
-from lowtide.analysis.verdicts.result import Comparison as Result
-from lowtide.analysis.verdicts.result import SideSummary
+from lowtide.analysis.verdicts.result import ComparisonResult, SideSummary
 from lowtide.analysis.verdicts.sentences import basis
 from lowtide.changes.models import Comparison
 from lowtide.exports.comparison import figure_rows, load_exported, sides_of
@@ -30,7 +29,7 @@ AFTER_RELAPSE = 3 * DAY  # The chart runs on this long, to show where memory end
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class ChangeReport:
     """Plain JSON throughout, so that a shared link can keep it."""
 
     title: str
@@ -85,14 +84,14 @@ class Report:
         return [result | {"incidents": [first, own]} for result, own in pairs]
 
 
-def change_report(comparison: Comparison, *, shared: bool = False) -> Report:
+def change_report(comparison: Comparison, *, shared: bool = False) -> ChangeReport:
     """Shared, it names no other annotation and shows no time beyond the comparison's own."""
     workload, annotation, result = comparison.workload, comparison.annotation, comparison.details
     sides = sides_of([result])
     moments = [comparison.at - HOUR, comparison.at + HOUR]
     if result.relapsed_at:
         moments.append(parse_time(result.relapsed_at) + (0 if shared else AFTER_RELAPSE))
-    return Report(
+    return ChangeReport(
         f"{workload}: {annotation}",
         [comparison.document],
         [count_incidents(workload, side, annotation) for side in sides],
@@ -119,7 +118,7 @@ def count_incidents(
 
 def calendar(
     workload: Workload,
-    result: Result,
+    result: ComparisonResult,
     shaded: Sequence[SideSummary],
     moments: Iterable[int] = (),
     subject: Annotation | None = None,

@@ -14,9 +14,9 @@ from lowtide.changes.models import Rollout, Share, standing_comparisons
 from lowtide.changes.progress import progress
 from lowtide.reports.rollouts import describe
 from lowtide.units import InputError
-from lowtide.web.changes.report import Report, change_report
+from lowtide.web.changes.report import ChangeReport, change_report
 from lowtide.web.common.access import PageRequest, go, page
-from lowtide.web.rollouts.exporting import export
+from lowtide.web.rollouts.export import export
 
 PAGE_SIZE = 50
 
@@ -48,7 +48,7 @@ def _rollout(request: HttpRequest, rollout: Rollout) -> HttpResponse:
 def _report(request: HttpRequest, share: Share) -> HttpResponse:
     comparison = share.comparison
     if comparison is None:
-        report = Report(**share.snapshot)
+        report = ChangeReport(**share.snapshot)
     elif standing_comparisons(share.organization_id).filter(pk=comparison.pk).exists():
         report = change_report(comparison, shared=True)
     else:

@@ -8,8 +8,7 @@ from django import template
 from lowtide import units
 from lowtide.analysis.interval import SMALLEST_EFFECT_PERCENT
 from lowtide.analysis.rollouts.pooling import Estimate, Pooled, format_total
-from lowtide.analysis.verdicts.result import Comparison as Result
-from lowtide.analysis.verdicts.result import Verdict
+from lowtide.analysis.verdicts.result import ComparisonResult, Verdict
 from lowtide.changes.models import Comparison
 from lowtide.changes.rollouts import named_rollouts
 from lowtide.fleet.models import Annotation
@@ -95,7 +94,9 @@ def later_sentences(text: str) -> str:
 
 
 @register.inclusion_tag("changes/interval.html")
-def interval(result: Result | Estimate | Pooled, among: Sequence[Result] = ()) -> dict[str, Any]:
+def interval(
+    result: ComparisonResult | Estimate | Pooled, among: Sequence[ComparisonResult] = ()
+) -> dict[str, Any]:
     """The change and its interval. `among` draws it large, on a scale that fits all of those."""
     if result.change_percent is None or result.interval_percent is None:
         return {}
@@ -108,7 +109,7 @@ def interval(result: Result | Estimate | Pooled, among: Sequence[Result] = ()) -
     low, high = result.interval_percent
     values = {"low": low, "high": high, "change": result.change_percent, "zero": 0}
     values |= {"band": -SMALLEST_EFFECT_PERCENT}
-    if isinstance(result, Result) and result.raw_change_percent is not None:
+    if isinstance(result, ComparisonResult) and result.raw_change_percent is not None:
         values["raw"] = result.raw_change_percent
     shares = {name: min(max((one - least) / (most - least), 0), 1) for name, one in values.items()}
     x = {name: round(edge + (100 - 2 * edge) * share, 1) for name, share in shares.items()}

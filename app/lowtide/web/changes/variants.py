@@ -11,7 +11,6 @@ from django.urls import path, reverse
 
 from lowtide.analysis.verdicts.request import ComparisonRequest
 from lowtide.changes.models import Share
-from lowtide.changes.naming import WorkloadNames
 from lowtide.changes.variants import (
     MAX_VARIANTS,
     Choice,
@@ -20,10 +19,11 @@ from lowtide.changes.variants import (
     trials,
     variants_path,
 )
+from lowtide.changes.workload_names import WorkloadNames
 from lowtide.exports.comparison import load_exported, sides_of
 from lowtide.fleet.models import Workload
 from lowtide.units import InputError
-from lowtide.web.changes.report import Report, calendar, count_incidents
+from lowtide.web.changes.report import ChangeReport, calendar, count_incidents
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.common.forms import TimeField
 
@@ -114,13 +114,13 @@ def _choices(
     return ComparisonRequest(workload=workload, variants=choices).variants
 
 
-def _report(choices: Sequence[Choice], *, shared: bool) -> Report:
+def _report(choices: Sequence[Choice], *, shared: bool) -> ChangeReport:
     documents = compare_choices(choices)
     results = load_exported(documents)
     sides, workload = sides_of(results), choices[0].workload
     timed = [side for side, one in zip(sides, choices, strict=True) if one.start or one.end]
     is_one_workload = all(choice.workload == workload for choice in choices)
-    return Report(
+    return ChangeReport(
         f"{workload}: {', '.join(one.name for one in choices[1:])} against {choices[0].name}",
         documents,
         [count_incidents(one.workload, side) for one, side in zip(choices, sides, strict=True)],
@@ -128,7 +128,7 @@ def _report(choices: Sequence[Choice], *, shared: bool) -> Report:
     )
 
 
-def _share(request: PageRequest, url: str, report: Report) -> None:
+def _share(request: PageRequest, url: str, report: ChangeReport) -> None:
     Share(
         organization=request.organization,
         author=request.user.email,

@@ -9,7 +9,7 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from lowtide.analysis.finding import FindingKind, Severity
-from lowtide.findings.explaining import explanations, last_kill
+from lowtide.findings.explanations import explanations, last_kill
 from lowtide.findings.models import SHOWN, Finding, needs_attention
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation, AnnotationKind

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from lowtide.totals.blocks import REQUESTED, USED
-from lowtide.totals.members import Members
+from lowtide.totals.members import SummedWorkloads
 from lowtide.web.fleet.rows import URGENT, WARNING, App, Rows, is_descending
 
 
@@ -34,7 +34,7 @@ _SORTS: dict[str, Callable[[Group], Any]] = {
 }
 
 
-def groups_of(rows: Rows, apps: list[App], members: Members, sort: str) -> list[Group]:
+def groups_of(rows: Rows, apps: list[App], members: SummedWorkloads, sort: str) -> list[Group]:
     """The sizes are those that the charts stack."""
     groups: dict[str, Group] = {}
     for app in apps:

@@ -14,13 +14,13 @@ from lowtide.findings.models import Finding, needs_attention
 from lowtide.fleet.labels import NONE
 from lowtide.fleet.models import Source, Workload
 from lowtide.jobs import queue
-from lowtide.totals.members import Members
+from lowtide.totals.members import SummedWorkloads
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.common.reuse import shared
 from lowtide.web.fleet import table
 from lowtide.web.fleet.filters import chosen, chosen_workloads, label, place_choices
 from lowtide.web.fleet.groups import Group, groups_of
-from lowtide.web.fleet.pasted import parse_pod
+from lowtide.web.fleet.pod_names import parse_pod
 from lowtide.web.fleet.rows import SORTS, Rows
 from lowtide.web.fleet.search import matching, open_choice, search_pod
 
@@ -71,7 +71,7 @@ def _content(request: PageRequest) -> str | HttpResponse:
     apps, counts = rows.apps(show, kind), rows.counts()
     shown = rows.findings.filter(Q(kind=kind) | ~Q(severity=Severity.INFO) | ~needs_attention())
     if by:
-        members = Members.of(request.organization, workloads, by)
+        members = SummedWorkloads.of(request.organization, workloads, by)
         context |= _in_groups(request, rows, groups_of(rows, apps, members, sort), by, shown)
     else:
         paged = Paginator(apps, PAGE_SIZE).get_page(given.get("page"))

@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.urls import path, reverse
 
 from lowtide.accounts.models import Organization
-from lowtide.changes.naming import WorkloadNames
+from lowtide.changes.workload_names import WorkloadNames
 from lowtide.findings.pods import app_first, app_rank
 from lowtide.fleet.labels import COLUMNS, NONE
 from lowtide.fleet.models import Alias, Workload
@@ -22,7 +22,7 @@ from lowtide.units import DAY, HOUR, iso
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.common.suggestions import MOST_SUGGESTIONS
 from lowtide.web.fleet.filters import chosen, chosen_workloads
-from lowtide.web.fleet.pasted import PodName
+from lowtide.web.fleet.pod_names import PodName
 from lowtide.web.fleet.rows import OLD_SECONDS
 
 LONGEST_SECONDS = 45 * DAY  # A StatefulSet's pod keeps its name for years.
@@ -36,7 +36,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(slots=True)
-class Result:
+class SearchResult:
     pod: PodName
     found: list[Choice] = field(default_factory=list)
     # Where nothing is found:
@@ -73,7 +73,7 @@ def workload_names(request: PageRequest) -> HttpResponse:
     return JsonResponse([names.path(pk) for pk in ids[:MOST_SUGGESTIONS]], safe=False)
 
 
-def search_pod(request: PageRequest, pod: PodName, *, thorough: bool = True) -> Result:
+def search_pod(request: PageRequest, pod: PodName, *, thorough: bool = True) -> SearchResult:
     """In the whole organization. Without `thorough`, only what the index finds at once."""
     everywhere = Workload.of(request.organization)
     among = _in_place(request, pod)
@@ -82,22 +82,22 @@ def search_pod(request: PageRequest, pod: PodName, *, thorough: bool = True) -> 
         within = among.filter(pk__in=chosen_workloads(request))
         found = find_replica(request.organization, pod.name, within) or found
     if found or not thorough:
-        return Result(pod, _choices(request, pod, found))
+        return SearchResult(pod, _choices(request, pod, found))
     name = pod.name.lower()
     owners = among.filter(name__in=[guess_owner(name).name, name.partition("--")[0], name])
     found = find_new_replica(request.organization, name, owners)
     if found := found or find_replica(request.organization, pod.name, among, any_case=True):
-        return Result(pod, _choices(request, pod, found))
+        return SearchResult(pod, _choices(request, pod, found))
     elsewhere = find_replica(request.organization, pod.name, everywhere) if pod.place else []
     ids = owners.values_list("pk", flat=True)[:MAX_SIGHTINGS]
-    return Result(
+    return SearchResult(
         pod,
         elsewhere=_choices(request, pod, elsewhere),
         owners=_choices(request, pod, [], list(ids)),
     )
 
 
-def open_choice(request: PageRequest, result: Result, choice: Choice) -> HttpResponse:
+def open_choice(request: PageRequest, result: SearchResult, choice: Choice) -> HttpResponse:
     pod, workload = result.pod, choice.workload
     if not choice.sighting:
         text = f"No samples of {pod.name} have arrived. Going by its name, it is of this workload."

@@ -12,8 +12,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lowtide.accounts.models import Organization
 from lowtide.config.outages import AWAY, outage
+from lowtide.web.health.disk_space import check_disk_space
 from lowtide.web.health.metrics import StoredMetrics
-from lowtide.web.health.room import check_room
 from lowtide.web.middleware.outages import RETRY_HEADERS
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def readyz(request: HttpRequest) -> HttpResponse:
     """Asks nothing of the broker: pages ask for work by writing a row."""
     try:
         Organization.objects.exists()
-        check_room()
+        check_disk_space()
     except (DatabaseError, OSError) as error:
         logger.warning("Not ready: %s", error)
         return HttpResponse(f"{outage(error) or AWAY}\n", "text/plain", 503, headers=RETRY_HEADERS)

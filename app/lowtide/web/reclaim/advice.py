@@ -15,7 +15,7 @@ from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
 from lowtide.patches.commands import snippets
 from lowtide.patches.wording import flag_edits
-from lowtide.reclaim.decisions import Proposal, decide, open_ticket
+from lowtide.reclaim.decisions import AdviceIdentity, decide, open_ticket
 from lowtide.reclaim.export import targets
 from lowtide.reclaim.models import Decision, StoredAdvice
 from lowtide.reclaim.nodes import node_fit
@@ -55,7 +55,7 @@ def advice_panel(workload: Workload) -> dict[str, Any] | None:
         "gap_monthly": ledger.monthly(ledger.lines[0], "allocator_gap"),
         "tone": TONES.get(advice.action, ""),
         "status": status,
-        "seen": Proposal.of(stored).token,
+        "seen": AdviceIdentity.of(stored).token,
         "ticket": open_ticket(stored),
         "amounts": zip(AMOUNT_TITLES, sizes, monthly_money(advice, ledger.prices), strict=True),
         "currency": ledger.prices.currency,

@@ -18,7 +18,7 @@ from lowtide.reclaim.gaps import gap_rows, gaps_sentence, ranked_gaps
 from lowtide.reclaim.models import StoredAdvice, StoredPreferences
 from lowtide.reclaim.predictions import predicted_changes, score
 from lowtide.reclaim.preferences import Preferences, save_preferences
-from lowtide.reclaim.totals import COUNTED, Ledger, Line, Status
+from lowtide.reclaim.totals import COUNTED, Ledger, LedgerLine, Status
 from lowtide.reclaim.track_record import track_record
 from lowtide.reclaim.trend import Point, change_since, earlier_weeks, tally_near
 from lowtide.units import WEEK
@@ -37,7 +37,7 @@ LISTS = {
     "waiting": ("Waiting", ""),
     "aside": ("Not counted", "reclaimable"),
 }
-GROUPS: dict[str, Callable[[Line], str]] = {
+GROUPS: dict[str, Callable[[LedgerLine], str]] = {
     "team": lambda line: line.team,
     "namespace": lambda line: line.key.namespace,
     "source": lambda line: line.source,
@@ -143,7 +143,7 @@ def download(content: bytes, content_type: str, name: str) -> HttpResponse:
     return HttpResponse(content, content_type, headers=headers)
 
 
-def _lists(ledger: Ledger) -> dict[str, list[Line]]:
+def _lists(ledger: Ledger) -> dict[str, list[LedgerLine]]:
     counted = sorted((x for x in ledger.lines if x.status in COUNTED), key=lambda x: x.key)
     return {
         "": ledger.opportunities(),
@@ -155,7 +155,7 @@ def _lists(ledger: Ledger) -> dict[str, list[Line]]:
     }
 
 
-def _row(ledger: Ledger, line: Line, stored: StoredAdvice, amount: str) -> dict[str, Any]:
+def _row(ledger: Ledger, line: LedgerLine, stored: StoredAdvice, amount: str) -> dict[str, Any]:
     row: dict[str, Any] = {"line": line, "stored": stored, "advice": stored.advice}
     row["instruction"] = instruction(stored.advice)
     if amount and (size := getattr(line, f"{amount}_bytes")):

@@ -15,7 +15,7 @@ from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from lowtide.reports import subscribing
+from lowtide.reports import subscriptions
 from lowtide.reports.message import as_page, compose, new_message_id
 from lowtide.reports.models import Delivery, Recipient, Report, Subscription
 from lowtide.units import InputError, iso
@@ -57,11 +57,11 @@ def emails(request: PageRequest) -> HttpResponse:
     organization = request.organization
     listed = Recipient.of(organization).filter(listed=True).order_by("address")
     deliveries = Delivery.of(organization).order_by("pk")
-    subscriptions = Subscription.of(organization).filter(**request.labels).order_by("name", "pk")
+    rows = Subscription.of(organization).filter(**request.labels).order_by("name", "pk")
     reports = Report.of(organization).defer("html", "text", "charts", "csv").order_by("-end", "-pk")
     reports = reports.filter(**request.labels).prefetch_related(Prefetch("deliveries", deliveries))
     context = {
-        "subscriptions": subscriptions.prefetch_related(Prefetch("recipients", listed, "people")),
+        "subscriptions": rows.prefetch_related(Prefetch("recipients", listed, "people")),
         "page": Paginator(reports, PAGE_SIZE).get_page(request.GET.get("page")),
         "smtp": settings.SMTP_CONFIGURED,
         "kept_days": settings.EMAIL_DAYS,
@@ -78,7 +78,7 @@ def edit(request: PageRequest, pk: int | None = None) -> HttpResponse:
     form = SubscriptionForm(request.POST or None, instance=subscription, initial=initial)
     if not form.is_valid():
         return render(request, "reports/subscription.html", {"form": form, "pk": pk})
-    subscribing.save_subscription(subscription, form.cleaned_data["addresses"])
+    subscriptions.save_subscription(subscription, form.cleaned_data["addresses"])
     messages.success(request, f"Saved {subscription}.")
     return go(request, "emails")
 
@@ -97,7 +97,7 @@ def delete(request: PageRequest, pk: int) -> HttpResponse:
 @require_POST
 def send(request: PageRequest, pk: int) -> HttpResponse:
     try:
-        report = subscribing.send_now(_subscription(request, pk))
+        report = subscriptions.send_now(_subscription(request, pk))
     except InputError as error:
         messages.error(request, str(error))
     else:
@@ -109,7 +109,7 @@ def send(request: PageRequest, pk: int) -> HttpResponse:
 @page()
 def preview(request: PageRequest, pk: int | None = None) -> HttpResponse:
     subscription = _unsaved(request) if pk is None else _subscription(request, pk)
-    return _shown(request, subscribing.preview(subscription))
+    return _shown(request, subscriptions.preview(subscription))
 
 
 @page()

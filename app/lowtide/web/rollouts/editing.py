@@ -8,7 +8,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from lowtide.accounts.models import Role
-from lowtide.changes import splitting
+from lowtide.changes import membership
 from lowtide.changes.models import Rollout, Share
 from lowtide.changes.rollouts import named_rollouts, pattern_for, plan_rollout
 from lowtide.fleet.models import Workload
@@ -71,10 +71,10 @@ def split(request: PageRequest, pk: int) -> HttpResponse:
         if not count:
             raise InputError("Tick the workloads first.")
         if action == "move":
-            other = splitting.split(rollout, members, name)
+            other = membership.split(rollout, members, name)
             messages.success(request, f"Moved {ticked} to “{other}”.")
         else:
-            splitting.place(members, rollout, removed=action != "restore")
+            membership.place(members, rollout, removed=action != "restore")
             verb = "Put back" if action == "restore" else "Took out"
             messages.success(request, f"{verb} {ticked}.")
     except InputError as error:
@@ -86,7 +86,7 @@ def split(request: PageRequest, pk: int) -> HttpResponse:
 @require_POST
 def dismiss(request: PageRequest, pk: int) -> HttpResponse:
     rollout = _rollout(request, pk)
-    splitting.set_dismissed(rollout, "restore" not in request.POST)
+    membership.set_dismissed(rollout, "restore" not in request.POST)
     return go(request, "rollout", rollout.pk)
 
 
@@ -96,7 +96,7 @@ def share(request: PageRequest, pk: int) -> HttpResponse:
     rollout = _rollout(request, pk)
     defaults = {"organization": request.organization, "author": request.user.email}
     Share.of(request.organization).get_or_create(rollout=rollout, defaults=defaults)
-    splitting.mark_edited(rollout)
+    membership.mark_edited(rollout)
     return redirect(rollout)
 
 
@@ -104,7 +104,7 @@ def share(request: PageRequest, pk: int) -> HttpResponse:
 @require_POST
 def delete(request: PageRequest, pk: int) -> HttpResponse:
     rollout = _rollout(request, pk)
-    splitting.delete_rollout(rollout)
+    membership.delete_rollout(rollout)
     if origin := rollout.split_from:
         messages.success(request, f"The workloads of “{rollout}” are back in this rollout.")
         return redirect(origin)

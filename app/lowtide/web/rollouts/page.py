@@ -6,9 +6,9 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 
-from lowtide.changes.expecting import expected
+from lowtide.changes.expected_workloads import expected
 from lowtide.changes.models import Comparison, Origin, Rollout, Share, live_comparisons
-from lowtide.changes.progress import Entry, Progress, progress
+from lowtide.changes.progress import MemberProgress, Progress, progress
 from lowtide.changes.rollouts import listed_rollouts
 from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.reclaim.predictions import predicted_changes, score
@@ -16,7 +16,7 @@ from lowtide.reports.rollouts import describe
 from lowtide.web.changes.page import PAGE_SIZE, rollout_rows
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.rollouts import editing
-from lowtide.web.rollouts.exporting import export
+from lowtide.web.rollouts.export import export
 
 
 @page()
@@ -71,7 +71,9 @@ def rollout_page(request: PageRequest, pk: int) -> HttpResponse:
     return render(request, "rollouts/rollout.html", context)
 
 
-def _rows(part: Progress, entries: list[Entry]) -> list[tuple[Entry, int, float | None]]:
+def _rows(
+    part: Progress, entries: list[MemberProgress]
+) -> list[tuple[MemberProgress, int, float | None]]:
     """Each with its worth, and its change in CPU."""
     judged = Comparison.of(part.rollout.organization_id).filter(
         member__in=[one.member for one in entries]

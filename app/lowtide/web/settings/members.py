@@ -20,7 +20,7 @@ from lowtide.accounts.members import remove_member, set_role
 from lowtide.accounts.models import Invitation, Membership, Role
 from lowtide.units import InputError, plural
 from lowtide.web.common.access import PageRequest, go, page
-from lowtide.web.middleware.auditing import describe
+from lowtide.web.middleware.audit import describe
 
 PAGE_SIZE = 100
 

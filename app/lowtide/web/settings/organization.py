@@ -17,7 +17,7 @@ from lowtide.accounts.members import create_organization
 from lowtide.accounts.models import AuditEntry, Role, User
 from lowtide.units import InputError
 from lowtide.web.common.access import PageRequest, go, page
-from lowtide.web.middleware.auditing import describe
+from lowtide.web.middleware.audit import describe
 
 PAGE_SIZE = 100
 

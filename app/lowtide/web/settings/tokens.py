@@ -14,7 +14,7 @@ from lowtide.accounts.models import Role
 from lowtide.api.models import LONGEST_NAME, Token, create_token
 from lowtide.api.scopes import MAX_TOKEN_DAYS, PURPOSES, Scope
 from lowtide.web.common.access import PageRequest, go, page
-from lowtide.web.middleware.auditing import describe
+from lowtide.web.middleware.audit import describe
 
 PAGE_SIZE = 50
 

@@ -19,10 +19,10 @@ from lowtide.findings.models import URGENCY, Finding, needs_attention
 from lowtide.fleet.models import Workload
 from lowtide.jobs import queue
 from lowtide.snapshots.allocators import loaded_in, loaded_now
-from lowtide.snapshots.capturing import capture_for, live_replicas
+from lowtide.snapshots.capture import capture_for, live_replicas
 from lowtide.snapshots.models import Snapshot, SnapshotFile
 from lowtide.snapshots.pairing import pair
-from lowtide.snapshots.storing import MAX_UNPACKED_BYTES, advise_again, keep_snapshot
+from lowtide.snapshots.uploads import MAX_UNPACKED_BYTES, advise_again, store_snapshot
 from lowtide.store.reading import Window
 from lowtide.units import HOUR, InputError, format_bytes
 from lowtide.web.common.access import PageRequest, go, page
@@ -74,7 +74,7 @@ def diagnose_page(request: PageRequest, pk: int) -> HttpResponse:
         try:
             files = form.contents(request.FILES.getlist("files"))
             about = {name: form.cleaned_data[name] for name in ("replica", "at")}
-            return redirect(keep_snapshot(workload, files, author=request.user.email, **about))
+            return redirect(store_snapshot(workload, files, author=request.user.email, **about))
         except InputError as error:
             form.add_error(None, str(error))
     symptoms, loaded = _symptoms(workload, focus), loaded_now(workload)

@@ -13,16 +13,16 @@ from lowtide.accounts.models import Role
 from lowtide.diagnosis.libraries import RUNTIMES
 from lowtide.diagnosis.model import Diagnosis
 from lowtide.diagnosis.remedies import PLATFORMS, remedies_for, remedy_by_id
-from lowtide.findings.explaining import NEAR_SECONDS
+from lowtide.findings.explanations import NEAR_SECONDS
 from lowtide.findings.models import Finding
 from lowtide.fleet.annotations import annotations_on
 from lowtide.fleet.models import CHANGE_KINDS, Annotation, Workload
 from lowtide.jobs import queue
 from lowtide.snapshots.allocators import Loaded
-from lowtide.snapshots.capturing import container_app_of, platform_of
+from lowtide.snapshots.capture import container_app_of, platform_of
 from lowtide.snapshots.evidence import advised_heap, kinds_to_remedy, runtime_and_allocator
 from lowtide.snapshots.models import AppliedRemedy
-from lowtide.snapshots.remedying import mark_applied
+from lowtide.snapshots.remedies import mark_applied
 from lowtide.web.common.access import PageRequest, page
 from lowtide.web.common.forms import TimeField
 

@@ -13,19 +13,19 @@ from django.utils import timezone
 
 from lowtide.accounts.models import Role
 from lowtide.analysis.model.measures import shown_measure
+from lowtide.imports.apply import store_import
 from lowtide.imports.models import imports_of
-from lowtide.imports.planning import Plan, period_of, plan_import
-from lowtide.imports.storing import store_import
+from lowtide.imports.plan import ImportPlan, period_of, plan_import
 from lowtide.pipeline.handlers import purge_if_quick
-from lowtide.sources.files.faults import UnclearError
+from lowtide.sources.files.errors import UnclearError
 from lowtide.sources.files.options import FileOptions
 from lowtide.sources.files.read import merge, read_file
 from lowtide.types import History, Metric
 from lowtide.units import InputError, plural
 from lowtide.web.common.access import PageRequest, go, page
 from lowtide.web.common.forms import OptionsForm
-from lowtide.web.common.uploaded import naming_fields, read_upload
-from lowtide.web.middleware.auditing import describe
+from lowtide.web.common.uploads import naming_fields, read_upload
+from lowtide.web.middleware.audit import describe
 
 PREVIEW_ROWS = 20
 IMPORTS_A_PAGE = 50
@@ -101,7 +101,7 @@ def imports_page(request: PageRequest) -> HttpResponse:
     return render(request, "sources/imports.html", {"page": shown})
 
 
-def _import(request: PageRequest, plan: Plan) -> HttpResponse:
+def _import(request: PageRequest, plan: ImportPlan) -> HttpResponse:
     source, ids = store_import(plan, request.user.email)
     describe(f"Imported “{source}”")
     for replaced in plan.replaces:
@@ -111,7 +111,7 @@ def _import(request: PageRequest, plan: Plan) -> HttpResponse:
     return go(request, "workload", *ids) if len(ids) == 1 else go(request, "fleet")
 
 
-def _row(plan: Plan, history: History) -> dict[str, Any]:
+def _row(plan: ImportPlan, history: History) -> dict[str, Any]:
     measure = shown_measure(history) or Metric.MEMORY
     series = history.peaks(measure).values()
     newest = max(history.spans, key=lambda span: span.end, default=None)

@@ -12,7 +12,7 @@ from django.urls import path, reverse
 
 from lowtide.analysis.finding import FindingKind
 from lowtide.changes.rollouts import rollouts_of
-from lowtide.findings.explaining import NEAR_SECONDS, explanations, last_kill
+from lowtide.findings.explanations import NEAR_SECONDS, explanations, last_kill
 from lowtide.findings.models import SHOWN, WORST_FIRST, Finding, Summary
 from lowtide.fleet.annotations import annotations_on, overlapping
 from lowtide.fleet.models import Annotation, Source, Workload

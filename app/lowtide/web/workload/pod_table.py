@@ -9,8 +9,8 @@ from django.template.loader import render_to_string
 from django.urls import reverse
 
 from lowtide.changes.canaries import canary_choices, canary_pair
-from lowtide.changes.naming import WorkloadNames
 from lowtide.changes.variants import Choice, variants_query
+from lowtide.changes.workload_names import WorkloadNames
 from lowtide.fleet.models import STALE_SECONDS, Workload
 from lowtide.store.reading import Window, newest_time
 from lowtide.types import JOB_KINDS, KUBERNETES_KINDS, Metric

@@ -9,7 +9,7 @@ from django.urls import reverse
 from lowtide.changes.rollouts import rollouts_between
 from lowtide.fleet.annotations import annotations_of, overlapping
 from lowtide.fleet.models import Annotation, AnnotationKind
-from lowtide.totals.members import Members
+from lowtide.totals.members import SummedWorkloads
 from lowtide.units import HOUR
 from lowtide.web.common.access import PageRequest, url_pattern
 from lowtide.web.fleet.charts.view import workload_url
@@ -21,7 +21,7 @@ MOST_CHANGES = 200
 Item = dict[str, Any]
 
 
-def marks(request: PageRequest, members: Members, start: int, end: int) -> Item:
+def marks(request: PageRequest, members: SummedWorkloads, start: int, end: int) -> Item:
     annotations = overlapping(annotations_of(request.organization), start, end)
     changes = annotations.filter(fleet_wide=True).exclude(kind=AnnotationKind.INCIDENT)
     items = [_fleet_wide(request, one) for one in changes.order_by("-start")[:MOST_CHANGES]]
@@ -42,7 +42,11 @@ def marks(request: PageRequest, members: Members, start: int, end: int) -> Item:
 
 
 def _incidents(
-    request: PageRequest, incidents: QuerySet[Annotation], members: Members, start: int, end: int
+    request: PageRequest,
+    incidents: QuerySet[Annotation],
+    members: SummedWorkloads,
+    start: int,
+    end: int,
 ) -> Item:
     workloads = {one.pk: one for one in (*members.workloads, *members.left_out)}
     rows = incidents.order_by("-start", "pk").values_list(

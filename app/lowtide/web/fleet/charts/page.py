@@ -7,7 +7,7 @@ from django.http import HttpResponse, JsonResponse
 from django.urls import path
 
 from lowtide.totals.blocks import COLUMNS, REQUESTED, UNREQUESTED, UNSEEN, USED
-from lowtide.totals.reading import known, sums_by_group
+from lowtide.totals.queries import known, sums_by_group
 from lowtide.types import Floats
 from lowtide.units import format_duration
 from lowtide.web.common.access import PageRequest, page

@@ -9,11 +9,11 @@ from django.http import HttpResponse, JsonResponse
 from lowtide.analysis.advice.model import Action
 from lowtide.analysis.finding import Severity
 from lowtide.findings.models import URGENCY, Finding, needs_attention
-from lowtide.ingest.retiring import GONE_SECONDS
-from lowtide.reclaim.totals import COUNTED, Ledger, Line, add_up
+from lowtide.ingest.retirement import GONE_SECONDS
+from lowtide.reclaim.totals import COUNTED, Ledger, LedgerLine, add_up
 from lowtide.reclaim.wording import gib, worth
 from lowtide.totals.blocks import USED
-from lowtide.totals.members import Member, Members
+from lowtide.totals.members import SummedWorkload, SummedWorkloads
 from lowtide.units import DAY
 from lowtide.web.common.access import PageRequest, page, url_pattern
 from lowtide.web.common.reuse import shared
@@ -26,7 +26,7 @@ RISKS = (Severity.URGENT, Severity.WARNING, "none", None)  # The worst first; No
 
 
 class Tile(NamedTuple):
-    member: Member
+    member: SummedWorkload
     size: int
     is_reserved: bool  # Or else its size is its use.
     reclaimable: int | None
@@ -85,7 +85,7 @@ def _treemap(request: PageRequest) -> dict[str, Any]:
     }
 
 
-def _tiles(members: Members, lines: dict[int, Line]) -> list[Tile]:
+def _tiles(members: SummedWorkloads, lines: dict[int, LedgerLine]) -> list[Tile]:
     if not members.workloads:
         return []
     findings = Finding.of(members.organization).filter(needs_attention(), severity__in=RISKS[:2])
@@ -110,14 +110,14 @@ def _tiles(members: Members, lines: dict[int, Line]) -> list[Tile]:
     return [tile for tile in tiles if tile.size]
 
 
-def _reclaimable(line: Line | None) -> int | None:
+def _reclaimable(line: LedgerLine | None) -> int | None:
     """As the Reclaim page counts it. What waits for data or for a fix is unknown, not nothing."""
     if not line or line.status not in COUNTED or not line.reserved_bytes:
         return None
     return None if line.action in (Action.WAIT, Action.FIX_FIRST) else line.reclaimable_bytes
 
 
-def _labels(members: Members, ids: list[int]) -> defaultdict[int, list[str]]:
+def _labels(members: SummedWorkloads, ids: list[int]) -> defaultdict[int, list[str]]:
     labels = defaultdict(list)
     findings = Finding.of(members.organization).filter(needs_attention(), workload__in=ids)
     serious = findings.filter(severity__in=RISKS[:2]).order_by(-URGENCY)

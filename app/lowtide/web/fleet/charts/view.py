@@ -6,8 +6,8 @@ from typing import Any
 from django.urls import reverse
 
 from lowtide.fleet.labels import NONE
-from lowtide.totals.members import GROUPINGS, Member, Members
-from lowtide.totals.reading import Grid
+from lowtide.totals.members import GROUPINGS, SummedWorkload, SummedWorkloads
+from lowtide.totals.queries import Grid
 from lowtide.units import DAY, WEEK, InputError, iso, parse_time
 from lowtide.web.common.access import PageRequest
 from lowtide.web.fleet.filters import chosen, chosen_workloads, label
@@ -16,12 +16,12 @@ RANGES = {"24h": DAY, "7d": WEEK, "30d": 30 * DAY, "90d": 90 * DAY, "1y": 366 * 
 DEFAULT_RANGE = "7d"
 
 
-def chosen_members(request: PageRequest) -> tuple[Members, str]:
+def chosen_members(request: PageRequest) -> tuple[SummedWorkloads, str]:
     """With their grouping. By default it is the first that tells any of them apart."""
     by, workloads = request.GET.get("by"), chosen_workloads(request)
     if by and by not in (*GROUPINGS, "workload"):
         raise InputError(f"Group by {', '.join(GROUPINGS)} or workload.")
-    members = Members.of(request.organization, workloads, by or "team")
+    members = SummedWorkloads.of(request.organization, workloads, by or "team")
     if by or len({one.group for one in members.workloads}) > 1:
         return members, by or "team"
     for by in ("namespace", "cluster"):
@@ -32,7 +32,7 @@ def chosen_members(request: PageRequest) -> tuple[Members, str]:
     return members, "workload"
 
 
-def chosen_grid(request: PageRequest, members: Members) -> Grid:
+def chosen_grid(request: PageRequest, members: SummedWorkloads) -> Grid:
     if not (seconds := RANGES.get(request.GET.get("range") or DEFAULT_RANGE)):
         raise InputError(f"The range must be one of {', '.join(RANGES)}.")
     return Grid.of(members, given_time(request, "start"), given_time(request, "end"), seconds)
@@ -42,7 +42,7 @@ def given_time(request: PageRequest, name: str) -> int | None:
     return parse_time(text) if (text := request.GET.get(name)) else None
 
 
-def group_of(request: PageRequest, by: str, member: Member) -> dict[str, Any]:
+def group_of(request: PageRequest, by: str, member: SummedWorkload) -> dict[str, Any]:
     """The name and the link of the group that `member` is in."""
     if by == "workload":
         url = workload_url(request, member.pk)
