@@ -98,7 +98,8 @@ def test_awkward_names_and_notes_stay_text(
             case "message/rfc822":
                 check_mail(visit.content, seen)
             case "application/json" if "/api/" not in visit.url:  # The chart's tables are HTML.
-                check_page(visit.response.json().get("tables", ""), seen)
+                if "tables" in (document := visit.response.json()):
+                    check_page(document["tables"], seen)
     (invitation,) = mailoutbox
     check_mail(invitation.message().as_bytes(), seen)
     assert "\n" not in email_subject(Channel.of(organization).get().messages.get())

@@ -36,7 +36,7 @@ class Scripted:
     now, delay, names = MONDAY, 0, ("api", "cart")
 
     def __init__(self, source):
-        self.source, self.windows = source, []
+        self.source, self.windows, self.share = source, [], None
         self.fault = lambda start, end: None
 
     def split(self, start, end, count):

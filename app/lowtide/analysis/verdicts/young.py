@@ -221,6 +221,6 @@ def _load(side: Replicas, life: Life, metric: Metric | None) -> Floats:
 
 
 def _between(life: Life, start: int, end: int) -> list[Life]:
-    part = within(life.times, start, end)
-    cut = replace(life, times=life.times[part], values=life.values[part], limits=life.limits[part])
-    return [cut] if len(cut.times) else []
+    if not len(times := life.times[part := within(life.times, start, end)]):
+        return []
+    return [replace(life, times=times, values=life.values[part], limits=life.limits[part])]
