@@ -28,14 +28,15 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 	cd frontend && npm run --silent check
 
-# About half an hour, on a machine that does nothing else. FLEET is a real fleet in the plain CSV.
+# About an hour, on a machine that does nothing else. FLEET is a real fleet in the plain CSV.
 bench: programs .venv/installed-dev .venv/peers/installed
 	$(BENCH).detection accuracy speed
 	OPENBLAS_NUM_THREADS=1 .venv/peers/bin/python -m benchmarks.detection peers
 	$(BENCH).verdicts
 	$(if $(DATA),$(BENCH).real $(DATA) && $(BENCH).runtimes $(DATA)/runtimes,@echo "No DATA: skipping the real traces.")
 	$(if $(FLEET),$(BENCH).advice $(FLEET) && $(BENCH).storage $(FLEET),@echo "No FLEET: skipping the backtest.")
-	for name in files diagnosis metrics report poll_azure poll_kubernetes poll_prometheus storage scale; \
+	for name in files diagnosis metrics report poll_azure poll_kubernetes poll_prometheus poll_workers \
+		storage wide year scale; \
 		do $(BENCH).$$name || exit; done
 
 programs:
