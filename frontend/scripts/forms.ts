@@ -17,7 +17,7 @@ export function enhanceForms(): void {
       void preview(event.target as HTMLFormElement, button, find(document, button.dataset.preview));
     }
   });
-  // A preview's answer to its own question: it fills in the field, and asks again.
+  // A choice offered by a preview: fill in the field, and preview again.
   onClick(document, "[data-choose]", (button) => {
     const { form, value } = button as HTMLButtonElement;
     if (!form) return;
@@ -32,7 +32,7 @@ export function enhanceForms(): void {
   document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus(null));
 }
 
-/** Posts the form without leaving it, so that secrets and chosen files need not come back. */
+/** Posts the form without leaving it, so that secrets and chosen files stay filled in. */
 async function preview(form: HTMLFormElement, button: HTMLButtonElement, into: HTMLElement) {
   const body = new FormData(form, button);
   const label = button.textContent;

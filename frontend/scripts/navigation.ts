@@ -10,7 +10,7 @@ export function markCurrentLinks(): void {
   }
 }
 
-/** Scripts change the address after a page is rendered, so what leads back here is set as it is used. */
+/** Scripts change the address after a page is rendered, so links back here are updated when used. */
 export function followAddress(): void {
   const here = () => location.pathname + location.search;
   const leadsHere = (next: string | null) => next?.split(/[?#]/)[0] === location.pathname;

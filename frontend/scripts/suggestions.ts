@@ -1,4 +1,4 @@
-/** Offers what fits as a name is typed, where there are too many names to list. */
+/** Suggests matches as a name is typed, where there are too many names to list. */
 
 import { make, request } from "./dom";
 

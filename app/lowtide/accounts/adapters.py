@@ -19,7 +19,7 @@ class Backend(AuthenticationBackend):  # type: ignore[misc]
         return super().authenticate(request, **credentials) if settings.PASSWORDS else None
 
     def user_can_authenticate(self, user: User) -> bool:
-        """Asked at sign-in, and again for each request of a session."""
+        """Django checks this at sign-in, and again on each request of a session."""
         return user.is_active and not (settings.PRODUCTION and user.email == LOCAL_OWNER)
 
 
@@ -34,11 +34,11 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         return super().pre_login(request, user, **details)
 
     def get_reset_password_from_key_url(self, key: str) -> str:
-        """Never from the Host header, which whoever asks for the reset chooses."""
+        """Never build the link from the Host header, which the requester controls."""
         path = reverse("account_reset_password_from_key", args=key.split("-", 1))
         return f"{settings.SITE_URL}{path}"
 
     def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
-        """Aside, so that the time of the reply does not tell which addresses have accounts."""
+        """Send in a thread, so that response time does not reveal which addresses have accounts."""
         message = self.render_mail(template_prefix, email, context)
         Thread(target=try_to_send, args=[message]).start()

@@ -17,7 +17,7 @@ logger = logging.getLogger("lowtide.audit")
 
 OPERATOR = "The server's command line"
 FOLD_SECONDS = HOUR  # An agent pushes every few seconds, and would bury all else.
-FOLDED_ADDRESSES = 10  # So would a fleet of agents that share a token, each from its own address.
+FOLDED_ADDRESSES = 10  # Beyond this, addresses share an entry, as for many agents with one token.
 OTHER_ADDRESSES = "other addresses"
 
 
@@ -30,7 +30,7 @@ def record(
     path: str = "",
     fold: bool = False,
 ) -> None:
-    """With `fold`, a repeat within the hour only raises the count of the first."""
+    """Log an action. With `fold`, a repeat within the hour only raises the first entry's count."""
     address = request.META.get("REMOTE_ADDR", "") if request else ""
     what = {"actor": actor, "text": text.replace("\0", ""), "path": path}
     entries, now = AuditEntry.of(organization), int(time.time())

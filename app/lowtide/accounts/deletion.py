@@ -12,7 +12,10 @@ WORKLOADS_AT_ONCE = 5  # Each takes up to 400 days of samples with it.
 
 
 def delete_organization(organization: Organization) -> None:
-    """Call it outside a transaction. Members go last, so an owner can finish a cut-off one."""
+    """Call outside a transaction.
+
+    Members go last, so an owner can retry an interrupted deletion.
+    """
     sources, workloads = (apps.get_model("fleet", name) for name in ("Source", "Workload"))
     # First, so that nothing is collected or pushed meanwhile.
     sources.of(organization).update(deleted=True, encrypted_options="")

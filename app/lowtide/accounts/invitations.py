@@ -18,7 +18,10 @@ VALID_DAYS = 7
 
 
 def invite(organization: Organization, email: str, role: str, by: User) -> str | None:
-    """Replaces an earlier one. Returns the link to pass on by hand, unless it went by email."""
+    """Invite an address, replacing any earlier invitation.
+
+    Returns the link, unless it was emailed.
+    """
     email = email.lower()
     if Membership.of(organization).filter(user__email=email).exists():
         raise InputError(f"{email} is already a member.")

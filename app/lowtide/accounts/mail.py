@@ -19,7 +19,7 @@ LONGEST_REASON = 500
 
 
 class ServerUnavailableError(SourceError):
-    """It takes no message at all: it is down, or refuses the password."""
+    """The mail server accepts no message at all: it is down, or refuses the password."""
 
 
 def sender_domain() -> str:
@@ -27,7 +27,7 @@ def sender_domain() -> str:
 
 
 def send_message(message: bytes, address: str) -> None:
-    """For a job, which keeps track of its attempts."""
+    """Send from a job, which records the failure and retries."""
     backend = EmailBackend()
     try:
         try:
@@ -42,12 +42,12 @@ def send_message(message: bytes, address: str) -> None:
         is_final = code >= 500 and not isinstance(error, smtplib.SMTPSenderRefused)
         raise SourceError(reason, retry=not is_final) from error
     finally:
-        with suppress(OSError):  # Once the server has the message, a bad goodbye is no failure.
+        with suppress(OSError):  # The server has the message, so a failed QUIT is no failure.
             backend.close()
 
 
 def try_to_send(message: EmailMessage) -> bool:
-    """For a request: a broken mail server never breaks the page."""
+    """Send from a web request. Returns False on failure, so a broken mail server breaks no page."""
     if not settings.SMTP_CONFIGURED:
         return False
     try:

@@ -57,7 +57,7 @@ def _step_down(organization: Organization, user: User) -> None:
 
 
 def end_grants(membership: Membership) -> None:
-    """Ends what an owner gave out, since an API token or an invitation is a way back in."""
+    """Stop an owner's API tokens and invitations, since either is a way back in."""
     organization, user = membership.organization, membership.user
     Invitation.of(organization).filter(invited_by=user).delete()
     for token in membership.tokens.all():

@@ -64,13 +64,16 @@ class Owned(models.Model):
         return cls.unscoped.filter(organization=organization)
 
     def _references(self) -> list[tuple[str, Any, Any]]:
-        """Each one's column, id and organization. Read from `vars`, which loads no deferred one."""
+        """List (column, id, organization) for each foreign key.
+
+        `vars` avoids loading deferred fields.
+        """
         values = vars(self)
         organization_id = values.get("organization_id")
         return [(name, values.get(name), organization_id) for name in _foreign_keys(type(self))]
 
     def _check_references(self) -> None:
-        """Costs a query only for a new id whose row is not at hand."""
+        """Refuse references to another organization's rows. Only new, unloaded ids cost a query."""
         for reference in self._references():
             column, pk, _ = reference
             field = _foreign_keys(type(self))[column]
@@ -87,7 +90,7 @@ class Owned(models.Model):
 
 @cache
 def _foreign_keys(model: type) -> dict[str, Any]:
-    """Those to other owned rows, by column."""
+    """Return the model's foreign keys to other owned models, by column."""
     fields = model._meta.concrete_fields  # type: ignore[attr-defined]
     return {
         one.attname: one
@@ -105,7 +108,7 @@ class Configurable(Owned):
         abstract = True
 
     def refuse_if_managed(self) -> None:
-        """The next `lowtide config apply` would undo the change without a word."""
+        """Refuse an edit that the next `lowtide config apply` would silently undo."""
         if self.managed:
             raise InputError(f"The configuration file manages {self}. Change it there.")
 
@@ -121,7 +124,7 @@ class Role(models.TextChoices):
 class Membership(Owned):
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=10, choices=Role)
-    # Of the link by which they joined, which still leads them to the organization.
+    # The digest of the invitation that they accepted, so its link still leads to the organization.
     invitation_digest = models.CharField(max_length=64, blank=True, db_default="", db_index=True)
 
     class Meta:

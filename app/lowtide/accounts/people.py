@@ -1,7 +1,7 @@
-"""Accounts, and whether the holder of one has shown that its address is theirs.
+"""Accounts, and whether their email addresses are verified.
 
-An invitation's link can be copied by the owner who made it, who could so take any free address.
-Such an account is unproven, and loses its password when the real holder turns up.
+An owner can open their own invitation's link, and so register any free address. Such an account is
+unverified, and loses its password when the address's real holder signs in.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ from lowtide.accounts.models import User
 
 
 def account_for(email: str) -> User:
-    """Made if need be, with no password."""
+    """Get or create the user. A new one has no password."""
     defaults = {"password": make_password(None)}
     return User.objects.get_or_create(email=email.lower(), defaults=defaults)[0]
 
@@ -27,7 +27,10 @@ def mark_proven(user: User) -> None:
 
 
 def hand_to_holder(user: User) -> bool:
-    """Whether that dropped a password, which also ends the sessions and API tokens that it made."""
+    """Verify the address, dropping any password that was set while it was unverified.
+
+    Returns whether one was dropped, which also ends the account's sessions and API tokens.
+    """
     doubted = not EmailAddress.objects.filter(user=user, verified=True).exists()
     if dropped := doubted and user.has_usable_password():
         user.set_unusable_password()

@@ -65,7 +65,7 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 def _vouched(provider: str, claims: dict[str, Any], email: str) -> bool:
-    if provider == "entra":  # Its `email` is free text. This says that the domain's owner set it.
+    if provider == "entra":  # Entra's `email` is unverified without the claim below.
         return _is_true(claims.get("xms_edov"))
     if provider == "google" and not (claims.get("hd") or email.endswith("@gmail.com")):
         return False  # A private account on a work address, which outlives the job.

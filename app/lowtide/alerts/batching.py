@@ -15,12 +15,12 @@ from lowtide.units import MINUTE, InputError
 
 GROUP_SECONDS = MINUTE  # One poll's worth: a bad node or a shared library hits many at once.
 SPACING_SECONDS = 5 * MINUTE  # Between a channel's messages, while a burst goes on.
-KILL_GROUP_SECONDS, KILL_SPACING_SECONDS = 30, MINUTE  # The same, once a kill is waiting.
+KILL_GROUP_SECONDS, KILL_SPACING_SECONDS = 30, MINUTE  # Shorter waits, once a kill is pending.
 TEST_SECONDS = 10  # Between a test and the message before it, so that a double click sends one.
 
 
 def wake_channels(organization_id: int, alerts: QuerySet[Alert]) -> None:
-    """Have those channels run that have pending notices of these alerts."""
+    """Schedule the job of each channel that has pending notices of these alerts."""
     notices = Notice.of(organization_id).filter(alert__in=alerts)
     now, due = queue.now(), dict[int, int]()
     for notice in _pending(notices.select_related("channel", "alert")):
@@ -78,7 +78,10 @@ def _spacing(pending: list[Notice]) -> int:
 
 
 def _pending(notices: QuerySet[Notice]) -> list[Notice]:
-    """A muted alert waits, in case it outlasts its snooze. Whoever was told hears the end."""
+    """Return the notices to send.
+
+    Muted alerts wait, but a resolution always follows a sent alert.
+    """
     news = notices.filter(Q(told=False) | Q(again=True), held=False, alert__resolves_at=None)
     loud = [
         one

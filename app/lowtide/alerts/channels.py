@@ -42,7 +42,7 @@ def _locked(channel: Channel) -> Channel | None:
 
 
 def _has_moved(old: Channel, new: Channel) -> bool:
-    with suppress(InvalidToken):  # What was lost with the server's key is being entered again.
+    with suppress(InvalidToken):  # The old values cannot be decrypted, and are being re-entered.
         if old.kind == ChannelKind.PAGERDUTY:
             return (old.url, old.secret) != (new.url, new.secret)
         return not old.shares_alertmanager(new)

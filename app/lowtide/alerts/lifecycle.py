@@ -1,4 +1,4 @@
-"""Opens and resolves alerts, and tells news from history."""
+"""Opens and resolves alerts. Problems found in backfilled or imported data notify nobody."""
 
 import numpy as np
 from django.db import transaction
@@ -21,18 +21,21 @@ from lowtide.types import MEASURES, History
 from lowtide.units import DAY, HOUR, MINUTE, WEEK, to_time
 
 LIVE_SECONDS = 2 * HOUR  # Twice the slowest round of detection.
-CATCH_UP_SECONDS = DAY  # More than this at once is history, though it runs up to the present.
-FIRST_POLL_SECONDS = 5 * MINUTE  # A kill this shortly before its source was added is still now.
+CATCH_UP_SECONDS = DAY  # More data than this at once is a backfill, even if it reaches the present.
+FIRST_POLL_SECONDS = 5 * MINUTE  # A kill this soon before its source was added still notifies.
 CLEAR_SECONDS = HOUR  # A problem is resolved once it has been gone this long,
 FLAPPING_CLEAR_SECONDS = 2 * DAY  # or, if it has come back before, for longer than a daily cycle.
 FLAPPING_SECONDS = WEEK
-AGAIN_SECONDS = 12 * HOUR  # A kill after this long without one is news, though its alert is open.
+AGAIN_SECONDS = 12 * HOUR  # A kill after this long without one notifies again on an open alert.
 HOLD_SECONDS = 2 * HOUR  # The longest that a regression waits for others with the same cause.
 KEPT_SECONDS = 90 * DAY
 
 
 def update_alerts(workload: Workload, history: History) -> None:
-    """Call it once findings, advice and verdicts are stored."""
+    """Open and resolve a workload's alerts.
+
+    Call it once findings, advice and verdicts are stored.
+    """
     if workload.simulated:
         return
     now = queue.now()
@@ -65,16 +68,16 @@ def update_alerts(workload: Workload, history: History) -> None:
 
 
 def expire_alerts(organization: Organization) -> None:
-    """Resolves those of workloads that are no longer refreshed, and forgets what is old."""
+    """Resolve the alerts of workloads that are no longer refreshed, and delete old ones."""
     now, alerts = queue.now(), Alert.of(organization)
     alerts.filter(workload__retired=True, resolves_at=None).update(resolves_at=now)
-    # Nothing would end these pages for days, until their workloads retire.
+    # End the pages of workloads with no live source, which would otherwise fire until they retire.
     watched = (
         Alias.of(organization).filter(source__deleted=False).exclude(source__kind=SourceKind.FILE)
     )
     paging = alerts.filter(resolved=False, pages_until=None, workload__isnull=False)
     paging.exclude(workload__in=watched.values("workload")).update(pages_until=now, live_until=0)
-    # Only where grouping keeps failing, since that is what lets them go.
+    # Grouping normally releases held notices. This is the fallback if it keeps failing.
     overdue = Notice.of(organization).filter(alert__opened_at__lt=now - 2 * HOLD_SECONDS)
     overdue.filter(held=True, folded_into=None, item__isnull=True).update(held=False)
     resolve_due_alerts(organization.pk, alerts)
@@ -85,11 +88,11 @@ def expire_alerts(organization: Organization) -> None:
 
 
 def release_alerts(organization_id: int, workloads: QuerySet[Workload]) -> None:
-    """Call it as they are deleted. Their alerts outlive them, so that channels hear the end."""
+    """Detach and resolve the alerts of workloads being deleted, so channels get the resolutions."""
     notices = Notice.of(organization_id).filter(alert__workload__in=workloads)
     ids = set()
     for notice in notices.select_related("alert__workload"):
-        notice.alert.resolved = False  # The wording of its end is added when that is sent.
+        notice.alert.resolved = False  # Store the firing text. The resolution is worded when sent.
         notices.filter(pk=notice.pk).update(item=item_for(notice))
         ids.add(notice.alert_id)
     alerts = Alert.of(organization_id).filter(pk__in=ids)
@@ -112,7 +115,7 @@ def _hold_open(
         key=problem.key,
         opened_at=queue.now(),
     )
-    # Each new kill is dated, so it is news even amid a backfill, or if the alert began in one.
+    # A kill has its own time, so a recent one notifies even during a backfill.
     is_fresh, since = is_new and is_present, queue.now()
     is_told, is_recent = alert.news, True
     if killed_at := problem.last_kill_at:
@@ -124,7 +127,7 @@ def _hold_open(
     alert.label, alert.text, alert.path = problem.label, problem.text, problem.path
     alert.finding, alert.last_kill_at, alert.resolves_at = problem.finding, killed_at, None
     alert.news |= breaks
-    # A pager also takes what a backfill revealed, if it is still going on. An old kill is not.
+    # Pagers also get problems that a backfill revealed and that still go on, but no old kills.
     is_current = is_recent or alert.news
     pages = breaks or (is_live and is_current and problem.opens and problem.may_be_news)
     alert.live_until = queue.now() + LIVE_SECONDS if pages and not alert.is_regression else 0
@@ -137,7 +140,7 @@ def _hold_open(
 
 
 def _kill_stored_at(workload: Workload) -> int:
-    """A kill that came in time is not late, however long its refresh has had to wait."""
+    """When the kill was stored, so that a delayed refresh does not make it look old."""
     job = Job.of(workload.organization_id).filter(kind=JobKind.DETECT, subject_id=workload.pk)
     return job.values_list("urgent_since", flat=True).first() or queue.now()
 
@@ -149,24 +152,24 @@ def _add_notices(workload: Workload, alert: Alert) -> None:
     own = notices.filter(alert=alert)
     own.filter(told=False).exclude(channel__in=channels).delete()
     own.filter(channel__in=channels).update(again=True)
-    if alert.severity == Severity.WARNING:  # No news to whoever knows of it as urgent.
+    if alert.severity == Severity.WARNING:  # Skip channels already notified of it as urgent.
         own |= notices.filter(alert__key=alert.kind, told=True)
     known = set(own.values_list("channel", flat=True))
     held = alert.is_regression and Workload.of(organization_id)[1:].exists()
     for channel in channels:
-        # A pager adds its own notices of whatever is live, but not of regressions.
+        # Pagers create their own notices for live alerts, except for regressions.
         if channel.pk not in known and (alert.is_regression or not channel.is_pager):
             Notice(organization_id=organization_id, channel=channel, alert=alert, held=held).save()
 
 
 def is_watched(workload: Workload, since: int) -> bool:
-    """Whether a source of live samples, not of files, has been there since then."""
+    """Whether the workload has had a live source, not just files, since that time."""
     added = workload.live_sources().aggregate(at=Min("created_at"))["at"]
     return added is not None and to_time(added) <= since
 
 
 def _is_live(workload: Workload, history: History, now: int) -> bool:
-    """Whether it is running now, by a source that is no file."""
+    """Whether a live source has recent samples of the workload."""
     since = now - LIVE_SECONDS
     measured = (one.times for one in history.series if one.metric in MEASURES)
     is_running = any(len(times) and times[-1] > since for times in measured)
@@ -174,7 +177,10 @@ def _is_live(workload: Workload, history: History, now: int) -> bool:
 
 
 def _only_the_present_was_added(workload: Workload, history: History, now: int) -> bool:
-    """Since the last look, of which this leaves a record for the next."""
+    """Whether only live samples, and no backfill, arrived since the last call.
+
+    Updates the Watch.
+    """
     times = [one.times for one in history.series if one.metric in MEASURES and len(one.times)]
 
     def samples_until(moment: int) -> int:

@@ -1,4 +1,4 @@
-"""Where alerts go, what is alerting, who has been told, and the log of messages."""
+"""Alert channels, alerts, each channel's notification state, and the log of messages."""
 
 import secrets
 import uuid
@@ -54,9 +54,9 @@ class Channel(Configurable):
     tenant = models.CharField(max_length=150, blank=True, default="", db_default="")
     ca_certificate = models.TextField(blank=True, default="", db_default="")
     references = models.JSONField(null=True)  # Where the configuration file found its secrets.
-    # Its address came from the server's own configuration, so it may be a private one.
+    # Set up by the operator, so its address may be a private one.
     operator = models.BooleanField(default=False, db_default=False)
-    # A pager's copy, which stays until it has resolved what it fired. See channels.channels_of.
+    # A hidden copy of a deleted pager, kept until its resolutions are sent. See channels_of.
     deleted = models.BooleanField(default=False, db_default=False)
     gathered_at = models.BigIntegerField(default=0)  # When it last had a message, or a resend.
     last_error = models.TextField(
@@ -76,7 +76,7 @@ class Channel(Configurable):
 
     @property
     def urls(self) -> list[str]:
-        """Of the members of an Alertmanager."""
+        """The URL of each member of an Alertmanager cluster."""
         return self.url.split(", ")
 
     @property
@@ -89,7 +89,7 @@ class Channel(Configurable):
 
     @property
     def is_pager(self) -> bool:
-        """Whether its receiver holds what is firing, where others only show messages."""
+        """Whether the receiver tracks which alerts are firing, as a chat does not."""
         return self.kind in PAGER_KINDS
 
     def renew_secret(self) -> None:
@@ -100,7 +100,7 @@ class Channel(Configurable):
         return all(own.casefold() in ("", its.casefold()) for own, its in pairs)
 
     def shares_alertmanager(self, other: "Channel") -> bool:
-        """Another member or password is still the same one."""
+        """Whether both point at one Alertmanager: the same tenant, and a member in common."""
         return self.tenant == other.tenant and not set(self.urls).isdisjoint(other.urls)
 
     def takes(self, alert: "Alert") -> bool:
@@ -111,7 +111,7 @@ class Channel(Configurable):
         return self.severity in (Routing.ALL, alert.severity)
 
     def lock(self) -> None:
-        """Until the transaction ends. It is read again."""
+        """Lock the row until the transaction ends, and reload it."""
         rows = Channel.of(self.organization_id)
         self.refresh_from_db(from_queryset=rows.select_for_update(no_key=True))
 
@@ -125,7 +125,7 @@ class Watch(Owned):
 
 
 class Alert(Owned):
-    """One episode of one trouble, however often it comes and goes. History has one too, unsent."""
+    """One episode of a problem, however often it flaps. Backfilled problems get an unsent one."""
 
     # A rollout's alert has no workload, nor has one whose workload was deleted.
     workload = models.ForeignKey(Workload, models.CASCADE, null=True, related_name="+")
@@ -139,11 +139,11 @@ class Alert(Owned):
     last_kill_at = models.BigIntegerField(null=True)
     opened_at = models.BigIntegerField()
     news = models.BooleanField(default=False)
-    resolves_at = models.BigIntegerField(null=True)  # Set while the trouble is gone.
+    resolves_at = models.BigIntegerField(null=True)  # Set while the problem is gone.
     resolved = models.BooleanField(default=False)
-    # Until then it is known to be happening on a live source, so a pager may start on it.
+    # Until this time a live source confirms the problem, so a pager may start paging for it.
     live_until = models.BigIntegerField(default=0, db_default=0)
-    pages_until = models.BigIntegerField(null=True)  # Set while the trouble is gone, or milder.
+    pages_until = models.BigIntegerField(null=True)  # Set while the problem is gone or milder.
 
     class Meta:
         constraints = [
@@ -169,18 +169,18 @@ class Alert(Owned):
 
 
 class Notice(Owned):
-    """An alert that a channel is yet to hear of or, once `told`, to hear the end of."""
+    """One channel's notification of one alert. Once sent (`told`), it awaits the resolution."""
 
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="+")
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="+")
     told = models.BooleanField(default=False)
-    again = models.BooleanField(default=False, db_default=False)  # Told, but there is a new kill.
+    again = models.BooleanField(default=False, db_default=False)  # Resend for a new kill.
     # A regression waits until it is known whether a rollout explains it.
     held = models.BooleanField(default=False, db_default=False)
     folded_into = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
-    # What is said of this channel's part of a rollout, or of a workload that was deleted.
+    # Stored content, for this channel's part of a rollout or for a deleted workload.
     item = models.JSONField(null=True)
-    identity = models.JSONField(null=True)  # The labels and dedup_key that a pager was told.
+    identity = models.JSONField(null=True)  # The labels and dedup_key sent to a pager.
 
 
 class Message(Outgoing):
@@ -188,5 +188,5 @@ class Message(Outgoing):
     recipient = models.CharField(max_length=254, blank=True)  # Each address gets its own email.
     key = models.UUIDField(default=uuid.uuid4)  # The same on every attempt.
     title = models.TextField()
-    items = models.JSONField(default=list)  # Of alerts.wording.Item. A test has none.
+    items = models.JSONField(default=list)  # A list of AlertItem. A test has none.
     created_at = models.BigIntegerField()

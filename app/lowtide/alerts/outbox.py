@@ -9,7 +9,7 @@ MAX_ITEMS = 500  # Keeps a request's body to a few hundred kilobytes.
 
 
 def post_items(channel: Channel, items: list[AlertItem]) -> None:
-    """PagerDuty takes one event a request. As a message each, they fail and are retried apart."""
+    """Queue messages. PagerDuty takes one event a request, so each gets its own message."""
     for some in batches(items, 1 if channel.kind == ChannelKind.PAGERDUTY else MAX_ITEMS):
         post(channel, title_of(some), some)
 

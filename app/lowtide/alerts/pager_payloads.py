@@ -25,7 +25,7 @@ _WORKLOAD_LABELS = {  # Named as in /api/v1/metrics.
 
 
 def labels_of(notice: Notice) -> dict[str, str]:
-    """A rollout has those that all its workloads share."""
+    """Build an alert's labels. A rollout gets only those that all its workloads share."""
     alert, item = notice.alert, item_for(notice)
     labels = {
         "alertname": "Lowtide" + alert.kind.title().replace("_", "").replace("Oom", "OOM"),
@@ -73,7 +73,7 @@ def alertmanager_alert(item: AlertItem) -> dict[str, Any]:
     return {
         "labels": item["labels"],
         "annotations": {"summary": item["title"], "description": item["text"]},
-        "startsAt": iso(min(parse_time(item["opened_at"]), now)),  # It refuses an earlier end.
+        "startsAt": iso(min(parse_time(item["opened_at"]), now)),  # It must not be after endsAt.
         "endsAt": iso(now + valid if item["status"] == "firing" else now),
         "generatorURL": item["url"],
     }

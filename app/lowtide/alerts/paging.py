@@ -1,4 +1,4 @@
-"""Keeps a pager in step with what is firing now. A chat channel only hears of changes."""
+"""Keeps a pager's open alerts in sync with what is firing. Chat channels only get changes."""
 
 import uuid
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ Labels = frozenset[tuple[str, str]]
 
 
 def unseen(channel: Channel, alerts: QuerySet[Alert]) -> list[Alert]:
-    """Those that are live, and that it takes but has no notice of."""
+    """Return the live alerts that are routed to the channel and have no notice for it yet."""
     live = alerts.filter(resolved=False, live_until__gt=queue.now()).select_related("workload")
     known = Notice.of(channel.organization_id).filter(channel=channel).values("alert")
     return [alert for alert in live.exclude(pk__in=known) if channel.takes(alert)]
@@ -32,7 +32,7 @@ def unseen(channel: Channel, alerts: QuerySet[Alert]) -> list[Alert]:
 
 @transaction.atomic
 def reconcile(channel: Channel) -> int | None:
-    """Posts what has begun and ended. Returns when to call again."""
+    """Queue triggers for new alerts and resolutions for ended ones. Returns when to call again."""
     channel.lock()
     for alert in unseen(channel, Alert.of(channel.organization_id)):
         Notice(organization_id=channel.organization_id, channel=channel, alert=alert).save()
@@ -63,12 +63,15 @@ def reconcile(channel: Channel) -> int | None:
 
 
 def firing(channel: Channel) -> list[AlertItem]:
-    """What it has been told and not the end of, in today's words."""
+    """Return the alerts sent to the channel and not yet resolved there, with their current text."""
     return [_paged(notice) for notice in _notices(channel).filter(told=True)]
 
 
 def without_shared_ends(channel: Channel, items: Sequence[AlertItem]) -> Sequence[AlertItem]:
-    """An Alertmanager knows an alert by its labels, so an end would also end another channel's."""
+    """Drop the resolutions of alerts that another channel still fires at the same Alertmanager.
+
+    Alertmanager identifies an alert by its labels, so one resolution would end both.
+    """
     if all(item["status"] == "firing" for item in items):
         return items
     others = Channel.of(channel.organization_id).filter(kind=channel.kind).exclude(pk=channel.pk)
@@ -91,7 +94,7 @@ def _notices(channel: Channel) -> QuerySet[Notice]:
 
 
 def _silence(channel: Channel, notice: Notice) -> str | None:
-    """Why it must not page, or None if it may."""
+    """Return why the notice must not page, or None if it may."""
     alert = notice.alert
     if alert.resolved:
         return ""

@@ -67,7 +67,7 @@ def webhook_payload(message: Message) -> dict[str, Any]:
 
 
 def signature_headers(secret: str, message_id: str, at: int, body: bytes) -> dict[str, str]:
-    """As Standard Webhooks lays down, so that its libraries can check them."""
+    """Sign as the Standard Webhooks specification says, so that its libraries can verify."""
     key = b64decode(secret.removeprefix("whsec_"))
     digest = hmac.digest(key, f"{message_id}.{at}.".encode() + body, "sha256")
     return {

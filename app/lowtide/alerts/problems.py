@@ -24,15 +24,18 @@ class Problem:
     text: str
     path: str
     finding: Finding | None
-    opens: bool = True  # One that does not still keeps an alert open.
-    milder: bool = False  # Than its alert, whose pages then end.
+    opens: bool = True  # If False, it opens no alert but keeps an existing one open.
+    milder: bool = False  # Less severe than its alert, whose pages then end.
     may_be_news: bool = True
     last_kill_at: int | None = None
-    headline: str = ""  # Of its newest kill, with its kind.
+    headline: str = ""  # Describes the newest kill.
 
 
 def problems_of(workload: Workload) -> dict[str, Problem]:
-    """By key. Of several findings of one kind, the gravest that nobody has muted."""
+    """Return problems by alert key.
+
+    Of several findings of one kind, the worst unmuted one counts.
+    """
     rows = Finding.of(workload.organization_id).filter(workload=workload, withdrawn=False)
     findings = sorted(
         rows.filter(open=True).order_by(-URGENCY, "-end"),
@@ -49,7 +52,7 @@ def problems_of(workload: Workload) -> dict[str, Problem]:
 
 
 def _warnings(workload: Workload, findings: list[Finding]) -> dict[str, Problem]:
-    """Each has an alert of its own, which lasts while the finding is a warning or worse."""
+    """Return the warning-level problems. Each lasts while its finding is a warning or worse."""
     problems: dict[str, Problem] = {}
     for finding in findings:
         key = f"{finding.kind}:{Severity.WARNING}"
@@ -67,7 +70,7 @@ def _warnings(workload: Workload, findings: list[Finding]) -> dict[str, Problem]
 
 
 def _is_judged(finding: Finding) -> bool:
-    """A step at a change is sent as that change's regression, or not at all."""
+    """Whether a step is at a change. It then alerts as that change's regression, or not at all."""
     near = (finding.start - NEAR_SECONDS, finding.start + NEAR_SECONDS)
     changes = live_comparisons(finding.organization_id).filter(workload=finding.workload_id)
     return finding.kind == FindingKind.STEP and changes.filter(at__range=near).exists()
@@ -89,7 +92,7 @@ def _from_finding(workload: Workload, finding: Finding) -> Problem:
 
 
 def _about(incident: Incident, problem: Problem) -> Problem:
-    """It tells of the newest kill, whatever else its finding holds."""
+    """Reword the problem to describe the newest kill of its finding."""
     event, why = incident.event, incident.explanation
     moment = to_datetime(event.at)
     when = f"{moment:%H:%M} UTC"

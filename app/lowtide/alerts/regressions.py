@@ -19,7 +19,10 @@ UNDONE_RATIO = 1.05  # Within a verdict's smallest effect of where it was before
 
 
 def regressions_of(workload: Workload) -> Iterator[Problem]:
-    """Those that later changes have not undone. Each is muted with its step."""
+    """Return the regressions that no later change has undone.
+
+    Muting its step mutes a regression.
+    """
     findings = Finding.of(workload.organization_id).filter(workload=workload, withdrawn=False)
     steps = list(findings.filter(kind=FindingKind.STEP).order_by(-URGENCY, "-end"))
     rows = (
@@ -30,7 +33,7 @@ def regressions_of(workload: Workload) -> Iterator[Problem]:
         .order_by("pk")
     )
     changes: list[Comparison] = []
-    for row in rows:  # A deploy and a note of what it carried are one change.
+    for row in rows:  # A deploy and a note about its contents are one change.
         if all(abs(row.at - other.at) > NEAR_SECONDS for other in changes):
             changes.append(row)
     for row in changes:

@@ -1,4 +1,4 @@
-"""Folds the regressions of a rollout's members into one alert, and lets the others go."""
+"""Folds the regressions of a rollout's members into one alert, and releases other held notices."""
 
 from collections import defaultdict
 
@@ -23,13 +23,13 @@ from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.units import DAY, MINUTE, to_time
 
-NEWS_SECONDS = 3 * DAY  # Workloads that decide together later than this after it are history.
+NEWS_SECONDS = 3 * DAY  # A pooled verdict reached this long after the change notifies nobody.
 AGAIN_SECONDS = 5 * MINUTE
 
 
 @transaction.atomic
 def update_rollout_alerts(organization_id: int) -> None:
-    """Call it once the organization's changes have been grouped."""
+    """Update the alerts of rollouts. Call it once the organization's changes have been grouped."""
     now, alerts = queue.now(), Alert.of(organization_id)
     # Before the members are read, so that each one's verdict is there.
     notices = Notice.of(organization_id).filter(held=True, alert__workload__isnull=False)
@@ -64,7 +64,7 @@ def update_rollout_alerts(organization_id: int) -> None:
 
 
 def _regressions(organization_id: int) -> dict[int, list[tuple[int, Alert]]]:
-    """Each workload's open ones, with the time of the change."""
+    """Return each workload's open regression alerts, with the time of the change."""
     rows = Alert.of(organization_id).filter(key__startswith=f"{REGRESSION}:", resolved=False)
     alerts = {(one.workload_id, one.key): one for one in rows.select_related("finding")}
     judged = Comparison.of(organization_id).filter(
@@ -131,7 +131,7 @@ class _RolloutAlert:
         alert.label, alert.text, alert.resolves_at = "Rollout", self._whole.sentence, None
         alert.path, ids = rollout.get_absolute_url(), {one.pk for one in self._alerts.values()}
         own = [held.pop(pk) for pk, one in list(held.items()) if one.alert_id in ids]
-        # Members with an alert of their own have been told, folded, or taken for history.
+        # Members with their own alert were already notified, folded in, or treated as backfill.
         is_news = (
             not (alert.news or self._alerts or rollout.split_from) and self._has_just_happened()
         )
@@ -168,7 +168,7 @@ class _RolloutAlert:
         return Progress(self._whole.rollout, entries)
 
     def _is_ready(self, part: Progress, alert: Alert) -> bool:
-        """Once the round of analysis has reached each member that is still undecided."""
+        """Whether each undecided member was analyzed since the alert opened, or time is up."""
         undecided = [
             one.workload
             for one in part.entries
@@ -184,7 +184,7 @@ class _RolloutAlert:
         return bool(worse) and worse <= self._muted
 
     def _has_just_happened(self) -> bool:
-        """On workloads that were being watched by then, which leaves out imports and backfill."""
+        """Whether a member just changed under a live source, not in an import or backfill."""
         recent = [x for x in self._whole.entries if x.member.at >= queue.now() - NEWS_SECONDS]
         return any(map(self._was_seen_live, recent))
 

@@ -1,4 +1,4 @@
-"""A channel's job: gather what is new, then send what is waiting, in order."""
+"""A channel's job: queue messages for new notices, then send what is waiting, in order."""
 
 from django.db.models import QuerySet
 
@@ -13,7 +13,7 @@ from lowtide.jobs.models import JobKind
 from lowtide.sources.base import SourceError
 from lowtide.units import DAY, MINUTE, WEEK
 
-GIVE_UP_SECONDS = DAY  # By then it is no news, and the pages and the weekly email have it.
+GIVE_UP_SECONDS = DAY  # By then an alert is stale, and the web pages and weekly email show it.
 DELETED_SECONDS = WEEK  # A deleted pager's credentials are kept no longer than this.
 REPEAT_END_SECONDS = 5 * MINUTE  # As Alertmanager asks of its clients, in case it has restarted.
 
@@ -40,7 +40,7 @@ def send_alerts(channel: Channel) -> None:
 
 
 def _give_up(channel: Channel, waiting: QuerySet[Message]) -> None:
-    """But not on a resolution, nor on a page that is still firing."""
+    """Give up on old messages, except a live channel's resolutions and pages that still fire."""
     if channel.deleted:
         waiting.filter(created_at__lte=queue.now() - DELETED_SECONDS).delete()
     elif old := list(waiting.filter(created_at__lte=queue.now() - GIVE_UP_SECONDS)):
@@ -67,11 +67,11 @@ def _send(channel: Channel, message: Message) -> str:
 
 
 def _resend(channel: Channel, log: QuerySet[Message]) -> int | None:
-    """Alertmanager keeps alerts only in memory, and only until they lapse. This is not logged."""
+    """Repeat firing alerts, which Alertmanager keeps only in memory and expires. Not logged."""
     now = queue.now()
     recent = log.filter(created_at__gt=now - REPEAT_END_SECONDS, outcome=Outcome.SENT)
     ended = [item for one in recent for item in one.items if item["status"] == "resolved"]
-    # By labels, so that an end is not repeated over the alert that followed it.
+    # Keyed by labels, so that a repeated resolution does not end a newer alert.
     items = {label_set(item): item for item in [*ended, *firing(channel)]}
     if not items:
         return None

@@ -50,7 +50,7 @@ def check_address(url: str, *, operator: bool = False) -> None:
 
 
 def transmit(channel: Channel, message: Message) -> str:
-    """Returns what went wrong although it arrived, as when one member of a set is down."""
+    """Send a message. Returns any partial failure, such as one Alertmanager member being down."""
     if channel.is_pager:
         return transmit_items(channel, message.items or [test_item(channel, message)])
     if channel.kind == ChannelKind.EMAIL:
@@ -65,7 +65,7 @@ def transmit(channel: Channel, message: Message) -> str:
 
 
 def transmit_items(channel: Channel, items: Sequence[AlertItem]) -> str:
-    """To a pager. It returns what `transmit` does."""
+    """Send alerts to a pager. Returns any partial failure, as `transmit` does."""
     with _decrypting():
         if channel.kind == ChannelKind.ALERTMANAGER:
             items = without_shared_ends(channel, items)
@@ -90,7 +90,7 @@ def _access(operator: bool) -> Access:
 
 
 def _post_to_members(channel: Channel, items: Sequence[AlertItem]) -> str:
-    """Each gets every alert, and one is enough: the others catch up with the next resend."""
+    """Post to every Alertmanager member. One success is enough: resends reach the others."""
     body = json.dumps([alertmanager_alert(item) for item in items]).encode()
     headers = {"X-Scope-OrgID": channel.tenant} if channel.tenant else {}
     if channel.username:
@@ -117,7 +117,7 @@ def _post_to_members(channel: Channel, items: Sequence[AlertItem]) -> str:
 
 
 def _post(channel: Channel, address: str, body: bytes, headers: dict[str, str]) -> None:
-    """A pager is tried again whatever the fault, unless it is in the message itself."""
+    """Post once. For a pager, every failure is retryable unless the message itself is refused."""
     url = parse_url(address)
     try:
         with guarded_client(

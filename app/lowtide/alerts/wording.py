@@ -1,4 +1,4 @@
-"""What a message says, whatever carries it."""
+"""The text of alerts, for every kind of channel."""
 
 from typing import NotRequired, TypedDict, cast
 from urllib.parse import urlencode
@@ -33,7 +33,7 @@ class AlertItem(TypedDict):
     workload: dict[str, str | int]
     rollout: NotRequired[dict[str, str | int]]
     workloads: NotRequired[list[dict[str, str | int]]]
-    labels: NotRequired[dict[str, str]]  # Only a pager's has these two.
+    labels: NotRequired[dict[str, str]]  # Only items for pagers have these two.
     dedup_key: NotRequired[str]
 
 
@@ -47,7 +47,7 @@ def item_for(notice: Notice) -> AlertItem:
         item = _item(alert, title, alert.text, workload)
         reason = "The workload is gone." if workload.retired else ""
     else:
-        # One that was stored before an upgrade may have no severity.
+        # An item stored before an upgrade may have no severity.
         item = cast(AlertItem, {"severity": alert.severity.value, **(notice.item or {})})
         is_rollout = alert.key == REGRESSION
         reason = _ungrouped(alert.rollout) if is_rollout else "The workload was deleted."
@@ -64,7 +64,7 @@ def as_resolved(item: AlertItem, reason: str) -> AlertItem:
 
 
 def rollout_item(alert: Alert, part: Progress, channel: Channel) -> AlertItem:
-    """Of the channel's part alone. Its `workload` is the one that grew most."""
+    """Describe the channel's part of a rollout. The item's `workload` is the one that grew most."""
     entries = sorted(part.entries, key=lambda one: (part.worth_of(one), str(one.workload)))
     grown = [str(one.workload) for one in entries if part.worth_of(one) < 0]
     text = part.sentence + f" Most in {', '.join(grown[:NAMED_IN_TITLE])}." * bool(grown)

@@ -1,4 +1,4 @@
-"""The gate to every route: the token, its scope, the rate limits, and only then the body."""
+"""Access control for every route: the token, its scope, the rate limits, and only then the body."""
 
 from base64 import b64decode
 from contextlib import nullcontext, suppress
@@ -45,7 +45,7 @@ class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Token:
         found = find_token(token) if token else None
         if not found or found.expired or found.stopped:
-            if token:  # Sending none is not a guess.
+            if token:  # A missing token does not count as a bad one.
                 address = request.META.get("REMOTE_ADDR")
                 _count(f"address:{address}", BAD_TOKENS_PER_MINUTE, "bad tokens")
             fault = _fault(found) if token else "is missing"
@@ -70,7 +70,7 @@ def _fault(token: Token | None) -> str:
 
 
 def check_fit_for_url(token: Token, scope: Scope) -> None:
-    """Addresses are kept where more people see them."""
+    """Limit what a token in a URL may do, since URLs end up in logs and configuration."""
     if token.scopes != [scope]:
         raise ApiError(403, f"A token in the URL must have the scope {scope} alone.")
 

@@ -154,7 +154,7 @@ def create_annotation(request: ApiRequest, body: NewAnnotation) -> HttpResponse:
         else:
             unchanged()
     (item,) = annotation_items(request, [stored])
-    # Or a pipeline that deploys several services under one key would gate them all on the first.
+    # Otherwise a pipeline that reuses one key for several services would gate all on the first.
     if (
         workloads
         and not item.fleet_wide
@@ -196,7 +196,7 @@ def find_annotation(request: ApiRequest, id: int) -> Annotation:
 
 
 def save_once(annotation: Annotation, workloads: Sequence[Workload]) -> Annotation:
-    """The annotation, saved; or the one that took its key first, even a moment ago."""
+    """Save the annotation, or return the one that already has its key, even in a race."""
     try:
         save_annotation(annotation, workloads)
     except IntegrityError:

@@ -16,7 +16,7 @@ from lowtide.units import MIB, format_bytes
 MAX_BODY_BYTES = 8 * MIB  # Holds the largest batch of samples, or a minute of 10,000 replicas.
 MAX_BRACKETS = 300_000  # Two bytes of `{}` take 64 once parsed.
 MAX_VALUES = 1_200_000  # Over what the largest batch of samples can hold.
-MAX_FIELDS = 10_000  # Of one object. Each that is wrong takes over a kilobyte to report.
+MAX_FIELDS = 10_000  # In one object. Reporting each invalid field takes over a kilobyte.
 
 
 class JsonParser(Parser):

@@ -246,7 +246,7 @@ def _of_annotation(organization: Organization, asked: Request) -> list[dict[str,
 
 
 def _at_a_time(workload: Workload, at: int, asked: Request) -> dict[str, Any]:
-    """As the page of the annotation at that time has it, but for what the request overrides."""
+    """Compare as the page of the annotation at that time does, with the request's overrides."""
     windows, kind = asked.windows, ""
     if annotation := _annotation_at(workload, at):
         if not (windows or asked.boundaries):

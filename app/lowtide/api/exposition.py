@@ -30,7 +30,7 @@ class Gauges:
         }
 
     def add(self, name: str, labels: str, value: float | None) -> None:
-        """What is unknown has no series."""
+        """Add a series, unless its value is unknown."""
         if value is not None:
             self._lines[name].append(f"{self._prefix}{name}{{{labels[1:]}}} {value}\n")
 

@@ -35,7 +35,7 @@ def up_to(characters: int) -> Any:
 
 
 def must_be(what: str) -> WrapValidator:
-    """For a union, of which pydantic would give a fault for each member, under its type's name."""
+    """Give a union one error message, where pydantic would give one for each member type."""
 
     def check(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
         try:

@@ -163,7 +163,7 @@ def _own_entry(request: ApiRequest, id: int, entry_id: int) -> ThreadEntry:
 
 
 def _as_it_is_now(request: ApiRequest, id: int) -> HttpResponse:
-    """Also a withdrawn finding that has just lost its last note."""
+    """Reply with the finding, even a withdrawn one that has just lost its last note."""
     return reply(_item(request, Finding.of(request.auth.organization).get(pk=id)))
 
 

@@ -125,7 +125,7 @@ def _tagged(organization: Organization, tag: str) -> tuple[Q, Q]:
     """The annotations, and the verdicts, that have the tag."""
     key, _, value = map(str.strip, tag.partition(":"))
     if key in _SOUGHT_FIELDS and value.startswith("{") and value.endswith("}"):
-        # So Grafana writes a variable that has several values.
+        # Grafana's syntax for a variable that has several values.
         return _on_workloads(organization, _SOUGHT_FIELDS[key], value[1:-1].split(","))
     posted, word = posted_with(key, value), value if key in KIND_LABELS else "" if value else key
     if key == "verdict" or word == "verdict":

@@ -17,7 +17,7 @@ KINDS = {  # Where tags name several, the first here wins.
 KIND_LABELS = ("kind", "type", "event")
 NAME_LABELS = (*OWNER_LABELS, *APP_LABELS)
 FLEET = "fleet"
-# An alert is about something, even where its tags do not say what.
+# An untagged alert is about some workload, so it never covers the fleet.
 _FLEET_KINDS = set().union(*KINDS.values()) - {"alert"}
 _LINE = r"(?:^|\n)Tags: "
 
@@ -34,7 +34,7 @@ def tags_line(tags: list[str]) -> str:
 
 
 def posted_with(key: str, value: str) -> Q:
-    """As in Grafana, a key alone matches whatever its value."""
+    """Match annotations by tag. As in Grafana, a key alone matches any value."""
     rest = f" ?: ?{re.escape(value)}" if value else r"( ?:[^\n]*)?"
     pattern = rf"{_LINE}([^\n]*, )?{re.escape(key)}{rest}(, [^\n]*)?$"
     return (

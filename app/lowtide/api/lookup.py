@@ -68,7 +68,7 @@ class Selection(BaseModel):
 
     @property
     def labels(self) -> dict[str, str]:
-        """As they are stored, where none is empty."""
+        """The filters as database values, where "no label" is ""."""
         return as_stored(self.model_dump(include={"team", "environment", "scope", "namespace"}))
 
     def workloads(self, organization: Organization) -> QuerySet[Workload]:

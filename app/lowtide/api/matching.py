@@ -22,7 +22,7 @@ PLACE_FIELDS = {
 
 
 def is_own_alert(name: str) -> bool:
-    """As an incident, it would explain away the finding that raised it."""
+    """Lowtide's own alert must not become an incident, which would explain away its own finding."""
     return name.startswith("Lowtide")
 
 
@@ -46,7 +46,10 @@ class Matcher:
         }
 
     def by_labels(self, labels: Mapping[str, str]) -> list[Workload]:
-        """The surest label decides. Where it names a stranger, weaker ones are not tried."""
+        """Match by the most reliable label.
+
+        If it names an unknown workload, weaker ones are not tried.
+        """
         if owner := next(filter(None, map(labels.get, OWNER_LABELS)), None):
             return self.by_names([owner], labels)
         if pod := labels.get("pod"):
@@ -94,7 +97,7 @@ class Matcher:
         return [one for one in found if one.pk in kept]
 
     def _not_elsewhere(self, found: list[Workload], labels: Mapping[str, str]) -> list[Workload]:
-        """A kind and a namespace must agree. Tools spell other places freely: known ones must."""
+        """Drop workloads of another kind or namespace, or of another place that we know."""
         if kinds := {kind for kind in OWNER_LABELS[1:] if labels.get(kind)}:
             found = [x for x in found if x.kind.lower() not in set(OWNER_LABELS) - kinds]
         if namespace := labels.get("namespace"):

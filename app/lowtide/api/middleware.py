@@ -1,4 +1,4 @@
-"""Forgives the spelling of an address, and gives Django's own refusals the API's shape."""
+"""Accepts variant spellings of API paths, and returns Django's own errors in the API's format."""
 
 from collections.abc import Callable
 from http import HTTPStatus

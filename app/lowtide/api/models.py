@@ -21,7 +21,7 @@ class Token(Owned):
     hint = models.CharField(max_length=4)  # Its last characters, to tell it from the others.
     scopes = models.JSONField(default=list)
     author = models.CharField(max_length=255, blank=True)
-    # One that a member made works only while an owner holds it. The operator's need no holder.
+    # A member's token works only while an owner holds it. An operator's needs no holder.
     personal = models.BooleanField(default=False, db_default=False)
     holder = models.ForeignKey(Membership, models.SET_NULL, null=True, related_name="tokens")
     created_at = models.DateTimeField(auto_now_add=True)

@@ -83,7 +83,7 @@ def _heard_from(organization: Organization, sender: Sender) -> Source | None:
 
 @transaction.atomic
 def _register(organization: Organization, body: CheckIn) -> Source:
-    """Settings count only as a relay starts, so that two of one name cannot undo each other's."""
+    """Apply settings only as a relay starts, or two of one name would overwrite each other."""
     source = _heard_from(organization, body.sender)
     if not source:
         if _sources(organization).filter(relayed=True).count() >= samples.MAX_SOURCES:
@@ -160,7 +160,7 @@ def _check_facts(history: History) -> None:
 
 
 def _check_times(first: int, last: int) -> None:
-    """Past these bounds a time cannot even be put in words."""
+    """Refuse times too far out to be formatted."""
     samples.check_times(max(first, 0), min(last, LAST_TIME - 1))
 
 

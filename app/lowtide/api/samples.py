@@ -198,7 +198,7 @@ def _history(key: WorkloadKey, parts: list[PushedWorkload]) -> History:
 
 
 def _spans(replica: PushedReplica) -> list[Span]:
-    """The one that its samples cover, if anything is said of it. Checks their times."""
+    """Check a replica's times, and return its span if the push describes the replica."""
     for one in replica.series:
         if len(one.times) != len(one.values):
             raise InputError(f"{one.metric} has {len(one.times)} times, {len(one.values)} values.")

@@ -18,7 +18,7 @@ from lowtide.store.reading import Window, newest_time
 from lowtide.types import CAP_MEASURES, Ints, Metric, Stat
 from lowtide.units import DAY, HOUR, InputError, iso
 
-DEFAULT_RANGE = 30 * DAY  # That of a workload's peak.
+DEFAULT_RANGE = 30 * DAY  # The period over which a workload's peak is taken.
 MAX_POINTS = 500_000  # About 16 MB of JSON.
 MAX_SAMPLES_READ = 2_000_000  # A step of whole hours reads rollups instead.
 MAX_SAMPLES_SCANNED = 50_000_000  # Of all replicas, to pick out one.
@@ -96,7 +96,7 @@ def get_series(
 
 
 def _samples_in(window: Window, metric: Metric) -> int:
-    """Of an hour that is partly in the range, its share."""
+    """Estimate the window's sample count from rollups, prorating partial hours."""
     hours = window.pooled(metric, HOUR)
     seconds = np.minimum(hours.times + HOUR, window.end + 1) - np.maximum(hours.times, window.start)
     return int((hours.count * seconds).sum() // HOUR)

@@ -37,7 +37,7 @@ _TOKEN_IN_URL = {
     "description": "In place of the header: a token whose only scope is `webhooks`.",
 }
 
-# A sender does not retry a refusal, so odd text is mended.
+# Senders do not retry a refusal, so unstorable text is cleaned instead.
 Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", ""))]
 
 logger = logging.getLogger(__name__)
@@ -134,7 +134,7 @@ class Incoming(NamedTuple):
 
 
 class NoIncidentError(Exception):
-    """Says why."""
+    """An alert that makes no incident. The message says why."""
 
 
 @router.post("/webhooks/alertmanager", response=Incidents, auth=BearerToken(Scope.WEBHOOKS))
@@ -215,7 +215,7 @@ def _receive(request: ApiRequest, alerts: list[Incoming]) -> HttpResponse:
 
 
 def _always_ignored(name: str) -> str:
-    """Why, or nothing."""
+    """Return why an alert of this name is always ignored, or ""."""
     if is_own_alert(name):
         return "It is Lowtide's own."
     return "It fires when nothing is wrong." if name in _HEARTBEATS else ""

@@ -72,7 +72,7 @@ def loss_of(source: Source) -> Loss:
 
 
 def delete_workloads(organization_id: int, ids: Collection[int]) -> None:
-    """A few to a transaction, so that no writer waits for long."""
+    """Delete workloads, a few to a transaction, so that no writer waits for long."""
     ordered = sorted(ids)
     for first in range(0, len(ordered), WORKLOADS_AT_ONCE):
         some = ordered[first : first + WORKLOADS_AT_ONCE]
@@ -86,7 +86,7 @@ def delete_workloads(organization_id: int, ids: Collection[int]) -> None:
 
 @transaction.atomic
 def delete_some(organization_id: int, ids: list[int], among: QuerySet[Workload]) -> None:
-    """Those that are still `among` these, once whoever writes to them has finished."""
+    """Lock the workloads in `ids`, then delete those that are still in `among`."""
     rows = Workload.of(organization_id).filter(pk__in=ids)
     list(rows.select_for_update().values_list("pk"))
     some = rows.filter(pk__in=list(among.filter(pk__in=ids).values_list("pk", flat=True)))
@@ -96,7 +96,7 @@ def delete_some(organization_id: int, ids: list[int], among: QuerySet[Workload])
 
 
 def request_purge(source: Source) -> None:
-    """Have its samples deleted, by a job that outlives this process."""
+    """Queue the deletion of a source's samples, so that it survives this process."""
     queue.request(source.organization_id, JobKind.PURGE, {source.pk: queue.now()}, JobKind.DETECT)
 
 
@@ -107,7 +107,7 @@ def delete_source_and_samples(source: Source) -> None:
 
 
 def purge(source: Source) -> None:
-    """Workloads that nothing else feeds go with its samples. No poll of it runs meanwhile."""
+    """Delete a source's samples, and the workloads that only it fed. Its polls wait meanwhile."""
     organization_id = source.organization_id
     with queue.held(organization_id, JobKind.COLLECT, source.pk, again=source.polled):
         drop_parts(source)
@@ -132,7 +132,10 @@ def _take_out(workload: Workload, source: Source) -> None:
 
 
 def _forget_results(workload: Workload, days: set[int]) -> None:
-    """A refresh takes missing samples to have expired, and would keep what they once showed."""
+    """Drop the results based on deleted days.
+
+    A refresh would keep them, as if the days had expired.
+    """
 
     def is_touched(start: int, end: int) -> bool:
         return any(start // DAY <= day <= end // DAY for day in days)

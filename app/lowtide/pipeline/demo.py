@@ -22,7 +22,7 @@ YET_TO_SWITCH = "document-parser"
 
 
 def demo_organization() -> Organization:
-    """The only organization while it has no real source, so that the two are never mixed."""
+    """Choose the demo's organization, so that simulated and real workloads are never mixed."""
     if used := Source.unscoped.filter(kind=SourceKind.DEMO).first():
         return used.organization
     if Organization.objects.count() == 1 and not Source.unscoped.exists():
@@ -61,7 +61,7 @@ def _name_rollout(organization: Organization) -> None:
 
 
 def _add_note(workload: Workload, note: Note) -> None:
-    """As a person would: by relabelling what was marked automatically, where there is one."""
+    """Add a note as a person would, by relabelling the automatic annotation if there is one."""
     around = (note.at - SAME_CHANGE_SECONDS, note.at + SAME_CHANGE_SECONDS)
     nearby = annotations_on(workload).filter(automatic=True, start__range=around)
     new = Annotation(

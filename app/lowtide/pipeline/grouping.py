@@ -7,7 +7,7 @@ from lowtide.fleet.models import Workload
 from lowtide.jobs.models import Job, JobKind
 from lowtide.units import MINUTE
 
-WORKLOADS_A_SECOND = 10  # Of the wait between two runs, which keeps their cost a fixed share.
+WORKLOADS_A_SECOND = 10  # The wait between runs grows with the fleet, as their cost does.
 
 
 def group_rollouts(organization_id: int) -> None:
@@ -16,7 +16,7 @@ def group_rollouts(organization_id: int) -> None:
 
 
 def group_soon(organization_id: int) -> None:
-    """However often it is asked for meanwhile, it runs once."""
+    """Queue a grouping run. Requests made before it starts share that one run."""
     if (
         Job.of(organization_id)
         .filter(kind=JobKind.GROUP, subject_id=organization_id, due_at__isnull=False)

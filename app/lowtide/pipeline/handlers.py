@@ -40,7 +40,7 @@ HANDLERS: dict[str, tuple[type[Owned], Callable[[Any], None]]] = {
 
 
 def run_job(job_id: int) -> bool:
-    """Whether it ran: it does not if it is not due, or if another process has it."""
+    """Run a job. Returns False if it is not due, or if another process has claimed it."""
     with queue.claimed(job_id) as job:
         if job:
             _handle(job)
@@ -88,7 +88,7 @@ def detect_now(organization: Organization, workload_ids: Collection[int]) -> Ite
         failing = set(jobs.filter(failures__gt=0).values_list("subject_id", flat=True))
         queue.retry_now(jobs.filter(subject_id__in=failing & waiting))
         pending = dict(jobs.values_list("subject_id", "pk"))
-        # From the far end, since workers start at the near one.
+        # Last first, since workers start from the first.
         for workload_id in sorted(waiting, reverse=True):
             if workload_id not in pending or run_job(pending[workload_id]):
                 waiting.remove(workload_id)
@@ -99,7 +99,7 @@ def detect_now(organization: Organization, workload_ids: Collection[int]) -> Ite
 
 
 def group_now(organization: Organization) -> None:
-    """After any worker that is at it, since that one may have begun too early."""
+    """Group rollouts here, after any run in progress, which may have missed the newest verdicts."""
     with queue.held(organization.pk, JobKind.GROUP, organization.pk, JobKind.DETECT, again=False):
         group_rollouts(organization.pk)
 
@@ -110,7 +110,10 @@ def purge_now(source: Source) -> None:
 
 
 def purge_if_quick(source: Source) -> bool:
-    """For a request that has asked for the job. A polled source may have to wait for its poll."""
+    """Run a queued purge in this request if it is small.
+
+    A polled source's might wait for a poll.
+    """
     if is_quick := not source.polled and source.aliases.count() <= QUICK_PURGE_WORKLOADS:
         purge_now(source)
     return is_quick

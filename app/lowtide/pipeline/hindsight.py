@@ -14,7 +14,7 @@ WEEKS = 2  # Before that, few of the demo's workloads have the week of history t
 
 
 def request_hindsight(organization: Organization) -> None:
-    """A worker does it, so that the demo opens no later."""
+    """Leave it to a worker, so that the demo opens without waiting."""
     sources = Source.of(organization).filter(kind=SourceKind.DEMO)
     queue.request(organization.pk, JobKind.HINDSIGHT, {one.pk: queue.now() for one in sources})
 

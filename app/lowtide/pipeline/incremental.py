@@ -21,7 +21,7 @@ SILENT_SECONDS = 2 * HOUR  # Twice the slowest round.
 
 
 def refresh_incrementally(workload: Workload, arrived_from: int) -> bool:
-    """False if what has arrived calls for a whole analysis. Then nothing was stored."""
+    """Update from the new samples. Returns False, storing nothing, if they need a full analysis."""
     now, baseline = queue.now(), stored_baseline(workload)
     if not (baseline and now - SILENT_SECONDS < (workload.last_seen or 0) <= baseline.due_at):
         return False
@@ -42,7 +42,7 @@ def refresh_incrementally(workload: Workload, arrived_from: int) -> bool:
 
 
 def analyze_silent_workloads(organization: Organization) -> None:
-    """A workload that has stopped reporting would never have its last samples analyzed."""
+    """Queue a full analysis of workloads that stopped reporting, since no new sample will."""
     now = queue.now()
     behind = Summary.of(organization).filter(is_extended=True, sampled_at__lt=now - SILENT_SECONDS)
     due = dict.fromkeys(behind.values_list("workload", flat=True), now)

@@ -35,7 +35,7 @@ from lowtide.types import MEASURES, History
 
 
 def refresh(workload: Workload, *, routine: bool = False) -> None:
-    """`routine` means that nothing has asked for it but the arrival of more samples."""
+    """Refresh a workload. `routine` means that only the arrival of new samples prompted it."""
     arrived_from = oldest_waiting(workload) if routine else None
     compact(workload)
     if arrived_from is None or not refresh_incrementally(workload, arrived_from):
@@ -69,7 +69,7 @@ def _analyze(workload: Workload) -> None:
 def _conclude(
     workload: Workload, history: History, judge: WorkloadJudge, stored: StoredAdvice | None
 ) -> None:
-    """Findings, advice, the summary and the totals."""
+    """Store the findings, advice, summary and totals."""
     thresholds, rules = judge.thresholds, rules_for(workload)
     detection = with_expired_evidence(workload, history, judge.detection, thresholds)
     advice = advise_workload(workload, history, detection, rules, stored.advice if stored else None)

@@ -10,7 +10,7 @@ from lowtide.pipeline.retention.apply import apply_retention
 from lowtide.pipeline.retention.empty_workloads import delete_empty_workloads
 from lowtide.reclaim.trend import record_today
 
-TURN_SECONDS = 20  # It then leaves its worker to polls and refreshes for as long.
+TURN_SECONDS = 20  # Upkeep then pauses for as long, so that polls and refreshes can run.
 
 
 class _TurnOverError(Exception):
@@ -28,7 +28,7 @@ def upkeep(organization: Organization) -> None:
 
 
 def upkeep_for_a_turn(organization: Organization) -> None:
-    """Its job. The first after midnight has a day of every workload's samples to delete."""
+    """Run upkeep for TURN_SECONDS at most. The first run after midnight has much to delete."""
     _update_statuses(organization)
     ends_at = queue.now() + TURN_SECONDS
 
@@ -39,7 +39,7 @@ def upkeep_for_a_turn(organization: Organization) -> None:
     queue.between_steps.connect(stop_when_over)
     try:
         _delete_old(organization)
-    except _TurnOverError:  # What is deleted is not looked at again, so the next turn goes on.
+    except _TurnOverError:  # The next turn continues with what is left.
         request_upkeep(organization.pk, TURN_SECONDS)
     finally:
         queue.between_steps.disconnect(stop_when_over)

@@ -14,7 +14,7 @@ ROWS = 5
 
 
 def allocator_sections(week: Week, ledger: Ledger) -> list[Section]:
-    """None for a fleet that has nothing of the kind."""
+    """Return the sections that have any rows."""
     return [one for one in (_gaps(week, ledger), _results(week)) if one.items]
 
 

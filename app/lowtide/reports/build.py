@@ -43,7 +43,7 @@ def build_report(
     replayed: Replay | None = None,
     notes: Sequence[str] = (),
 ) -> Report:
-    """Not yet saved. `ledger` is of the week's workloads, and `earlier` from its start."""
+    """Build an unsaved report. `ledger` covers the week's workloads, and `earlier` is its start."""
     totals, cuts = ledger.totals(), ledger.opportunities()
     top, killed = cuts[:OPPORTUNITIES], _killed_after_cut(week, ledger)
     advice, workloads = ledger.advice(top), week.workloads.in_bulk(x.workload_id for x in top)
@@ -194,7 +194,7 @@ def _advised(week: Week, ledger: Ledger, action: Action) -> list[Item]:
 
 
 def _other_cuts(ledger: Ledger, totals: Totals, listed: list[LedgerLine]) -> str:
-    """Those that are not listed, so that a short list is not taken for all that is safe."""
+    """Sum up the unlisted cuts, so that a short list is not taken for all that is safe."""
     if count := totals.reclaimable.workloads - len(listed):
         size = gib(totals.reclaimable.bytes - sum(line.reclaimable_bytes for line in listed))
         small = f"Cuts of under {ledger.preferences.trivial_mib} MiB"
@@ -226,7 +226,7 @@ def _reclaimed(week: Week, ledger: Ledger) -> list[Item]:
 
 
 def _unadvised(ledger: Ledger) -> str:
-    """So that a small total is not taken for a well-sized fleet."""
+    """Count workloads with no advice, so a small total is not taken for a well-sized fleet."""
     counted = [line for line in ledger.lines if line.status in COUNTED]
     counts = {
         "waiting for more data, or to run without trouble": sum(

@@ -36,9 +36,10 @@ def new_token() -> str:
 
 
 class Recipient(Owned):
-    """It outlives its place on the list, so that adding it again does not undo an unsubscribe.
+    """An address that was subscribed.
 
-    It outlives the subscription too, since the emails that hold its link do.
+    The row outlives its place on the list, so that adding it again does not undo an unsubscribe,
+    and outlives the subscription, so that links in old emails work.
     """
 
     subscription = models.ForeignKey(
@@ -66,7 +67,7 @@ class Report(Owned):
 
     subscription = models.ForeignKey(Subscription, models.SET_NULL, null=True, related_name="+")
     name = models.CharField(max_length=100)
-    # Whom it was about, whatever becomes of the subscription.
+    # The team that it covered, kept even if the subscription changes.
     team = models.CharField(max_length=255, blank=True, default="")
     environment = models.CharField(max_length=255, blank=True, default="")
     start = models.BigIntegerField()

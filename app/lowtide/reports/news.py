@@ -44,7 +44,7 @@ class Item(NamedTuple):
     text: str = ""
     tone: str = ""  # "urgent", "warning", "good" or none.
     teams: Sequence[str] = ()  # Whom to ask.
-    links: Sequence[tuple[str, str]] = ()  # More, each with its name.
+    links: Sequence[tuple[str, str]] = ()  # Further links, each with its name.
 
 
 class Section(NamedTuple):
@@ -57,7 +57,7 @@ class Section(NamedTuple):
 
 
 def problems(week: Week, replayed: Mapping[int, Sequence[DetectedFinding]]) -> list[Item]:
-    """A row for each workload, the gravest first. Trouble that has ended has no tone."""
+    """Return a row for each workload, worst first. A problem that has ended gets no colour."""
     found = _findings(week, replayed)
     workloads = week.workloads.in_bulk(found)
     ranked = []
@@ -78,7 +78,7 @@ def problems(week: Week, replayed: Mapping[int, Sequence[DetectedFinding]]) -> l
 
 
 def verdicts(week: Week) -> list[Item]:
-    """On the week's changes, and on earlier ones whose verdict came in it."""
+    """Return the verdicts on this week's changes, and on earlier changes decided this week."""
     made = Q(at__gt=week.start)
     judged = Q(at__gt=week.end - VERDICT_WAIT, decided_at__range=(week.start + 1, week.end))
     changes = live_comparisons(week.organization).filter(
@@ -109,7 +109,7 @@ def verdicts(week: Week) -> list[Item]:
 
 
 def _rollouts(week: Week, judged: QuerySet[Comparison]) -> list[Item]:
-    """A row for each, in place of its members'."""
+    """Return a row for each rollout, which replaces its members' rows."""
     members = members_of(week.organization).filter(
         ACTIVE,
         Q(at__range=(week.start + 1, week.end)) | Q(comparison__in=judged.values("pk")),
@@ -137,7 +137,7 @@ def _rollouts(week: Week, judged: QuerySet[Comparison]) -> list[Item]:
 
 
 def incidents(week: Week) -> list[Item]:
-    """Those that people marked, then the kills of each workload together."""
+    """Return the incidents that people marked, then each workload's kills together."""
     marked = annotations_of(week.organization).filter(kind=AnnotationKind.INCIDENT)
     marked = overlapping(marked, week.start + 1, week.end)
     covering = Coverage.of(week.organization).filter(
@@ -180,7 +180,7 @@ def silent_sources(week: Week, at: int) -> list[Item]:
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
-    """As in "api, cart, search and 4 more". Each is named once."""
+    """Join distinct names, as in "api, cart, search and 4 more"."""
     names = list(dict.fromkeys(names))
     shown = [*names[:most], *([f"{len(names) - most:,} more"] if len(names) > most else [])]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -15,7 +15,7 @@ from lowtide.units import DAY, plural
 
 # A replay takes as long as the analysis did, and a report should take seconds.
 MOST_REPLAYED_SAMPLES = 8_000_000
-SAMPLES_PER_WORKLOAD = 10_000  # What one costs before its first sample.
+SAMPLES_PER_WORKLOAD = 10_000  # A workload's fixed cost, counted in samples.
 
 
 def latest_week_end(organization: Organization) -> int:
@@ -26,7 +26,7 @@ def latest_week_end(organization: Organization) -> int:
 
 
 def report_until(week: Week) -> Report:
-    """With the advice that the samples up to the week's end give."""
+    """Build a past week's report, with the advice that the samples up to its end give."""
     workloads = week.workloads.filter(first_seen__lte=week.end)
     replayed, notes = None, []
     if _can_replay(workloads, week.end):

@@ -19,7 +19,7 @@ def next_week_end(subscription: Subscription, now: int) -> int:
 
 
 def _week_ends_around(subscription: Subscription, at: int) -> list[int]:
-    """An hour that the clocks skip falls an hour later; of one that they repeat, the first."""
+    """A local hour that daylight saving skips moves an hour later. A repeated one counts once."""
     zone = ZoneInfo(subscription.zone)
     today = to_datetime(at).astimezone(zone).date()
     day = today + timedelta(subscription.weekday - today.weekday())

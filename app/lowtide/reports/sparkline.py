@@ -19,7 +19,7 @@ PEAKS, FILL, TODAY, ADVISED = "#0b6385", "#cfe3ec", "#b3320b", "#008a66"
 
 def sparkline(workload: Workload, advice: Advice) -> bytes:
     """Two weeks of peaks from zero, under what is reserved today and what is advised."""
-    from PIL import Image, ImageDraw  # Or every process would hold it, for one job a week.
+    from PIL import Image, ImageDraw  # Imported late, to save memory in other processes.
 
     end = parse_time(advice.based_on_end or "0")
     peaks = Window(workload, end - SECONDS, end).pooled(advice.measure or Metric.MEMORY, STEP)

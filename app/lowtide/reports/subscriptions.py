@@ -63,7 +63,7 @@ def report_if_due(subscription: Subscription) -> None:
 
 
 def preview(subscription: Subscription) -> Report:
-    """The seven days up to now."""
+    """Build a report of the last seven days."""
     now = queue.now()
     return _build(subscription, now - WEEK, now)
 
@@ -91,7 +91,7 @@ def _build(subscription: Subscription, start: int, end: int) -> Report:
 
 
 def _as_spelt(subscription: Subscription) -> dict[str, str]:
-    """As its workloads spell them, since a configuration file may use another letter case."""
+    """Return the filters in the workloads' letter case, which a config file may not use."""
     filters = subscription.filters
     for name, value in filters.items():
         alike = Workload.of(subscription.organization_id).filter(**{f"{name}__iexact": value})

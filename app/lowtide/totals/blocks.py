@@ -44,7 +44,7 @@ class Means:
                 self.values[:, first : first + LENGTH] = unpack(packed)
 
     def blocks(self) -> Iterator[tuple[int, Packed]]:
-        """Those that are not empty, by their start. A constant column is one number."""
+        """Yield the start and packed columns of each non-empty block. A constant is one number."""
         blocks = self.values.astype(_NUMBER).reshape(len(COLUMNS), -1, LENGTH).swapaxes(0, 1)
         lengths = np.where((blocks == blocks[:, :, :1]).all(axis=2), 1, LENGTH).tolist()
         for index in np.flatnonzero(blocks.any(axis=(1, 2))).tolist():
@@ -53,13 +53,14 @@ class Means:
             yield self.start + index * LENGTH * self.step, packed
 
     def every(self, step: int) -> "Means":
-        """Over longer intervals, each the mean of its parts that were seen."""
+        """Resample to a longer step, averaging over the intervals that had no outage."""
         longer = Means.empty(step, self.start, int(self.times[-1]) + 1)
         index, count = (self.times - longer.start) // step, longer.values.shape[1]
         sums = np.array([np.bincount(index, column, count) for column in self.values])
         seen = step // self.step - np.bincount(index, self.values[UNSEEN] > 0, count)
         longer.values[:] = sums / np.maximum(seen, 1)
-        longer.values[REQUESTED] = sums[REQUESTED] * self.step / step  # It holds in an outage.
+        # Requests last through outages.
+        longer.values[REQUESTED] = sums[REQUESTED] * self.step / step
         longer.values[UNSEEN] = np.where(seen, 0, sums[UNSEEN] * self.step / step)
         return longer
 
@@ -69,6 +70,6 @@ def block_starts(step: int, since: int, until: int) -> range:
 
 
 def unpack(columns: Iterable[bytes]) -> NDArray[np.float32]:
-    """A row for each."""
+    """Decode packed columns into one array row each."""
     whole = [one * LENGTH if len(one) == _NUMBER.itemsize else one for one in columns]
     return np.frombuffer(bytearray().join(whole), _NUMBER).reshape(-1, LENGTH)

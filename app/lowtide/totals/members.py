@@ -1,4 +1,4 @@
-"""The workloads that a total is made of, and how each stands at the total's right edge."""
+"""The workloads that a total is made of, and their state at its newest time (the edge)."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,7 +31,7 @@ GROUPINGS = {
     "cluster": "scope",
     "runtime": "summary__runtime",
 }
-LONGEST_WAIT = 3 * SLOWEST_ROUND  # For a refresh, with workers that have fallen behind.
+LONGEST_WAIT = 3 * SLOWEST_ROUND  # How late a refresh may be when workers fall behind.
 _NUMBERS = ("since", "until", "interval", "reserved", *COLUMNS[:UNSEEN])
 
 Flags = NDArray[np.bool_]
@@ -70,7 +70,7 @@ class SummedWorkloads:
     def of(
         cls, organization: Organization, chosen: QuerySet[Workload], by: str | None = None
     ) -> "SummedWorkloads":
-        """Those of `chosen` that have totals."""
+        """Load the workloads of `chosen` that have totals."""
         described = [f"workload__{name}" for name in SummedWorkload._fields[1:-1]]
         group = Coalesce(f"workload__{GROUPINGS.get(by or '', 'team')}", Value(""))
         rows = Latest.of(organization).filter(workload__in=chosen.values("pk"))
@@ -88,12 +88,12 @@ class SummedWorkloads:
 
     @cached_property
     def positions(self) -> dict[int, int]:
-        """In the arrays, by id."""
+        """Each workload's index in the arrays, by id."""
         return {one.pk: position for position, one in enumerate(self.workloads)}
 
     @cached_property
     def edge(self) -> int:
-        """The newest sample's end, unless a few clocks are ahead."""
+        """The end of the newest sample, ignoring a minority of workloads whose clocks are ahead."""
         past = self.until[self.until <= queue.now() + STALE_SECONDS]
         return int((past if 2 * len(past) >= len(self.until) else self.until).max())
 
@@ -103,13 +103,13 @@ class SummedWorkloads:
 
     @cached_property
     def counted_from(self) -> Ints:
-        """When collection began or, for one that came with the first few polls, when it did."""
+        """When collection began, or a workload's own start if it arrived in the first few polls."""
         first, patience = self.since.min(), self.interval.clip(STALE_SECONDS, HOUR - 1)
         return np.where(~self.is_job & (self.since - first <= patience), self.since, first)
 
     @cached_property
     def is_running(self) -> Flags:
-        """At the edge: its samples are no older than usual, or newer ones await their refresh."""
+        """Whether each runs at the edge: its samples are current, or newer ones await a refresh."""
         behind, usual = self.edge - self.until, 1.5 * self.interval
         is_current = behind <= np.where(self.is_job, usual, np.maximum(usual, STALE_SECONDS))
         if (may_wait := ~is_current & (behind <= LONGEST_WAIT)).any():
@@ -120,7 +120,7 @@ class SummedWorkloads:
 
     @cached_property
     def is_unseen(self) -> Flags:
-        """At the edge: its source fell silent when it did, so it may well be running."""
+        """Whether each fell silent along with its whole source, and so may still be running."""
         silent = Source.of(self.organization).filter(
             kind__in=LIVE_KINDS,
             deleted=False,
@@ -136,19 +136,19 @@ class SummedWorkloads:
 
     @cached_property
     def now(self) -> Floats:
-        """A row for each of COLUMNS."""
+        """Each workload's values at the edge, with a row for each of COLUMNS."""
         return self.held * (self.is_running | self.is_unseen)
 
     @cached_property
     def held(self) -> Floats:
-        """A row for each of COLUMNS, for the time from `until` to `held_until`."""
+        """The values assumed from `until` to `held_until`, with a row for each of COLUMNS."""
         held = np.vstack([self.last * ~self.is_unseen, self.last[USED] * self.is_unseen])
         held[REQUESTED] = self.last[REQUESTED]
         return held
 
     @cached_property
     def held_until(self) -> Ints:
-        """The edge or, for one that has ended, when its next sample was due."""
+        """The edge or, for a workload that has ended, when its next sample was due."""
         due = self.until + np.maximum(self.interval - MINUTE, 0)
         return np.where(self.is_running | self.is_unseen, self.edge, due)
 

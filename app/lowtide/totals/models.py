@@ -22,7 +22,7 @@ class Block(Owned):
     requested = models.BinaryField()
     unrequested = models.BinaryField()  # The use of replicas with no known request.
     replicas = models.BinaryField()
-    unseen = models.BinaryField()  # In an outage, what it used just before.
+    unseen = models.BinaryField()  # During an outage, the use just before it.
 
     class Meta:
         indexes = [models.Index(fields=["workload", "organization"])]
@@ -40,5 +40,5 @@ class Latest(Owned):
     requested = models.BigIntegerField()
     unrequested = models.BigIntegerField()
     replicas = models.FloatField()
-    # As its advice counts them: today's size times the week's average replicas. 0 is unknown.
+    # Today's size times the week's average replicas, as in the advice. 0 is unknown.
     reserved = models.BigIntegerField()

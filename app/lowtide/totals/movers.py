@@ -12,10 +12,10 @@ from lowtide.types import Floats
 
 
 class Parts(NamedTuple):
-    """Bytes, which add up to the whole change."""
+    """A change in bytes, split by cause. The parts add up to the whole."""
 
-    replicas: float  # More or fewer of them.
-    size: float  # Larger or smaller ones.
+    replicas: float  # From more or fewer replicas.
+    size: float  # From larger or smaller replicas.
     new: float
     gone: float
 
@@ -52,7 +52,7 @@ def movement(members: SummedWorkloads, step: int, first: int, last: int, most: i
     change = used[1] - used[0]
     is_new = members.since >= first + step
     is_gone = (used[1] == 0) & (members.until <= last) & ~members.is_job
-    # With each taken at the other's midpoint, the two parts leave no remainder.
+    # Weight each factor by the other's midpoint, so that the two parts leave no remainder.
     size = np.where(replicas.all(axis=0), (sizes[1] - sizes[0]) * replicas.mean(axis=0), 0)
     count = (change - size) * ~(is_new | is_gone)
     parts: Floats = np.array([count, size, change * is_new, change * (is_gone & ~is_new)])

@@ -17,7 +17,7 @@ from lowtide.totals.models import Block
 from lowtide.types import Floats, Ints
 from lowtide.units import DAY, InputError
 
-MOST_TIMES = 200  # Unless even days are more.
+MOST_TIMES = 200  # Exceeded only when the step is already a day.
 LONGEST_RANGE = 1000 * DAY
 
 
@@ -32,7 +32,7 @@ class Grid:
     def of(
         cls, members: SummedWorkloads, start: int | None, end: int | None, seconds: int
     ) -> "Grid":
-        """The part of a range that has totals. It is by default `seconds` up to the newest."""
+        """Cover the part of a range that has totals, by default the newest `seconds`."""
         if start is not None and end is not None and start > end:
             raise InputError("The end is before the start.")
         if not members.workloads:
@@ -70,7 +70,7 @@ def sums_by_group(members: SummedWorkloads, groups: Ints, grid: Grid, columns: l
             numbers, firsts = np.unique(groups[whose][order], return_index=True)
             ordered = means.T[wanted][:, order]
             into[np.ix_(numbers, own)] = np.add.reduceat(ordered, firsts, axis=1, dtype=float).T
-    # Each workload's newest totals are carried on, or those refreshed earlier would drop out.
+    # Extend each workload's newest totals to the edge, or those refreshed earlier would drop out.
     own = np.flatnonzero(members.held_until > members.until)
     since, until, held = members.until[own], members.held_until[own], members.held[columns][:, own]
     for index in np.flatnonzero(ends > since.min(initial=members.edge)):
@@ -83,7 +83,7 @@ def sums_by_group(members: SummedWorkloads, groups: Ints, grid: Grid, columns: l
 
 
 def known(sizes: Floats) -> list[int | None]:
-    """No samples add up to zero, which is no size."""
+    """Round sizes to bytes. Zero means no samples, so it becomes None."""
     return [size or None for size in np.rint(sizes).astype(np.int64).tolist()]
 
 

@@ -36,7 +36,10 @@ def usual_interval(series: MetricSamples, kind: str) -> int:
 
 
 def of_samples(history: History, series: MetricSamples) -> tuple[Readings, int]:
-    """Each holds until the next, or before a gap for one interval. Also the newest interval."""
+    """Turn samples into readings, and return the newest scrape interval too.
+
+    A sample lasts until the next one, or for one interval if a gap follows.
+    """
     usual, spans = usual_interval(series, history.key.kind), history.spans_by_replica()
     firsts, lasts = series.starts, series.ends
     oldest, latest, latest_start = firsts.min(), lasts.max(), firsts.max()
@@ -77,7 +80,7 @@ def _seconds_held(replica: Ints, times: Ints, usual: int) -> Ints:
 
 
 def _shortened(readings: Readings, until: int) -> Readings:
-    """Joins those that lie within one stored interval, which makes all later sums quick."""
+    """Merge readings that lie within one stored interval, which makes all later sums quick."""
     replica, start, end, used, requested = readings
     is_recent = start >= until - FINEST_KEPT - LENGTH * FINEST - HOUR
     boundary = np.where(is_recent, start // FINEST * FINEST + FINEST, start // HOUR * HOUR + HOUR)
@@ -93,7 +96,10 @@ def _shortened(readings: Readings, until: int) -> Readings:
 
 
 def of_rollups(history: History, hourly: Buckets, interval: int | None) -> Readings:
-    """For days whose samples have expired. A replica's first and last hours count in part."""
+    """Make readings for days with no raw samples.
+
+    A replica's first and last hours count in part.
+    """
     hourly = hourly.where(hourly.total > 0)
     apart: Ints = np.diff(hourly.cells, append=0)
     if interval is None:

@@ -9,12 +9,12 @@ from lowtide.totals.readings import Readings
 from lowtide.types import Floats, Ints
 
 Gaps = tuple[Ints, Ints]  # Their starts and ends.
-READINGS_AT_ONCE = 5000  # One of a thinned history covers hundreds of intervals.
+READINGS_AT_ONCE = 5000  # One sparse reading can cover hundreds of intervals.
 NO_GAPS: Gaps = (np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 def outages(readings: Readings) -> Gaps:
-    """When there were no samples, though a replica ran on or the workload was soon back."""
+    """Find gaps in samples that a replica outlived, or after which the workload soon returned."""
     order = np.argsort(readings.start, kind="stable")
     starts, ends = np.maximum.accumulate(readings.end[order])[:-1], readings.start[order][1:]
     found = np.flatnonzero(ends - starts > SHORTEST_GAP)
@@ -27,7 +27,7 @@ def outages(readings: Readings) -> Gaps:
 
 
 def add_up(readings: Readings, gaps: Gaps, into: Means) -> Means:
-    """An interval with an outage in it is the mean of the rest. A request holds through one."""
+    """Fill `into` with sums over replicas. Means skip outages, and requests last through them."""
     rows, sums = (
         np.flatnonzero(readings.end > into.start),
         np.zeros_like(into.values[:UNSEEN], float),
@@ -45,7 +45,7 @@ def add_up(readings: Readings, gaps: Gaps, into: Means) -> Means:
 
 
 def mean_between(readings: Readings, start: int, end: int) -> list[float]:
-    """In the order of COLUMNS."""
+    """Return the mean totals over a range, in the order of COLUMNS."""
     readings = Readings(*(column[readings.end > start] for column in readings))
     seconds = np.minimum(readings.end, end) - np.maximum(readings.start, start)
     return [float(amount @ seconds) / (end - start) for amount in _amounts(readings)]

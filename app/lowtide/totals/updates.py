@@ -165,7 +165,7 @@ def _first_of_each_day(series: MetricSamples) -> Ints:
 
 
 def _is_settled(hours: Ints, expired: Ints, first_samples: Ints) -> NDArray[np.bool_]:
-    """The hours of expired days, and those after them into which their last samples reached."""
+    """Flag the hours to keep as stored: expired days, and those their last samples reach."""
     last_expired = np.append(-1, expired)[expired.searchsorted(hours, side="right")]
     last_raw = np.append(-1, first_samples)[first_samples.searchsorted(hours - SHORTEST_GAP)]
     return np.asarray(last_expired > last_raw)

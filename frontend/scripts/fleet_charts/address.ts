@@ -1,4 +1,4 @@
-/** The charts' part of the address, which the server's links and forms may know only as it was. */
+/** The charts' URL parameters. Scripts change them, so the server's links and forms may be stale. */
 
 const KEPT = ["range", "start", "end", "from", "to", "colour", "requested"];
 const VIEW = [...KEPT, "by"];

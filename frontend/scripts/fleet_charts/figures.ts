@@ -11,7 +11,7 @@ export function count(number: number, noun: string): string {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-/** Of what is requested, by the replicas that request it. */
+/** Use as a share of the request, counting only replicas that have a request. */
 export function shareUsed({ used, requested, unrequested, unseen }: Latest): string {
   return requested && unseen <= UNSEEN_SHARE * used ? `${Math.round((100 * (used - unrequested)) / requested)}%` : "";
 }

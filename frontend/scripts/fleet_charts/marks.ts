@@ -27,7 +27,7 @@ export function drawMarks(lane: HTMLElement, { chartArea, scales }: Chart, { cha
   }));
 }
 
-/** From the left. Those that would overlap become one. */
+/** Places marks from left to right, merging those that would overlap. */
 function joined(slots: Slot[], x: (time: number) => number): Placed[] {
   const placed: Placed[] = [];
   for (const slot of slots.toReversed()) {

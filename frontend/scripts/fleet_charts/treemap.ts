@@ -65,7 +65,7 @@ function hasTitle({ depth, data, x0, x1, y0, y1 }: Box): boolean {
   return depth === 1 && Boolean(data.name) && x1 - x0 > 34 && y1 - y0 > 2 * TITLE_PIXELS;
 }
 
-/** Tab stops once in each. */
+/** Draws a group of tiles, which is a single Tab stop. */
 function group(box: Box, by: Colouring): HTMLElement {
   const element = make("div");
   if (hasTitle(box)) {

@@ -18,7 +18,7 @@ from lowtide.units import DAY, to_datetime
 
 
 def apply_retention(organization: Organization, now: int) -> None:
-    """One workload to a transaction, so that no writer waits for long."""
+    """Delete expired data, one workload to a transaction, so that no writer waits for long."""
     if settings.HISTORY_DAYS:
         expire_history(organization, now - settings.HISTORY_DAYS * DAY)
     _expire_samples(organization, now)
@@ -28,7 +28,7 @@ def apply_retention(organization: Organization, now: int) -> None:
     delete_in_batches(unshown.filter(end__lt=cutoff, detected_at__lt=to_datetime(cutoff)))
     delete_in_batches(AuditEntry.of(organization).filter(at__lt=now - settings.AUDIT_DAYS * DAY))
     emails = Report.of(organization).filter(end__lt=now - settings.EMAIL_DAYS * DAY)
-    delete_in_batches(emails.only("pk"))  # Or each would be loaded with its charts and CSV.
+    delete_in_batches(emails.only("pk"))  # `only` avoids loading the charts and CSV.
     written_to = Delivery.of(organization).exclude(recipient=None).values("recipient")
     delete_in_batches(
         Recipient.of(organization).filter(subscription=None).exclude(pk__in=written_to)

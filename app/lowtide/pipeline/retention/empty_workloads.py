@@ -40,7 +40,7 @@ def delete_empty_workloads(organization: Organization, now: int) -> None:
 
 
 def _empty(organization: Organization, now: int) -> QuerySet[Workload]:
-    """Retired or never measured, with no samples left and nothing kept that refers to them."""
+    """Return the retired or never measured workloads with no samples, and nothing in _KEPT."""
     unmeasured = Q(last_seen=None, created_at__lt=to_datetime(now - settings.RAW_DAYS * DAY))
     workloads = without_samples(Workload.of(organization).filter(Q(retired=True) | unmeasured), now)
     for model, path, condition in _KEPT:

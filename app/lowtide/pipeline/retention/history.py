@@ -16,7 +16,7 @@ from lowtide.units import to_datetime
 
 
 def expire_history(organization: Organization, before: int) -> None:
-    """Age counts from when a row was made if that is later, as for an old import's."""
+    """Delete results that both ended and were stored before `before`, so old imports are spared."""
     rollouts = Rollout.of(organization).filter(
         automatic=True, edited=False, renamed=False, dismissed=False, share=None
     )
@@ -61,7 +61,7 @@ def _untouched_annotations(
 
 @transaction.atomic
 def _delete_annotations(workload: Workload, annotations: QuerySet[Annotation]) -> None:
-    """With the releases before them, from which they would be made again."""
+    """Also delete the earlier releases, or the next refresh would recreate the annotations."""
     workload.lock()
     deploys = annotations.filter(kind__in=CHANGE_KINDS, key__startswith=f"{workload.pk}:release:")
     if newest := deploys.order_by("start").last():

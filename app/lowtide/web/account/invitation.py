@@ -44,7 +44,7 @@ def invitation_page(request: HttpRequest, token: str) -> HttpResponse:
     posted, form = request.method == "POST", None
     if holder and holder == request.user and posted:
         return _join(request, invitation, holder)
-    # The link never stands in for the password of an account that exists.
+    # An existing account must still sign in: the link does not replace its password.
     if not holder and settings.PASSWORDS and not request.user.is_authenticated:
         form = PasswordForm(request.POST if posted else None)
         form.newcomer = User(email=invitation.email)
@@ -61,7 +61,7 @@ def _join(request: HttpRequest, invitation: Invitation, user: User) -> HttpRespo
             if invitation.emailed:
                 mark_proven(user)
             accept(invitation, user)
-    except (InputError, IntegrityError):  # From another tab, at the same moment.
+    except (InputError, IntegrityError):  # Another tab accepted it at the same moment.
         return redirect(request.path)
     text = f"Joined as {invitation.role}, invited by {invitation.invited_by.email}"
     audit.record(invitation.organization, user.email, text, request)

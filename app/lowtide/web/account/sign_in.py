@@ -42,7 +42,7 @@ def sign_in(request: HttpRequest) -> HttpResponseBase:
     offered = {"passwords": settings.PASSWORDS, "sign_up": _sign_up_is_open()}
     view: View = views.LoginView.as_view(extra_context=offered)
     if providers := settings.SOCIALACCOUNT_PROVIDERS["openid_connect"]["APPS"]:
-        # Browsers hold a form's redirects to this too, and a provider may pass on to another.
+        # Browsers apply the policy to a form's redirects too, and providers may redirect again.
         issuers = [urlsplit(provider["settings"]["server_url"]) for provider in providers]
         local = [f"http://{issuer.netloc}" for issuer in issuers if issuer.scheme == "http"]
         view = csp_update({"form-action": ["https:", *local]})(view)

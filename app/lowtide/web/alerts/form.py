@@ -20,7 +20,7 @@ from lowtide.web.common.audience import AddressesField, filter_fields
 MAX_CHANNELS, MAX_RECIPIENTS, MAX_ALERTMANAGERS = 200, 20, 5
 SIGNING_BYTES = range(24, 65)  # As Standard Webhooks lays down.
 CREDENTIALS = ("signing_secret", "routing_key", "password", "token")  # A channel has one of them.
-# These decide who receives the credentials, or what they open.
+# These fields decide where the credentials are sent, or what they give access to.
 STEERING = ("address", "username", "tenant", "ca_certificate")
 FIELDS: dict[str, tuple[str, ...]] = {
     ChannelKind.SLACK: ("address",),
@@ -202,7 +202,7 @@ class ChannelForm(forms.Form):
         kept = next((name for name in CREDENTIALS if self._stored.get(name)), None)
         if kept and not any(map(values.get, (*CREDENTIALS, "renew", "forget"))):
             if self.instance.is_pager and self._is_steered():
-                # Or whoever may edit a channel could have its credentials sent to themselves.
+                # Otherwise anyone who may edit a channel could send its credentials to themselves.
                 self.add_error(kept, "Where it is sent has changed, so enter this again.")
                 return
             values[kept] = self._stored[kept]
@@ -246,7 +246,7 @@ class ChannelForm(forms.Form):
         channel = Channel.of(self.instance.organization_id).get(pk=self.instance.pk)
         values = {name: getattr(channel, name, "") for name in self.fields}
         values |= {name: False for name in ("renew", "forget") if name in values}
-        with suppress(InvalidToken):  # After the server's key was lost, they are asked for again.
+        with suppress(InvalidToken):  # Secrets that cannot be decrypted are asked for again.
             if "address" in values:
                 values["address"] = channel.url
         with suppress(InvalidToken):

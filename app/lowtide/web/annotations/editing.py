@@ -26,7 +26,8 @@ class AnnotationForm(forms.ModelForm[Annotation]):
     end = TimeField(label="Until", required=False, help_text="Leave empty for one moment.")
     link = forms.URLField(required=False, max_length=2000, assume_scheme="https")
     covers = forms.ModelMultipleChoiceField[Workload](None, label="Workloads", required=False)
-    keep = forms.BooleanField(required=False, initial=True)  # Those that are too many to list.
+    # Keep the workloads that are not listed.
+    keep = forms.BooleanField(required=False, initial=True)
     rollout = forms.CharField(
         max_length=LONGEST_NAME,
         required=False,
@@ -77,7 +78,7 @@ def edit(request: PageRequest, pk: int | None = None) -> HttpResponse:
         known = {"instance": annotation, "initial": {"rollout": rollout_name(annotation)}}
     form = AnnotationForm(request, request.POST or None, **known)
     if not form.is_valid() or "find" in request.POST:
-        if "find" in request.POST:  # It is not finished, so nothing in it is a mistake yet.
+        if "find" in request.POST:  # A search, not a submission, so show no errors yet.
             form.errors.clear()
         context = {"form": form, "ticked": form.ticked(), "next": next_page(request)}
         context |= picker.found(request, request.POST.get("q", ""))

@@ -19,7 +19,7 @@ def choices(request: PageRequest) -> HttpResponse:
 
 
 def found(request: PageRequest, search: str) -> dict[str, Any]:
-    """By the words of their names and places, or else by a pod's name."""
+    """Search workloads by name and place, falling back to a pod's name."""
     if not (search := search.replace("\0", "").strip()):
         return {}
     workloads = list(best_matches(request.organization, search)[: MOST_SUGGESTIONS + 1])

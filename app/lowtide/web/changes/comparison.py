@@ -24,14 +24,14 @@ SIDES = ("before", "after")
 
 
 class WindowsForm(forms.Form):
-    # The page carries what it showed, since a side that is automatic may have grown meanwhile.
+    # The form posts back the ranges it showed, since an automatic side may have grown since.
     before_start = TimeField(label="Before, from", required=False, show_hidden_initial=True)
     before_end = TimeField(label="Before, until", required=False, show_hidden_initial=True)
     after_start = TimeField(label="After, from", required=False, show_hidden_initial=True)
     after_end = TimeField(label="After, until", required=False, show_hidden_initial=True)
 
     def windows(self, comparison: Comparison) -> dict[str, TimeWindow]:
-        """The sides that are set by hand. One that was left as it was shown stays as it is."""
+        """Return the sides set by hand. A side that the user did not change keeps its setting."""
         current, windows = _shown_windows(comparison), {}
         for side in SIDES:
             names = (f"{side}_start", f"{side}_end")

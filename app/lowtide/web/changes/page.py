@@ -70,7 +70,7 @@ def changes_page(request: PageRequest) -> HttpResponse:
 
 
 def _latest_rollouts(request: PageRequest) -> list[Rollout]:
-    """Those that have begun. Each stands for its members' rows."""
+    """Return the rollouts that have begun. Each replaces its members' rows in the list."""
     rollouts = listed_rollouts(request.organization, request.workloads)
     return list(rollouts.filter(Q(latest__isnull=False), dismissed=False))
 

@@ -47,7 +47,10 @@ def ids_in(texts: list[str]) -> list[int]:
 
 
 def _ticked(given: QueryDict) -> dict[int, set[int | None]]:
-    """The workloads of each annotation. A tick is "annotation:workload", or an annotation alone."""
+    """Map annotations to their ticked workloads.
+
+    A tick is "annotation:workload" or "annotation".
+    """
     ticked = defaultdict(set)
     for value in given.getlist("annotation"):
         if ids := ids_in([*value.split(":"), given.get("workload", "")]):
@@ -56,7 +59,7 @@ def _ticked(given: QueryDict) -> dict[int, set[int | None]]:
 
 
 def _part(annotation: Annotation, ids: set[int | None]) -> list[Workload] | None:
-    """None where the ticks take in all that it covers."""
+    """Return the ticked workloads, or None if they are all that the annotation covers."""
     if None in ids:
         return None
     covered = workloads_under(annotation)
@@ -78,5 +81,5 @@ def _relabel(
         rollout = named_rollout(annotation.organization_id, name)
         add_to(rollout, [comparison_for(annotation, workload) for workload in part])
     elif name:
-        set_rollout([annotation], "")  # Or one that was taken out of it would stay out.
+        set_rollout([annotation], "")  # Otherwise a removed member would stay out.
         set_rollout([annotation], name)

@@ -85,7 +85,7 @@ class ChangeReport:
 
 
 def change_report(comparison: Comparison, *, shared: bool = False) -> ChangeReport:
-    """Shared, it names no other annotation and shows no time beyond the comparison's own."""
+    """Build the report. A `shared` one hides other annotations and times outside the comparison."""
     workload, annotation, result = comparison.workload, comparison.annotation, comparison.details
     sides = sides_of([result])
     moments = [comparison.at - HOUR, comparison.at + HOUR]

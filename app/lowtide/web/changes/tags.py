@@ -22,7 +22,7 @@ Verdicts = dict[tuple[int, int], Comparison]  # By the ids of the annotation and
 
 
 def verdicts_on(annotations: Iterable[Annotation], workload_ids: Iterable[int]) -> Verdicts:
-    """For a page's context, as `verdicts`, where `{% verdict_link %}` looks."""
+    """Load the verdicts that `{% verdict_link %}` reads from the page's `verdicts` context."""
     if not (listed := list(annotations)):
         return {}
     rows = Comparison.of(listed[0].organization_id).filter(
@@ -54,7 +54,7 @@ def rollout_names(context: template.RequestContext, id: str = "rollouts") -> dic
 
 @register.filter
 def verdict_label(verdict: str) -> str:
-    """For a count, which may take in both open and final ones."""
+    """Label a count of verdicts, which may include both provisional and final ones."""
     return Verdict(verdict).label(final=True)
 
 
@@ -77,7 +77,7 @@ def worth(saved_bytes: int | None) -> str:
 
 @register.filter
 def total_worth(saved_bytes: int | None) -> str:
-    """Of a rollout, as its sentence has it."""
+    """Format a rollout's total saving or cost as its summary sentence does."""
     if not saved_bytes:
         return "–"
     return f"{'saves' if saved_bytes > 0 else 'costs'} {format_total(saved_bytes)}"

@@ -138,7 +138,7 @@ def _share(request: PageRequest, url: str, report: ChangeReport) -> None:
 
 
 def _offers(request: PageRequest, workload: Workload, releases: list[str]) -> list[tuple[str, str]]:
-    """Sets of variants that need no typing."""
+    """Suggest ready-made sets of variants."""
     offers = []
     if tried := trials(workload):
         offers.append((f"The last {len(tried) - 1} trials, and the time before them", tried))

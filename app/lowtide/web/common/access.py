@@ -1,4 +1,4 @@
-"""The gate to every page of an organization."""
+"""Access control for every page of an organization."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -27,7 +27,7 @@ class PageRequest(HttpRequest):
     membership: Membership
     memberships: list[Membership]  # In every organization, for the menu.
     filters: dict[str, str]  # The team and environment chosen in the header.
-    labels: dict[str, str]  # The same as they are stored, where none is empty.
+    labels: dict[str, str]  # The filters as database values, where "no label" is "".
     workloads: QuerySet[Workload]  # The organization's, within those filters.
 
 
@@ -79,7 +79,7 @@ def memberships_of(user: User) -> list[Membership]:
 
 
 def go(request: PageRequest, name: str, *args: object) -> HttpResponseRedirect:
-    """To the page in `next`, or else to the one named: as it was, if the form was sent from it."""
+    """Redirect to `next` or the named page, keeping its query if the form was sent from it."""
     path, origin = reverse(name, args=[request.organization.slug, *args]), _origin(request)
     if origin.path == path and origin.query:
         path += f"?{origin.query}"
@@ -87,7 +87,7 @@ def go(request: PageRequest, name: str, *args: object) -> HttpResponseRedirect:
 
 
 def url_pattern(request: PageRequest, name: str, ids: int) -> str:
-    """With {} for each of its last `ids` numbers. Reversing hundreds of routes takes too long."""
+    """Return a URL template with {} for its last `ids` numbers, since `reverse` is slow in bulk."""
     unlikely = 2**62
     url = reverse(name, args=[request.organization.slug, *[unlikely] * ids], query=request.filters)
     return url.replace(f"/{unlikely}/", "/{}/", ids)
@@ -101,7 +101,7 @@ def next_page(request: PageRequest) -> str | None:
 
 
 def _with_filters(request: PageRequest, url: str) -> str:
-    """A redirect within the organization keeps the team and the environment, unless it has some."""
+    """Add the team and environment filters to a redirect within the organization that has none."""
     home, target = reverse("fleet", args=[request.organization.slug]), urlsplit(url)
     origin = _origin(request)
     filters = request.filters or (_filters_in(origin) if origin.path.startswith(home) else {})

@@ -1,4 +1,4 @@
-"""The form fields that subscriptions and alert channels share: who is told, and about what."""
+"""The form fields that subscriptions and alert channels share: recipients and filters."""
 
 import re
 from email.utils import getaddresses
@@ -12,7 +12,7 @@ from lowtide.accounts.models import Owned
 from lowtide.web.common.access import FILTERS
 from lowtide.web.common.suggestions import label_field
 
-MAX_ADDRESS_LENGTH = 254  # All that SMTP carries.
+MAX_ADDRESS_LENGTH = 254  # SMTP's limit.
 
 
 class AddressesField(forms.CharField):

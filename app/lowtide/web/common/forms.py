@@ -45,10 +45,10 @@ class OptionsForm(forms.Form, Generic[Model]):
                     self.add_error(name if name in self.fields else None, message)
 
     def complete(self) -> None:
-        """A chance to add to `given` before it is checked."""
+        """Hook for subclasses to add to `given` before it is validated."""
 
     def lock(self, names: Iterable[str]) -> None:
-        """Those that the configuration file manages keep their stored values."""
+        """Disable the fields that the configuration file manages, keeping their values."""
         for name in names:
             self.fields[name].disabled = True
             self.fields[name].widget.attrs["data-managed"] = True

@@ -31,10 +31,11 @@ class _Slot:
 
 
 def shared(make: Callable[[PageRequest], Content]) -> Callable[[PageRequest], Content]:
-    """For content that depends only on the organization, the role, the address and the time zone.
+    """Cache content that depends only on the organization, role, URL and time zone.
 
-    So it must name no reader and hold no CSRF token. A response, such as a redirect, is never kept.
-    An edit is in the audit log before it is answered, so no process shows what it made earlier.
+    The content must name no reader and hold no CSRF token. Responses, such as redirects, are not
+    cached. A new audit entry invalidates the cache in every process. A repeated API call adds no
+    entry, so its edit shows within FRESH_SECONDS.
     """
 
     @wraps(make)

@@ -12,13 +12,13 @@ from lowtide.fleet.labels import COLUMNS
 from lowtide.fleet.models import Workload
 from lowtide.web.common.access import PageRequest, page
 
-MOST_CHOICES = 200  # In a list. With more, the field is typed in.
+MOST_CHOICES = 200  # The most in a drop-down list. With more, the field is typed in.
 MOST_SUGGESTIONS = 20
 
 
 @page()
 def suggestions(request: PageRequest, label: str) -> HttpResponse:
-    """The values of a label that hold `q`."""
+    """Return the label's values that contain `q`."""
     if label not in COLUMNS:
         raise Http404
     column, typed = COLUMNS[label], request.GET.get("q", "").strip()[:255]
@@ -28,7 +28,7 @@ def suggestions(request: PageRequest, label: str) -> HttpResponse:
 
 
 def suggestions_url(organization: Organization, label: str, values: Sized) -> str:
-    """Empty where `values` are few enough for a list."""
+    """Return the autocomplete URL, or "" if `values` fit in a drop-down list."""
     is_long = len(values) > MOST_CHOICES
     return reverse("suggestions", args=[organization.slug, label]) if is_long else ""
 

@@ -83,7 +83,7 @@ def ago(moment: int | None) -> str:
 
 @register.inclusion_tag("common/sparkline.html")
 def sparkline(peaks: list[int | None], limit: int | None = None) -> dict[str, Any]:
-    """From zero, with gaps left open, and the limit where it is near enough to matter."""
+    """Lay out a sparkline from zero, with gaps left open, and the limit if it is close."""
     if len(peaks) > SPARKLINE_POINTS:
         pairs = (peaks[at : at + 2] for at in range(0, len(peaks), 2))
         peaks = [max(filter(None, pair), default=None) for pair in pairs]

@@ -28,7 +28,7 @@ def read_upload(upload: UploadedFile, read: Callable[[Path], Result]) -> Result:
 
 
 def naming_fields(message: str) -> str:
-    """The readers speak of flags, where a page has fields."""
+    """Reword a file reader's error to name the form's fields instead of command-line flags."""
     return _FLAG.sub(
         lambda flag: f"“{_TITLES[flag[1]]}{f':{flag[2]}' if flag[2] else ''}”", message
     )

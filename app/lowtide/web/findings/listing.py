@@ -9,7 +9,7 @@ from lowtide.changes.models import Rollout
 from lowtide.changes.rollouts import rollouts_of
 from lowtide.findings.models import WORST_FIRST, Finding
 
-NAMED = 8  # So many of a rollout's workloads are named in its entry.
+NAMED = 8  # The most workloads that a rollout's entry names.
 _STEPS_AT_ONCE = 5000  # Well within what a database takes as parameters.
 
 
@@ -24,7 +24,7 @@ class Entry:
 
 
 def entries_of(findings: QuerySet[Finding], rollout_id: str = "") -> list[Entry]:
-    """The worst first. With `rollout_id`, only that rollout's steps, and each by itself."""
+    """List entries, worst first. With `rollout_id`, list only that rollout's steps, ungrouped."""
     steps = list(findings.filter(kind=FindingKind.STEP).only("organization", "workload", "kind"))
     rollouts: dict[int, Rollout] = {}
     for first in range(0, len(steps), _STEPS_AT_ONCE):

@@ -1,4 +1,4 @@
-"""Responding to a finding, and correcting what one said."""
+"""Responding to a finding, and editing one's own comments."""
 
 from django import forms
 from django.contrib import messages
@@ -15,7 +15,7 @@ from lowtide.web.common.access import PageRequest, go, page
 
 
 class ResponseForm(forms.Form):
-    """No response takes the present one back."""
+    """An empty response clears the current one."""
 
     response = forms.ChoiceField(
         choices=[*Response.choices, (Action.COMMENTED, "Comment")], required=False

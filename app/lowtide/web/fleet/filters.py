@@ -10,7 +10,7 @@ from lowtide.web.common.suggestions import suggestions_url
 
 
 def chosen_workloads(request: PageRequest) -> QuerySet[Workload]:
-    """Retired ones too."""
+    """Return the workloads that match the page's filters, including retired ones."""
     return with_labels(Workload.of(request.organization), chosen(request))
 
 

@@ -57,7 +57,7 @@ def groups_of(rows: Rows, apps: list[App], members: SummedWorkloads, sort: str) 
 
 
 def _added(total: int | None, count: int | None) -> int | None:
-    """What is known, but never 0 where some is not."""
+    """Add counts that may be unknown. Zero plus unknown is unknown, not zero."""
     if total is None or count is None:
         return total or count or None
     return total + count

@@ -47,7 +47,7 @@ def fleet(request: PageRequest) -> HttpResponse:
 
 @shared
 def _content(request: PageRequest) -> str | HttpResponse:
-    """Or a redirect, to the one pod that was searched for."""
+    """Render the page's content, or redirect if the search matches exactly one pod."""
     given, within = request.GET, chosen_workloads(request)
     search, show, kind = given.get("q", "").strip(), given.get("show", ""), given.get("kind", "")
     context: dict[str, Any] = {"search": search}

@@ -52,10 +52,10 @@ class Container(NamedTuple):
     share_percent: float | None
     peak_bytes: int | None
     sees_restarts: bool | None
-    size: int | None  # The one that the table is sorted by.
+    size: int | None  # The value that the table is sorted by.
 
 
-App = list[Container]  # Those of one pod template, with the app's own first.
+App = list[Container]  # One pod template's containers, the main one first.
 
 
 class Rows:
@@ -73,7 +73,7 @@ class Rows:
         size = _SIZES.get(sort.removeprefix("-"), "replicas")
         rows = workloads.values_list(
             *Container._fields[:4],
-            COLUMNS.get(by, "retired"),  # Which is the same for all of them.
+            COLUMNS.get(by, "retired"),  # Ungrouped: `retired` is the same in every row.
             *Container._fields[5:9],
             *(f"summary__{name}" for name in (*Container._fields[9:-1], size)),
         )
@@ -88,7 +88,7 @@ class Rows:
             self._urgencies[pk] = max(urgency, self._urgencies.get(pk, 0))
 
     def apps(self, show: str, kind: str) -> list[App]:
-        """In order."""
+        """Return the filtered apps in the table's order."""
         pods: defaultdict[tuple[Any, ...], App] = defaultdict(list)
         for one in self._containers:
             pods[one[:5]].append(one)
@@ -122,7 +122,7 @@ class Rows:
         return [list(map(row, app)) for app in apps]
 
     def counts(self) -> dict[str, int]:
-        """Of workloads, for the heading."""
+        """Count workloads by state, for the heading."""
         every = self._containers
         urgencies = [self._urgencies[one.pk] for one in every if one.pk in self._urgencies]
         return {
@@ -140,7 +140,7 @@ class Rows:
         return max(self._urgencies.get(one.pk, 0) for one in app)
 
     def restarts_and_kills(self, app: App) -> tuple[int | None, ...]:
-        """Of those of its containers for which they are known."""
+        """Sum the counts over the app's containers for which they are known."""
         each = [self._known_counts(one, self._all_counts) for one in app]
         if len(each) == 1:
             return each[0]
@@ -184,7 +184,7 @@ class Rows:
     def _known_counts(
         self, one: Container, counts: dict[int, list[int]]
     ) -> tuple[int | None, int | None]:
-        """None is unknown: 0 is only for what could have been seen."""
+        """Return restarts and OOM kills. A count is None, not 0, if the source cannot see them."""
         restarts, oom_kills, unexplained = counts.get(one.pk, (0, 0, 0))
         is_watched = one.sees_restarts and (one.sampled_at or 0) > self._now - WINDOW_SECONDS
         zero = 0 if is_watched else None

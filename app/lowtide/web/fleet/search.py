@@ -45,7 +45,7 @@ class SearchResult:
 
     @property
     def only(self) -> Choice | None:
-        """The filters settle which of several is meant."""
+        """The one match, if there is only one or the page's filters leave only one."""
         meant = [choice for choice in self.found if not choice.outside] or self.found
         return meant[0] if len(meant) == 1 else None
 
@@ -59,7 +59,7 @@ def matching(workloads: QuerySet[Workload], search: str) -> QuerySet[Workload]:
 
 
 def best_matches(organization: Organization, search: str) -> QuerySet[Workload]:
-    """Those in use first, and among them any whose whole name was typed."""
+    """Order matches with running workloads first, then exact names."""
     is_named = When(name__in=search.replace("/", " ").split()[:10], then=0)
     order = ("retired", Case(is_named, default=1), "name", "container", "scope", "namespace", "pk")
     return matching(Workload.of(organization), search).order_by(*order)
@@ -67,14 +67,14 @@ def best_matches(organization: Organization, search: str) -> QuerySet[Workload]:
 
 @page()
 def workload_names(request: PageRequest) -> HttpResponse:
-    """For a field in which a workload's name is typed."""
+    """Suggest workload names for an autocomplete field."""
     matches = best_matches(request.organization, request.GET.get("q", ""))
     ids, names = matches.values_list("pk", flat=True), WorkloadNames(request.organization)
     return JsonResponse([names.path(pk) for pk in ids[:MOST_SUGGESTIONS]], safe=False)
 
 
 def search_pod(request: PageRequest, pod: PodName, *, thorough: bool = True) -> SearchResult:
-    """In the whole organization. Without `thorough`, only what the index finds at once."""
+    """Search the whole organization. Without `thorough`, try only the indexed lookup."""
     everywhere = Workload.of(request.organization)
     among = _in_place(request, pod)
     found = find_replica(request.organization, pod.name, among)
@@ -127,7 +127,7 @@ def pod_page(request: PageRequest, cluster: str, namespace: str, name: str) -> H
 
 def _in_place(request: PageRequest, pod: PodName) -> QuerySet[Workload]:
     def in_cluster(name: str) -> Q:
-        """Each source has its own name for it."""
+        """Match a cluster's name, or any source's alias for it."""
         aliases = Alias.of(request.organization).filter(scope__iexact=name)
         return Q(scope__iexact=name) | Q(pk__in=aliases.values("workload"))
 
@@ -143,7 +143,7 @@ def _in_place(request: PageRequest, pod: PodName) -> QuerySet[Workload]:
 def _choices(
     request: PageRequest, pod: PodName, sightings: list[Sighting], ids: list[int] | None = None
 ) -> list[Choice]:
-    """One for each pod: its app, or the container that was asked for. The latest comes first."""
+    """Return one choice per pod (its main or requested container), the most recent first."""
     seen = {one.workload_id: one for one in reversed(sightings)}
     workloads = Workload.of(request.organization).filter(pk__in=ids or seen)
     workloads = workloads.select_related("summary").defer("summary__document")
@@ -165,7 +165,7 @@ def _choices(
 
 
 def _likeliest_first(choice: Choice) -> tuple[bool, int]:
-    """By the hour, or running pods would change places with every poll."""
+    """Round recency to the hour, or running pods would swap places with every poll."""
     return bool(choice.outside), -(choice.sighting.end // HOUR) if choice.sighting else 0
 
 

@@ -36,7 +36,7 @@ Line = dict[str, Any]  # Ready to print, since a template's filters cost more th
 
 class Badge(NamedTuple):
     text: str
-    tone: str  # Empty for one that needs nobody.
+    tone: str  # Empty if it needs no attention.
     url: str
     sentence: str = ""
     remark: str = ""  # What follows the row's first badge.
@@ -116,7 +116,7 @@ def _line(row: Row, url: str, badges: dict[int, list[Badge]]) -> Line:
 
 
 def _fold(app: Line, sidecars: list[Line]) -> None:
-    """Puts the sidecars' troubles on the app's line, under their names."""
+    """Add the sidecars' findings to the app's line, under the sidecars' names."""
     app["label"] = WorkloadKey(name=app["name"], container=app["container"]).title
     app["place"] = ", ".join(filter(None, (app["namespace"], app["scope"])))
     app["sidecars"] = len(sidecars)

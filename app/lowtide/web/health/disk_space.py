@@ -10,11 +10,11 @@ from django.db import ProgrammingError, connection, transaction
 
 from lowtide.units import MIB
 
-ROOM_BYTES = MIB // 4  # Of an ordinary push.
+ROOM_BYTES = MIB // 4  # The size of an ordinary push.
 
 
 def check_disk_space() -> None:
-    """Raises what a write would."""
+    """Raise the error that a write would raise if the disk is full."""
     if connection.vendor == "postgresql":
         _write_in_data_folder(0)
         _write_in_postgresql()
@@ -34,7 +34,7 @@ def _log_of(database: Path) -> Path:
 
 
 def _write_in_data_folder(offset: int) -> None:
-    """At the database's own size, to meet any limit on that. The hole before it takes no space."""
+    """Write at an offset of the database's size, to hit any file size limit. The file is sparse."""
     with TemporaryFile(dir=settings.DATA_DIR) as file:
         file.seek(offset)
         file.write(os.urandom(ROOM_BYTES))

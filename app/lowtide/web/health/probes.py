@@ -1,4 +1,4 @@
-"""What machines ask: liveness, readiness and metrics."""
+"""The liveness, readiness and metrics endpoints."""
 
 import logging
 from collections.abc import Callable
@@ -22,12 +22,12 @@ View = Callable[[HttpRequest], HttpResponse]
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
-    """Asks nothing of the database: restarting this process would not fix it."""
+    """Skip the database: restarting this process would not fix a database outage."""
     return _text("ok")
 
 
 def readyz(request: HttpRequest) -> HttpResponse:
-    """Asks nothing of the broker: pages ask for work by writing a row."""
+    """Skip the broker: pages request jobs through the database."""
     try:
         Organization.objects.exists()
         check_disk_space()
@@ -52,7 +52,7 @@ urlpatterns = [path(view.__name__, view, name=view.__name__) for view in (health
 
 
 def answer_probes(get_response: View) -> View:
-    """The first middleware. Probes come over plain HTTP to a pod's IP, which the rest refuse."""
+    """Answer probes first, since later middleware refuses plain HTTP to a pod's IP."""
     views = {f"/{route.pattern}": route.callback for route in urlpatterns}
     return lambda request: views.get(request.path_info, get_response)(request)
 

@@ -50,7 +50,7 @@ def _text(inline: Token) -> str:
 
 
 def _anchor(heading: Token, used: Counter[str]) -> str:
-    """As GitHub makes it, so that one link works in both places."""
+    """Build a heading's anchor as GitHub does, so that one link works in both places."""
     anchor = re.sub(r"[^\w\- ]", "", _text(heading).lower()).replace(" ", "-")
     repeats = used[anchor]
     used[anchor] += 1

@@ -21,7 +21,7 @@ from lowtide.web.incidents import links
 from lowtide.web.incidents.chart import chart_of
 
 PAGE_SIZE = 50
-MOST_LISTED = 20  # Of a burst, of earlier kills and of the node's. A crash loop has thousands.
+MOST_LISTED = 20  # In each list of related kills. A crash loop has thousands.
 
 
 @page()

@@ -25,7 +25,7 @@ Handler = Callable[[HttpRequest], HttpResponse]
 
 @dataclass
 class _Change:
-    made: bool | None = None  # If the view has said.
+    made: bool | None = None  # Set by `describe` or `unchanged`.
     subject: str = ""
     text: str = ""
 
@@ -34,13 +34,13 @@ _change: ContextVar[_Change | None] = ContextVar("change", default=None)
 
 
 def describe(text: str = "") -> None:
-    """For a view that shows a page after its change, or has better words than its route's."""
+    """Record that the view changed something, optionally with its own text for the audit log."""
     if change := _change.get():
         change.text, change.made = text, True
 
 
 def unchanged() -> None:
-    """For a view that succeeded and had nothing to do."""
+    """Record that the view succeeded without changing anything."""
     if change := _change.get():
         change.made = False
 
@@ -58,7 +58,7 @@ for model in apps.get_models():
 
 
 def audit_changes(get_response: Handler) -> Handler:
-    """Leaves `changed` on the request."""
+    """Middleware that writes the audit entry and sets `request.changed`."""
 
     def respond(request: Any) -> HttpResponse:
         if request.method in ("GET", "HEAD", "OPTIONS"):
@@ -83,14 +83,14 @@ def audit_changes(get_response: Handler) -> Handler:
 
 
 def _flashed(request: HttpRequest) -> list[Any]:
-    """The messages for the next page, which stay for it."""
+    """Read the flash messages without consuming them."""
     storage: Any = messages.get_messages(request)
     flashed, storage.used = list(storage), False
     return flashed
 
 
 def _record(request: Any, change: _Change) -> None:
-    """The API's gate leaves `auth` on the request, and that of pages `organization`."""
+    """The actor is the token in `request.auth` for the API, and the signed-in user for pages."""
     if not (text := change.text or wording(request, change.subject)):
         return
     if token := getattr(request, "auth", None):

@@ -59,10 +59,10 @@ API = {
     "PATCH annotations/<id>": PAGES["annotation"],
     "PUT annotations/<id>": PAGES["annotation"],
     "DELETE annotations/<id>": PAGES["annotation-delete"],
-    "POST canaries/check": "",  # These three only ask.
+    "POST canaries/check": "",  # These three change nothing.
     "POST canaries/flagger/confirm-promotion": "",
     "POST canaries/flagger/rollback": "",
-    "POST comparisons": "",  # A question, though its answer may be kept.
+    "POST comparisons": "",  # A query, though its result may be stored.
     "POST findings/<id>/respond": PAGES["finding-respond"],
     "POST findings/<id>/thread": "Commented on a finding",
     "PATCH findings/<id>/thread/<entry_id>": PAGES["finding-entry"],
@@ -77,7 +77,7 @@ API = {
 
 
 def wording(request: HttpRequest, subject: str) -> str:
-    """Empty for what is no change. A route that is not listed is still logged, by its name."""
+    """Return the audit text, or "" for a read-only route. Unlisted routes are logged by name."""
     assert request.resolver_match
     if request.resolver_match.namespace == "api":
         route = request.resolver_match.route.removeprefix("api/v1/").removeprefix("grafana/api/")

@@ -14,11 +14,11 @@ from lowtide.web.middleware.submissions import Submission
 WAIT_SECONDS = 50  # Proxies give up at 60.
 POLL_SECONDS = 0.05
 REDIRECT_SECONDS = 5 * MINUTE  # Long enough to reload after a reply that was lost.
-SCRIPT_SECONDS = 2  # A token copied from the cookie names no page, so a later repeat is meant.
+SCRIPT_SECONDS = 2  # A script reuses the cookie's token, so its later repeats are deliberate.
 
 
 class RunFormsOnce:
-    """It stands outside the session's and CSRF's middleware, to keep the cookies that they set."""
+    """Must wrap the session and CSRF middleware, so that a replayed reply has their cookies."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
@@ -35,8 +35,8 @@ class RunFormsOnce:
         return request.earlier_reply or response
 
     def process_view(self, request: Any, view: Any, *_: Any) -> HttpResponse | None:
-        """Here the body's size has been checked, and the CSRF token, perhaps outdated, has not."""
-        # The API has keys of its own, and our scripts hold a button down until they are answered.
+        """Runs after the body's size is checked, but before the CSRF token is."""
+        # The API has idempotency keys, and our scripts disable a button until the reply comes.
         if (
             getattr(view, "csrf_exempt", False)
             or request.headers.get("X-Requested-With") == "fetch"
@@ -60,15 +60,18 @@ class RunFormsOnce:
             return None  # The session has ended, and with it the right to see the page.
         if waited or submission.is_latest():
             request.earlier_reply = reply
-            return HttpResponse()  # For the inner middleware to work on, in its place.
+            return HttpResponse()  # A placeholder, which __call__ replaces.
         if _is_redirect(reply) or submission.shares_page_with_latest():
-            return None  # As in pause, resume, pause.
-        # A reload in an old tab, or Back to make again what was deleted: there is no telling.
+            return None  # A deliberate repeat, as in pause, resume, pause.
+        # A reload in an old tab cannot be told from going Back to submit again, so refuse.
         return render(request, "409.html", status=409)
 
 
 def _seconds_to_keep(request: Any, response: HttpResponse) -> int:
-    """Zero for a preview, a faulty form or a refusal, which may fare better the next time."""
+    """How long to replay a reply.
+
+    0 for a preview, an invalid form or a refusal, which may be retried.
+    """
     if request.earlier_reply:
         return 0
     if _is_redirect(response):

@@ -1,4 +1,4 @@
-"""Settled before a request's body is read: who sent it, how, and whether it may be large."""
+"""Checks made before a request's body is read: client address, scheme, host and size."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Answers 503 while the database is locked, full or away."""
+"""Answers 503 while the database is locked, full or unreachable."""
 
 import logging
 import sys
@@ -30,7 +30,7 @@ class ExplainOutages:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    """Django shows `process_exception` only a view's errors. A middleware's come here."""
+    """Handle errors raised in middleware, since `process_exception` sees only those of views."""
     return _unavailable(request, sys.exception()) or defaults.server_error(request)
 
 

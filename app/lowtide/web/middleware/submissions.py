@@ -17,13 +17,16 @@ from django.utils.crypto import salted_hmac
 from lowtide.config.cache import LocalCache
 from lowtide.units import MINUTE
 
-CLAIM_SECONDS = 10 * MINUTE  # Longer than any request takes. It outlasts only a killed process.
+CLAIM_SECONDS = 10 * MINUTE  # Longer than any request, so only a killed process's claim expires.
 _FORM_TYPES = ("application/x-www-form-urlencoded", "multipart/form-data")
 
 
 @dataclass(frozen=True)
 class Submission:
-    """Equal for a double click or a reload. None of it is stored but as a keyed digest."""
+    """Identifies a form post, so that a double click or reload compares equal.
+
+    Stored as an HMAC.
+    """
 
     token: str  # Django masks the CSRF token anew for each page that it renders.
     content: str  # A digest of the address, the fields and the files.
@@ -40,7 +43,7 @@ class Submission:
         return cls(token, _digest_content(request), session, browser) if token else None
 
     def claim(self) -> bool:
-        """False while another request is working on the same."""
+        """Take the lock, or return False while another request handles the same submission."""
         return _cache().add(self._key("claim"), True, CLAIM_SECONDS)
 
     def release(self) -> None:
@@ -51,7 +54,7 @@ class Submission:
         return cast(HttpResponse, pickle.loads(self._cipher().decrypt(sealed))) if sealed else None
 
     def remember(self, reply: HttpResponse, seconds: int) -> None:
-        """Signing in or out changes the cookies, and a second click may carry either pair."""
+        """Store the reply under the old and new cookies, since signing in or out changes them."""
         names = {"session": settings.SESSION_COOKIE_NAME, "browser": settings.CSRF_COOKIE_NAME}
         new = {
             one: reply.cookies[name].value for one, name in names.items() if name in reply.cookies
@@ -75,7 +78,7 @@ class Submission:
         return _mac(purpose, repr(self)).hex()
 
     def _cipher(self) -> Fernet:
-        """A reply can hold a new token or session, so only the same request can open it."""
+        """Key the cipher by the request, since a stored reply can hold a new token or session."""
         return Fernet(urlsafe_b64encode(_mac("cipher", repr(self))))
 
 
@@ -85,7 +88,7 @@ class SweptCache(LocalCache):
     def _cull(self: Any) -> None:
         for name in self._list_cache_files():
             with suppress(FileNotFoundError), Path(name).open("rb") as file:
-                self._is_expired(file)  # Which deletes it.
+                self._is_expired(file)  # Deletes the file if it has expired.
         super()._cull()  # type: ignore[misc]
 
 
@@ -98,7 +101,7 @@ def _mac(purpose: str, text: str) -> bytes:
 
 
 def _digest_content(request: HttpRequest) -> str:
-    """Not of the raw body: a browser parts an upload's fields by a new boundary each time."""
+    """Hash the parsed fields, since a multipart body has a new boundary each time."""
     digest = hashlib.sha256(ascii((request.get_full_path(), list(request.POST.lists()))).encode())
     for field in request.FILES:
         for file in request.FILES.getlist(field):

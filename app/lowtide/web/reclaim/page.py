@@ -164,7 +164,7 @@ def _row(ledger: Ledger, line: LedgerLine, stored: StoredAdvice, amount: str) ->
 
 
 def _bars(points: list[Point]) -> list[tuple[Point, str, str]]:
-    """Each point with the heights of its two bars, in percent."""
+    """Pair each point with the heights of its two bars, in percent."""
     top = max(1, *(max(point.reclaimable_bytes, point.reclaimed_bytes) for point in points)) / 100
     return [
         (x, f"{x.reclaimable_bytes / top:.1f}", f"{x.reclaimed_bytes / top:.1f}") for x in points

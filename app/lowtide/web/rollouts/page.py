@@ -74,7 +74,7 @@ def rollout_page(request: PageRequest, pk: int) -> HttpResponse:
 def _rows(
     part: Progress, entries: list[MemberProgress]
 ) -> list[tuple[MemberProgress, int, float | None]]:
-    """Each with its worth, and its change in CPU."""
+    """Pair each member with the bytes that it saved and its change in CPU."""
     judged = Comparison.of(part.rollout.organization_id).filter(
         member__in=[one.member for one in entries]
     )
@@ -85,7 +85,7 @@ def _rows(
 def _waiting(
     request: PageRequest, rollout: Rollout, workloads: QuerySet[Workload]
 ) -> list[tuple[Workload, Annotation | None]]:
-    """Each with its latest allocator change that nobody has put in a rollout."""
+    """Pair each workload with its latest allocator change that is in no rollout."""
     listed = workloads.select_related("summary", "advice")
     listed = listed.defer("summary__document", "advice__document")
     unnamed = live_comparisons(request.organization).filter(

@@ -64,7 +64,7 @@ def delete(request: PageRequest) -> HttpResponse:
     if request.POST.get("confirm", "").strip() != organization.slug:
         messages.error(request, f"Nothing was deleted. Type {organization.slug} to confirm.")
         return go(request, "organization")
-    # The row goes with the rest, but the log line stays.
+    # The audit row is deleted with the organization, but the server's log line stays.
     audit.record(organization, request.user.email, "Deleted the organization", request)
     delete_organization(organization)
     messages.success(request, f"Deleted {organization}.")

@@ -47,7 +47,7 @@ def thresholds(request: PageRequest, pk: int | None = None) -> HttpResponse:
 
 
 def _lock_overridden(form: OptionsForm[Thresholds], workload: Workload) -> None:
-    """What was set on the page is kept, and returns when the annotation goes."""
+    """Lock the fields that Kubernetes annotations override, keeping the values set on the page."""
     edited = {}
     for name, override in overrides_of(workload).settings.items():
         if field := form.fields.get(name):

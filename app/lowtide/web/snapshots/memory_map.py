@@ -45,7 +45,7 @@ class MemoryMap:
 
 
 def memory_maps(*groups: list[Process]) -> list[MemoryMap]:
-    """One for each group of processes, the largest process first."""
+    """Build a map for each group of processes, with the largest process first."""
     everyone = [_regions(process) for group in groups for process in group]
     longest = max(max(sum(sizes.values()) for sizes in everyone), 1)
     regions = [item for item in REGION_LABELS.items() if any(item[0] in one for one in everyone)]

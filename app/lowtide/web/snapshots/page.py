@@ -147,7 +147,7 @@ def snapshots_panel(workload: Workload) -> dict[str, Any]:
 
 
 def snapshot_marks(request: PageRequest, window: Window) -> list[dict[str, Any]]:
-    """As the chart draws annotations. One taken just after the newest sample sits at its edge."""
+    """Return snapshots as chart marks. One taken just after the newest sample sits at the edge."""
     in_view = _listed(window.workload).filter(at__range=(window.start, window.end + HOUR))
     return [
         {

@@ -36,14 +36,14 @@ def remedies_panel(
     loaded: Loaded | None,
     query: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """The viewer may say the runtime and platform, where the evidence does not or is wrong."""
+    """The viewer may override the runtime and platform, if detection missed them or is wrong."""
     runtime, allocator = runtime_and_allocator(workload, diagnosis, loaded)
     said, platform = query.get("runtime"), query.get("platform")
     platform = platform if platform in PLATFORMS else platform_of(workload)
     stored = getattr(workload, "advice", None)
     advice, app = stored.advice if stored else None, container_app_of(workload)
     if said in RUNTIMES and said != runtime:
-        # The advice's flags are another runtime's.
+        # The advised heap flags are for the detected runtime, so drop them.
         runtime, advice = said, replace(advice, heap_flags=()) if advice else None
     remedies = remedies_for(
         kinds_to_remedy(findings, diagnosis, loaded, advice),

@@ -14,7 +14,7 @@ from lowtide.sources.base import SourceOptions
 from lowtide.units import DAY
 from lowtide.web.common.forms import OptionsForm
 
-# With the URLs, these options decide who receives a source's credentials, or what they open.
+# With the URLs, these options decide where a source's credentials are sent, or what they access.
 STEERING = (
     "aws_region",
     "aws_role_arn",
@@ -44,7 +44,7 @@ class SourceForm(OptionsForm[SourceOptions]):
     name = forms.CharField(max_length=100, help_text="Such as prod. It cannot be changed later.")
 
     def __init__(self, source: Source, data: Any = None, *, operator: bool = False) -> None:
-        """With `operator`, it takes every option, and keeps none of those stored."""
+        """With `operator`, the form accepts every option and ignores the stored ones."""
         collector = collector_class(source.kind)
         self.source, self.stored, self.operator = source, {}, operator
         with suppress(InvalidToken):
@@ -98,7 +98,7 @@ class SourceForm(OptionsForm[SourceOptions]):
             for options in (self.stored, self.given)
         )
         if old != new:
-            # Or whoever may edit a source could have its credentials sent to themselves.
+            # Otherwise anyone who may edit a source could send its credentials to themselves.
             for name in kept:
                 self.add_error(
                     name, "An address, certificate or role changed, so enter this again."

@@ -92,7 +92,7 @@ def _configure(request: PageRequest, source: Source) -> HttpResponse:
 
 
 def _edit_rules(request: PageRequest, source: Source) -> HttpResponse:
-    """A relay holds the rest of its settings."""
+    """Edit only the include and exclude rules, since the relay holds the other settings."""
     form = RulesForm(request.POST or None, initial=model_to_dict(source, RulesForm.base_fields))
     if not form.is_valid():
         return render(request, "sources/rules.html", {"form": form, "source": source})
@@ -102,7 +102,7 @@ def _edit_rules(request: PageRequest, source: Source) -> HttpResponse:
 
 
 def _source(among: QuerySet[Source], request: PageRequest, pk: int) -> Source:
-    """Its address lasts through a change of settings, which gives it a new id."""
+    """Find a source, or the row that replaced it when its settings changed."""
     old = get_object_or_404(Source.of(request.organization), pk=pk)
     if old.deleted and old.name.endswith(EARLIER):
         return get_object_or_404(among, kind=old.kind, name=old.name.removesuffix(EARLIER))

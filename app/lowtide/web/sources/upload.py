@@ -47,7 +47,7 @@ class UploadForm(OptionsForm[FileOptions]):
         sent = (request.POST, request.FILES) if request.method == "POST" else ()
         super().__init__(FileOptions, *sent)
         self.folded = {option.name for option in self.described} - {"timezone"}
-        # Left empty it is UTC too, and a file that shows summer time is then asked about.
+        # An empty zone also means UTC, but then a file that shows summer time prompts a question.
         zone = timezone.get_current_timezone_name()
         self.initial = {
             "timezone": zone * ("UTC" not in zone),

@@ -15,7 +15,7 @@ from lowtide.web.common.access import PageRequest, url_pattern
 from lowtide.web.fleet.charts.view import workload_url
 
 SLOTS = 24  # Across the chart, so that each mark can be hit on a phone too.
-LISTED = 6  # Of a slot's incidents, the newest.
+LISTED = 6  # The most incidents listed for a slot, newest first.
 MOST_CHANGES = 200
 
 Item = dict[str, Any]
@@ -81,7 +81,7 @@ def _incidents(
 
 
 def _fleet_wide(request: PageRequest, annotation: Annotation) -> Item:
-    """A change links to its verdicts. Others have no page but their form."""
+    """A change links to its verdicts, and any other annotation to its edit form."""
     slug, url = request.organization.slug, None
     if annotation.is_change:
         query = {"q": annotation.title, "kind": annotation.kind, "all": "1"}

@@ -20,7 +20,7 @@ from lowtide.web.common.reuse import shared
 from lowtide.web.fleet.charts.view import chosen_members, group_of
 
 MOST_TILES = 350  # Smaller ones could not be seen, and are joined in each group.
-MOST_TROUBLED = 100  # Drawn however small they are, and with their findings.
+MOST_TROUBLED = 100  # Tiles with findings, drawn however small they are.
 MOST_GROUPS = 24
 RISKS = (Severity.URGENT, Severity.WARNING, "none", None)  # The worst first; None is unknown.
 
@@ -28,7 +28,7 @@ RISKS = (Severity.URGENT, Severity.WARNING, "none", None)  # The worst first; No
 class Tile(NamedTuple):
     member: SummedWorkload
     size: int
-    is_reserved: bool  # Or else its size is its use.
+    is_reserved: bool  # False if the tile's size is its use.
     reclaimable: int | None
     risk: str | None
 
@@ -103,7 +103,7 @@ def _tiles(members: SummedWorkloads, lines: dict[int, LedgerLine]) -> list[Tile]
         members.workloads, *(column.tolist() for column in columns), strict=True
     ):
         line = lines.get(member.pk)
-        # One that is scaled to zero for the night still counts on the Reclaim page.
+        # A workload scaled to zero for the night still counts on the Reclaim page.
         if not member.retired and (is_shown or (is_recent and line and line.status in COUNTED)):
             risk = worst.get(member.pk, "none" if is_watched else None)
             tiles.append(Tile(member, reserved or used, reserved > 0, _reclaimable(line), risk))
@@ -111,7 +111,7 @@ def _tiles(members: SummedWorkloads, lines: dict[int, LedgerLine]) -> list[Tile]
 
 
 def _reclaimable(line: LedgerLine | None) -> int | None:
-    """As the Reclaim page counts it. What waits for data or for a fix is unknown, not nothing."""
+    """Return reclaimable bytes as the Reclaim page counts them, or None while the advice waits."""
     if not line or line.status not in COUNTED or not line.reserved_bytes:
         return None
     return None if line.action in (Action.WAIT, Action.FIX_FIRST) else line.reclaimable_bytes
@@ -127,7 +127,7 @@ def _labels(members: SummedWorkloads, ids: list[int]) -> defaultdict[int, list[s
 
 
 def _joined(tiles: list[Tile], url: str | None) -> dict[str, Any]:
-    """It is unknown if most of it is."""
+    """Merge small tiles into one. Its waste or risk is unknown if that of most of its area is."""
     size = sum(tile.size for tile in tiles)
     is_advised = sum(tile.size for tile in tiles if tile.reclaimable is not None) > size / 2
     is_watched = sum(tile.size for tile in tiles if tile.risk) > size / 2

@@ -1,4 +1,4 @@
-"""The view that the address asks of the fleet's charts, and where a click on a group leads."""
+"""Reads the fleet charts' grouping and range from the URL, and builds their links."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,7 @@ DEFAULT_RANGE = "7d"
 
 
 def chosen_members(request: PageRequest) -> tuple[SummedWorkloads, str]:
-    """With their grouping. By default it is the first that tells any of them apart."""
+    """Return the workloads and their grouping, by default the first that gives several groups."""
     by, workloads = request.GET.get("by"), chosen_workloads(request)
     if by and by not in (*GROUPINGS, "workload"):
         raise InputError(f"Group by {', '.join(GROUPINGS)} or workload.")
