@@ -119,3 +119,13 @@ def test_deleting_one_of_two_channels_to_it_ends_nothing_that_the_other_fires(fl
         delete_channel(channel)
         fleet.wait(0)
         assert len(server.alerts()) == left
+
+
+def test_deleting_the_organization_ends_what_its_channels_fire(fleet, server, owner):
+    for _ in range(2):
+        fleet.pager("alertmanager", address=server.url)
+    fleet.report(killed=True)
+    fleet.wait(0)
+    assert len(server.alerts()) == 1
+    owner.post("/o/acme/settings/organization/delete", {"confirm": "acme"})
+    assert server.alerts() == []

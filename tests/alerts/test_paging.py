@@ -2,6 +2,7 @@
 
 import pytest
 
+from lowtide.accounts.models import Organization
 from lowtide.alerts.batching import send_test
 from lowtide.alerts.channels import channels_of, delete_channel
 from lowtide.alerts.lifecycle import expire_alerts
@@ -11,7 +12,7 @@ from lowtide.ingest.collectors import delete_source
 from lowtide.pipeline.deletion import delete_workloads
 from lowtide.types import Profile
 from lowtide.units import DAY, HOUR, MINUTE, WEEK
-from tests.support.alerts import ROUTING_KEY
+from tests.support.alerts import ROUTING_KEY, receiving
 from tests.support.stored import analyzed
 
 PAGED, OVER = "critical kills", "resolve kills"
@@ -177,6 +178,32 @@ def test_a_deleted_pager_resolves_what_it_fired_and_then_is_gone(fleet, receiver
     fleet.wait(outage)
     assert fleet.paged == [PAGED, *ends]
     assert not Channel.unscoped.exists()
+
+
+def delete_acme(owner):
+    page = owner.post("/o/acme/settings/organization/delete", {"confirm": "acme"}, follow=True)
+    assert not Organization.objects.filter(slug="acme").exists()
+    return page.text
+
+
+@pytest.mark.parametrize("channel_just_deleted", [False, True])
+def test_deleting_an_organization_resolves_its_pages(fleet, owner, channel_just_deleted):
+    pager = fleet.pager()
+    killed(fleet), killed(fleet, "web")
+    if channel_just_deleted:
+        delete_channel(pager)
+    assert "could not be resolved" not in delete_acme(owner)
+    assert fleet.paged == [PAGED, PAGED, OVER, OVER]
+
+
+def test_a_dead_pager_holds_up_neither_the_deletion_nor_another_pager(fleet, owner):
+    with receiving() as dead:
+        fleet.pager(name="Old account", address=dead.origin), fleet.pager()
+        killed(fleet), killed(fleet, "web")
+        dead.replies += DOWN
+        assert "2 pages could not be resolved through “Old account”" in delete_acme(owner)
+        assert len(dead.requests) == 3
+    assert fleet.paged == [PAGED, PAGED, OVER, OVER]
 
 
 def test_a_new_routing_key_moves_the_incident_and_a_new_name_does_not(fleet, receiver):

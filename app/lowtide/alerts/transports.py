@@ -66,9 +66,15 @@ def transmit(channel: Channel, message: Message) -> str:
 
 def transmit_items(channel: Channel, items: Sequence[AlertItem]) -> str:
     """Send alerts to a pager. Returns any partial failure, as `transmit` does."""
+    if channel.kind == ChannelKind.ALERTMANAGER:
+        items = without_shared_ends(channel, items)
+    return post_to_pager(channel, items)
+
+
+def post_to_pager(channel: Channel, items: Sequence[AlertItem]) -> str:
+    """Makes no database query, so any thread may call it."""
     with _decrypting():
         if channel.kind == ChannelKind.ALERTMANAGER:
-            items = without_shared_ends(channel, items)
             return _post_to_members(channel, items) if items else ""
         for item in items:
             body = json.dumps(pagerduty_event(item, channel.secret)).encode()

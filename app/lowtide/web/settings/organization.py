@@ -15,7 +15,8 @@ from lowtide.accounts import audit
 from lowtide.accounts.deletion import delete_organization
 from lowtide.accounts.members import create_organization
 from lowtide.accounts.models import AuditEntry, Role, User
-from lowtide.units import InputError
+from lowtide.alerts.shutdown import close_pagers
+from lowtide.units import InputError, plural
 from lowtide.web.common.access import PageRequest, go, page
 from lowtide.web.middleware.audit import describe
 
@@ -66,6 +67,9 @@ def delete(request: PageRequest) -> HttpResponse:
         return go(request, "organization")
     # The audit row is deleted with the organization, but the server's log line stays.
     audit.record(organization, request.user.email, "Deleted the organization", request)
+    for channel, count in close_pagers(organization):
+        failure = f"{plural(count, 'page')} could not be resolved through “{channel}”."
+        messages.warning(request, f"{failure} Resolve them in {channel.get_kind_display()}.")
     delete_organization(organization)
     messages.success(request, f"Deleted {organization}.")
     return redirect("home")
