@@ -12,7 +12,7 @@ from lowtide.store.models import Chunk, Rollup
 from lowtide.store.retention import expire
 from lowtide.totals.models import Block, Latest
 from lowtide.totals.updates import expire_totals
-from lowtide.types import Metric, Profile, Span, WorkloadKey
+from lowtide.types import History, Metric, Profile, Span, WorkloadKey
 from lowtide.units import DAY, GIB, HOUR, LAST_TIME, MIB, MINUTE, iso
 from tests.support.api import Script
 from tests.support.stored import MONDAY, series, write
@@ -180,6 +180,44 @@ def test_nothing_is_counted_twice(organization, ask):
     machine("db-1", "Process", "postgres", 300)
     machine("laptop", "Process", "worker", 30)
     assert ask() == [830] * 6
+
+
+POD = "api-7d9f8b6c5d-x2x4z"
+
+
+@pytest.mark.parametrize(
+    ("container", "place", "processes", "total"),
+    [
+        (("Container", "shop-api-1@node:8080"), ("prod", ""), ["api:8000"], 100),
+        (("Container", "shop-api-1@node:8080"), ("prod", ""), ["shop-api-1:8000/7"], 100),
+        (("Container", "shop-api-1@node:8080"), ("prod", ""), ["node:8000"], 130),
+        (("Container", "shop-api-1@node:8080"), ("rack", ""), ["api:8000"], 130),
+        (("Deployment", POD), ("prod", "shop"), [POD], 100),
+        (("Deployment", POD), ("agent", ""), [f"{POD}/7"], 100),
+        (("Deployment", POD), ("agent", ""), [f"{POD}/7", "vm-1/7", "vm-2/7"], 190),
+        (("StatefulSet", "api-0"), ("prod", "shop"), ["api-0"], 100),
+        (("StatefulSet", "api-0"), ("prod", "search"), ["api-0"], 130),
+        (("StatefulSet", "api-0"), ("rack", ""), ["api-0/7"], 130),
+    ],
+)
+def test_a_process_in_a_counted_container_is_left_out(
+    organization, ask, container, place, processes, total
+):
+    def collect(key, replicas, mib):
+        times = range(MONDAY, MONDAY + HOUR, MINUTE)
+        totalled(organization, History(key, [series(one, times, mib * MIB) for one in replicas]))
+
+    kind, replica = container
+    collect(WorkloadKey("prod", "shop", kind, "api"), [replica], 100)
+    collect(WorkloadKey(*place, "Process", "gunicorn"), processes, 30)
+    assert ask() == [total] * 6
+
+
+def test_a_process_counts_again_once_its_container_is_no_longer_collected(organization, ask):
+    totalled(organization, pods((MONDAY, MONDAY + HOUR, 100)))
+    process = pods((MONDAY, MONDAY + DAY, 30))
+    totalled(organization, replace(process, key=WorkloadKey("prod", "shop", "Process", "app")))
+    assert ask()[-1] == 30
 
 
 def test_the_past_follows_a_new_team_and_keeps_the_retired(organization, ask):

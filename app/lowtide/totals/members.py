@@ -22,6 +22,7 @@ from lowtide.jobs import queue
 from lowtide.jobs.models import Job, JobKind
 from lowtide.totals.blocks import COLUMNS, REQUESTED, UNSEEN, USED
 from lowtide.totals.models import Latest
+from lowtide.totals.overlap import processes_in_containers
 from lowtide.types import JOB_KINDS, Floats, Ints, WorkloadKey
 from lowtide.units import HOUR, MINUTE
 
@@ -76,7 +77,7 @@ class SummedWorkloads:
         rows = Latest.of(organization).filter(workload__in=chosen.values("pk"))
         read = sorted(rows.values_list("workload", *described, group, *_NUMBERS))
         every = [SummedWorkload._make(row[:8]) for row in read]
-        twice = _counted_twice(every)
+        twice = _counted_twice(organization, every)
         kept = [row[8:] for row in read if row[0] not in twice]
         numbers = np.array(kept, float).reshape(-1, len(_NUMBERS)).T
         since, until, interval, reserved = numbers[:4].astype(np.int64)
@@ -153,8 +154,8 @@ class SummedWorkloads:
         return np.where(self.is_running | self.is_unseen, self.edge, due)
 
 
-def _counted_twice(members: list[SummedWorkload]) -> set[int]:
-    """Hosts beside the containers of their scope, and processes beside a host that counts."""
+def _counted_twice(organization: Organization, members: list[SummedWorkload]) -> set[int]:
+    """Find the hosts whose containers count, and the processes whose host or container does."""
     machines = [one for one in members if one.kind in ("Host", "Process")]
     if not machines:
         return set()
@@ -163,7 +164,9 @@ def _counted_twice(members: list[SummedWorkload]) -> set[int]:
     hosts = [one for one in live if one.kind == "Host" and one.scope not in has_containers]
     # The agent takes its host's name as the scope.
     has_host = {one.scope for one in hosts} | {one.name for one in hosts}
-    return {
+    processes = {one.pk: one.key for one in machines if one.kind == "Process"}
+    containers = {one.pk: one.key for one in members if one.kind not in ("Host", "Process")}
+    return processes_in_containers(organization, processes, containers) | {
         one.pk
         for one in machines
         if one.scope in (has_containers if one.kind == "Host" else has_host)
