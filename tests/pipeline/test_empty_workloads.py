@@ -1,6 +1,7 @@
 import pytest
 from model_bakery import baker
 
+from lowtide.changes.models import Comparison
 from lowtide.findings.models import Finding, ThresholdOverrides
 from lowtide.fleet.models import Annotation, Coverage, Workload
 from lowtide.jobs import queue
@@ -9,7 +10,7 @@ from lowtide.pipeline import upkeep as hourly
 from lowtide.pipeline.handlers import run_job
 from lowtide.pipeline.upkeep import request_upkeep, upkeep
 from lowtide.reclaim.models import StoredAdvice
-from lowtide.snapshots.models import Snapshot
+from lowtide.snapshots.models import AppliedRemedy, Snapshot
 from lowtide.store.compaction import compact
 from lowtide.store.models import Chunk
 from lowtide.types import Event, EventKind, History, Release, WorkloadKey
@@ -60,9 +61,12 @@ def annotate(organization, workload):
         lambda **own: baker.make(Snapshot, **own),
         lambda **own: baker.make(ThresholdOverrides, **own),
         lambda **own: StoredAdvice.unscoped.filter(**own).update(decision="dismissed"),
+        lambda **own: baker.make(AppliedRemedy, **own, annotation=Annotation.unscoped.get()),
+        lambda **own: Comparison.unscoped.filter(**own).update(windows={"after": [0, 1]}),
+        lambda **_: Annotation.unscoped.update(never_expires=True),
     ],
 )
-def test_what_a_person_wrote_keeps_its_workload(preview, after, organization, keep):
+def test_what_a_person_wrote_or_0_1_0_stored_keeps_its_workload(preview, after, organization, keep):
     keep(organization=organization, workload=preview)
     assert after(403) == {"api", "preview"}
 

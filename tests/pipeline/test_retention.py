@@ -4,19 +4,24 @@ from dataclasses import replace
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from model_bakery import baker
 
 from lowtide.accounts.audit import record
 from lowtide.accounts.models import AuditEntry
-from lowtide.changes.models import Comparison, Share
+from lowtide.alerts.models import Alert
+from lowtide.changes import membership
+from lowtide.changes.models import Comparison, Member, Origin, Rollout, Share
 from lowtide.findings.models import Action, Finding
 from lowtide.findings.thread import Author, add_entry
 from lowtide.fleet.annotations import save_annotation
 from lowtide.fleet.models import Annotation
 from lowtide.incidents.models import ExplainedKill
 from lowtide.pipeline.retention.apply import apply_retention
+from lowtide.pipeline.retention.history import expire_history
 from lowtide.pipeline.upkeep import upkeep
 from lowtide.reports.models import Delivery, Recipient, Report, Subscription
 from lowtide.reports.subscriptions import save_subscription, send_now
+from lowtide.snapshots.models import AppliedRemedy
 from lowtide.store.models import Replica
 from lowtide.store.reading import Window
 from lowtide.types import Event, EventKind, Metric, Release
@@ -248,3 +253,41 @@ def test_old_findings_go_with_the_history_unless_open_or_answered(organization, 
     add_entry(findings.get(workload__name="answered"), Author("sre", ""), Action.COMMENTED, "Seen.")
     apply_retention(organization, int(time.time()) + 401 * DAY)
     assert {one.workload.name for one in findings} == {"open", "answered"}
+
+
+def test_an_old_rollout_goes_unless_a_person_or_an_alert_needs_it(organization):
+    own = {"organization": organization}
+    workload = write(organization, flat())
+    touches = {
+        "untouched": lambda _: None,
+        "dismissed": lambda one: membership.set_dismissed(one, True),
+        "renamed": lambda one: Rollout.unscoped.filter(pk=one.pk).update(renamed=True),
+        "shared": lambda one: baker.make(Share, **own, rollout=one),
+        "firing": lambda one: baker.make(Alert, **own, rollout=one),
+        "split": lambda one: membership.split(one, one.members.all(), "by hand"),
+        "removed": lambda one: membership.place(one.members.all(), one, removed=True),
+        "remedy": lambda one: baker.make(
+            AppliedRemedy, **own, workload=workload, annotation=Annotation.unscoped.last()
+        ),
+        "0.1.0": lambda _: Annotation.unscoped.filter(title="0.1.0").update(never_expires=True),
+    }
+    for name, touch in touches.items():
+        mark = Annotation(**own, kind="deploy", title=name, start=MONDAY, automatic=True)
+        save_annotation(mark, [workload])
+        change = {**own, "workload": workload, "at": MONDAY}
+        verdict = baker.make(Comparison, **change, annotation=mark, final=True)
+        step = baker.make(
+            Finding, **own, workload=workload, end=MONDAY, open=False, never_expires=False
+        )
+        rollout = baker.make(Rollout, **own, name=name, automatic=True)
+        Member(
+            **change, rollout=rollout, comparison=verdict, step=step, origin=Origin.AUTOMATIC
+        ).save()
+        touch(rollout)
+    expire_history(organization, int(time.time()) + DAY)
+    kept = touches.keys() - {"untouched"}
+    assert {one.name for one in Rollout.of(organization)} == kept | {"by hand"}
+    assert {one.comparison.annotation.title for one in Member.of(organization)} == kept
+    assert Annotation.of(organization).count() == len(kept)
+    stepless = Member.of(organization).filter(step=None)
+    assert {one.rollout.name for one in stepless} == {"remedy", "0.1.0"}

@@ -2,10 +2,24 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 from tests.upgrade.release import RELEASES
 from tests.upgrade.test_releases import installed
+
+YEARS_LATER = """
+import time
+from lowtide.config.startup import start_django
+start_django()
+from lowtide.accounts.models import Organization
+from lowtide.pipeline.retention.apply import apply_retention
+from lowtide.pipeline.retention.empty_workloads import delete_empty_workloads
+organization, now = Organization.objects.get(slug="acme"), int(time.time()) + 10**8
+apply_retention(organization, now)
+delete_empty_workloads(organization, now)
+"""
 
 
 def test_patterns_decisions_emails_and_jobs_keep_their_meaning(tmp_path):
@@ -51,3 +65,16 @@ def test_patterns_decisions_emails_and_jobs_keep_their_meaning(tmp_path):
 
     lowtide.run("advice")  # With no worker, it is this that advises them again.
     assert lowtide.findings()["roomy"]["advice"]["summary"].endswith("from 1 GiB to 128 MiB.")
+
+    # Years later, its results are all there, even with nothing open or touched by a person.
+    run(
+        "UPDATE fleet_workload SET retired = 1",
+        "UPDATE fleet_annotation SET automatic = 1, edited = 0, key = id",
+        "UPDATE findings_finding SET open = 0, withdrawn = 0",
+    )
+    tables = ("fleet_annotation", "findings_finding", "changes_comparison", "changes_rollout")
+    queries = [f"SELECT id FROM {table} ORDER BY id" for table in tables]
+    results = run(*queries)
+    subprocess.run([sys.executable, "-c", YEARS_LATER], env=lowtide.environment, check=True)
+    assert all(results)
+    assert run(*queries, "SELECT 1 FROM store_chunk") == [*results, []]

@@ -11,20 +11,22 @@ from lowtide.fleet.models import Coverage, Workload
 from lowtide.jobs import queue
 from lowtide.pipeline.deletion import delete_some
 from lowtide.reclaim.models import StoredAdvice
-from lowtide.snapshots.models import Snapshot
+from lowtide.snapshots.models import AppliedRemedy, Snapshot
 from lowtide.store.presence import without_samples
 from lowtide.units import DAY, to_datetime
 
 WORKLOADS_AT_ONCE = 50
-# What keeps a workload: all that a person wrote, and the results that are kept for good.
+# What keeps a workload: all that a person made or 0.1.0 stored, and results that have not expired.
 _KEPT: list[tuple[type[Owned], str, Q]] = [
     (Coverage, "workload", Q(annotation__automatic=False) | Q(annotation__edited=True)),
+    (Coverage, "workload", Q(annotation__never_expires=True)),
     (Finding, "workload", SHOWN),
     (ThreadEntry, "finding__workload", Q()),
     (ThresholdOverrides, "workload", Q()),
     (StoredAdvice, "workload", ~Q(decision="") | Q(reclaimed_bytes__gt=0)),
     (Snapshot, "workload", Q()),
-    (Comparison, "workload", Q(verdict__in=EVENTFUL_VERDICTS)),
+    (AppliedRemedy, "workload", Q()),
+    (Comparison, "workload", Q(verdict__in=EVENTFUL_VERDICTS) | ~Q(windows={})),
     (Share, "comparison__workload", Q()),
     (Member, "workload", Q()),
     (Alert, "workload", Q(resolved=False)),
