@@ -1,10 +1,16 @@
 import fcntl
+import os
+import runpy
 import sys
+from contextlib import nullcontext
 
 import psutil
+import pytest
 from click.testing import CliRunner
 
 from lowtide.cli.main import main
+from lowtide.config import settings as settings_module
+from lowtide.config.environment import Environment
 from tests.support.programs import free_port, listening, running, wait_for
 
 # A server that ignores SIGTERM, with a child of its own that shares its port.
@@ -52,3 +58,16 @@ def test_a_second_serve_on_one_data_folder_is_refused(settings, monkeypatch):
     for result in results:
         assert result.exit_code == 2
         assert f"already running on the data folder {settings.DATA_DIR}" in result.stderr
+
+
+@pytest.mark.parametrize("only", [[], ["--only", "web"]])
+def test_other_commands_link_to_the_port_that_was_served(tmp_path, monkeypatch, only):
+    port = free_port()
+    monkeypatch.setattr("os.environ", os.environ | {"LOWTIDE_DATA_DIR": str(tmp_path)})
+    monkeypatch.setattr("lowtide.cli.serve.data_folder", lambda: tmp_path)
+    monkeypatch.setattr("lowtide.cli.serve.start", lambda: only or sys.exit())
+    monkeypatch.setattr("lowtide.cli.serve.supervised", nullcontext)
+    monkeypatch.setattr("os.execve", lambda *_: sys.exit())
+    assert CliRunner().invoke(main, ["serve", "--port", str(port), *only]).exit_code == 0
+    monkeypatch.setattr(Environment, "ENVIRON", {"LOWTIDE_DATA_DIR": str(tmp_path)})
+    assert runpy.run_path(settings_module.__file__)["SITE_URL"] == f"http://127.0.0.1:{port}"

@@ -11,8 +11,10 @@ from http.client import HTTPConnection
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from lowtide.cli.stored import data_folder, organization_named, start
+from lowtide.config.port import DEFAULT_PORT, save_port
 from lowtide.config.supervisor import Supervisor, supervised
 from lowtide.units import InputError
 
@@ -22,7 +24,11 @@ if TYPE_CHECKING:
 PROCESSES = ("web", "worker", "scheduler")
 LOOPBACK = "127.0.0.1"
 port_option = click.option(
-    "--port", type=click.IntRange(1, 65535), default=8000, envvar="LOWTIDE_PORT", show_default=True
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=DEFAULT_PORT,
+    envvar="LOWTIDE_PORT",
+    show_default=True,
 )
 
 
@@ -34,8 +40,12 @@ port_option = click.option(
 def command(port: int, host: str, only: str | None, org: str | None) -> None:
     """Start the web server, worker and scheduler. Ctrl-C stops them."""
     if only:
-        os.environ["LOWTIDE_PORT"] = str(port)
+        source = click.get_current_context().get_parameter_source("port")
+        if only == "web" or source is not ParameterSource.DEFAULT:
+            os.environ["LOWTIDE_PORT"] = str(port)
         start()
+        if only == "web":
+            save_port(data_folder(), port)
         from lowtide.config.processes import ENVIRONMENT, commands
 
         arguments = [sys.executable, "-P", "-m", *commands(host)[only]]
@@ -55,6 +65,7 @@ def serve(host: str, port: int, prepare: Callable[[Supervisor], "Organization"])
     os.environ["LOWTIDE_PORT"] = str(port)
     with _sole_use_of_data_folder(port), supervised() as supervisor:
         _check_port(host, port)
+        save_port(data_folder(), port)
         click.echo("Preparing the database…", err=True)
         start()
         from django.conf import settings

@@ -14,6 +14,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from lowtide.config import single_sign_on
 from lowtide.config.environment import Environment, email_settings
+from lowtide.config.port import last_port
 
 django_stubs_ext.monkeypatch()
 env = Environment()
@@ -24,7 +25,7 @@ DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 # With no address of its own, Lowtide serves one machine, on loopback.
 PRODUCTION = bool(env.str("LOWTIDE_SITE_URL", ""))
-PORT = env.int("LOWTIDE_PORT", 8000)
+PORT = env.int("LOWTIDE_PORT", last_port(DATA_DIR))
 SITE_URL = env.str("LOWTIDE_SITE_URL", "").rstrip("/") or f"http://127.0.0.1:{PORT}"
 EMBEDDED = not env.str("DATABASE_URL", "")
 ALLOW_PRIVATE_ADDRESSES = env.bool("LOWTIDE_ALLOW_PRIVATE_ADDRESSES", EMBEDDED and not PRODUCTION)
