@@ -1,6 +1,7 @@
 from dataclasses import asdict
 
 import numpy as np
+import pytest
 
 from lowtide.analysis.advice.model import HeapFlag
 from lowtide.analysis.detect import Detection
@@ -44,3 +45,22 @@ def test_a_name_cannot_steer_the_terminal(capsys):
 def test_a_workload_with_no_samples_is_listed(capsys):
     print_workloads([summarize(History(WorkloadKey(name="idle")), NOTHING, None)])
     assert capsys.readouterr().out.splitlines()[2].startswith("idle")
+
+
+@pytest.mark.parametrize("columns", [100, 110, 120, 135])
+def test_other_columns_give_way_to_a_long_name(capsys, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    long = summary(name="recommendation-service-canary", container="opentelemetry-agent")
+    print_workloads([long | {"trend_bytes": [5] * 48}, summary(name="api")])
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[2].split()[0] == "recommendation-service-canary/opentelemetry-agent"
+    assert lines[0].endswith("Findings")
+    assert max(map(len, lines)) <= columns
+
+
+def test_a_name_too_long_for_the_terminal_breaks_between_its_words(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    long = summary(name="recommendation-service-canary", container="opentelemetry-agent")
+    print_workloads([long, summary(name="api")])
+    names = [line.split()[0] for line in capsys.readouterr().out.splitlines()[2:4]]
+    assert names == ["recommendation-service-canary/", "opentelemetry-agent"]

@@ -1,10 +1,12 @@
 """Prints workloads' summaries as a table, with the findings and advice in words below it."""
 
+import re
 import shutil
 from collections.abc import Sequence
 
 import click
 from rich import box
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
@@ -15,7 +17,9 @@ from lowtide.cli import overview
 from lowtide.types import Metric
 
 BARS = "▁▂▃▄▅▆▇█"
-ROOMY, WIDE = 110, 135  # Columns from which replicas and the measure fit; and a full sparkline.
+ROOMY, WIDE = 110, 135  # Terminal widths from which to show replicas and measure; a full sparkline.
+MIN_NAME_WIDTH = 16
+_SIZES = ("Peak", "Limit", "Advice", "Reclaim")
 _STYLES = {"urgent": "bold red", "warning": "yellow", "past": "", "info": "dim"}
 
 
@@ -48,32 +52,64 @@ def sparkline(trend: Sequence[int | None], width: int) -> str:
 
 
 def _table(rows: Sequence[tuple[str, Summary]], width: int) -> Table:
-    roomy, points = width >= ROOMY, TREND_POINTS // (1 if width >= WIDE else 2)
-    table = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1 if roomy else 0), pad_edge=False
-    )
-    table.add_column("Workload", overflow="fold")
-    if roomy:
-        table.add_column("Replicas", justify="right", no_wrap=True)
-        table.add_column("Measure", no_wrap=True)
-    table.add_column("Trend", no_wrap=True)
-    for heading in ("Peak", "Limit", "Advice", "Reclaim"):
-        table.add_column(heading, justify="right", no_wrap=True, min_width=8)
-    table.add_column("Findings", overflow="fold", min_width=9)
-    for title, summary in rows:
-        measure = Metric(summary["measure"] or Metric.MEMORY).label
-        findings = overview.kinds(summary).items()
-        table.add_row(
-            _text(title),
-            *([f"{summary['replicas']:,}", measure] if roomy else []),
-            Text(sparkline(summary["trend_bytes"], points), "cyan"),
-            overview.size(summary["peak_bytes"]),
-            overview.limit(summary),
-            overview.advised(summary),
-            overview.size(summary["reclaimable_bytes"]),
-            Text(", ").join(Text(label, _STYLES[overview.tone(one)]) for label, one in findings),
+    """Optional columns give way until the names fit, since people copy and search for those."""
+    points = TREND_POINTS // (1 if width >= WIDE else 2)
+    cells = [_cells(title, summary, points) for title, summary in rows]
+    widths = {name: max(len(name), *(row[name].cell_len for row in cells)) for name in cells[0]}
+    words = (word for row in cells for word in row["Findings"].plain.split())
+    widths["Findings"] = max(map(cell_len, ["Findings", *words]))
+    widths |= {name: max(widths[name], 8) for name in _SIZES}
+    padding = 1 if width >= ROOMY else 0
+
+    def spare() -> int:
+        return width - sum(widths.values()) - (len(widths) - 1) * (2 * padding + 1)
+
+    for optional in ("Measure", "Replicas", "Trend"):
+        if spare() < 0 or (width < ROOMY and optional != "Trend"):
+            del widths[optional]
+    if spare() < 0:
+        room = max(widths["Workload"] + spare(), MIN_NAME_WIDTH)
+        for row in cells:
+            row["Workload"] = Text(_wrap_name(row["Workload"].plain, room))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, padding), pad_edge=False)
+    for name in widths:
+        table.add_column(
+            name,
+            justify="right" if name in ("Replicas", *_SIZES) else "left",
+            overflow="fold",
+            no_wrap=name != "Findings",
+            min_width=widths[name] if name in _SIZES else None,
         )
+    for row in cells:
+        table.add_row(*(row[name] for name in widths))
     return table
+
+
+def _cells(title: str, summary: Summary, points: int) -> dict[str, Text]:
+    findings = overview.kinds(summary).items()
+    return {
+        "Workload": _text(title),
+        "Replicas": Text(f"{summary['replicas']:,}"),
+        "Measure": Text(Metric(summary["measure"] or Metric.MEMORY).label),
+        "Trend": Text(sparkline(summary["trend_bytes"], points), "cyan"),
+        "Peak": Text(overview.size(summary["peak_bytes"])),
+        "Limit": Text(overview.limit(summary)),
+        "Advice": Text(overview.advised(summary)),
+        "Reclaim": Text(overview.size(summary["reclaimable_bytes"])),
+        "Findings": Text(", ").join(
+            Text(label, _STYLES[overview.tone(one)]) for label, one in findings
+        ),
+    }
+
+
+def _wrap_name(name: str, width: int) -> str:
+    """Break after a slash, hyphen, dot, underscore or space, where the name has any."""
+    lines = [""]
+    for part in re.split(r"(?<=[-/._ ])", name):
+        if lines[-1] and cell_len(lines[-1] + part) > width:
+            lines.append("")
+        lines[-1] += part
+    return "\n".join(piece for line in lines for piece in chop_cells(line, width))
 
 
 def _explain(console: Console, title: str, summary: Summary, *, alone: bool) -> None:
