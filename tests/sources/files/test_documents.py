@@ -123,11 +123,59 @@ def test_json_past_the_limit_is_refused(read, monkeypatch):
         read(reply(series()))
 
 
-@pytest.mark.parametrize("filler", ["[],", "{},", "0,", "[", '"some text",'])
+@pytest.mark.parametrize("filler", ["[],", "{},", "0,", "["])
 def test_large_json_of_nothing_is_refused_unparsed(read, monkeypatch, filler):
-    monkeypatch.delattr("json.JSONDecoder")
-    with pytest.raises(InputError, match=r"mostly brackets|holds no series"):
+    monkeypatch.delattr("lowtide.sources.files.documents.JsonWindow")
+    with pytest.raises(InputError, match="mostly brackets"):
         read("[" + filler * 1_100_000 + "0]")
+
+
+@pytest.fixture
+def small_window(monkeypatch):
+    monkeypatch.setattr("lowtide.sources.files.content.BLOCK_BYTES", 37)
+    monkeypatch.setattr("lowtide.sources.files.json_window.WINDOW_BYTES", 20_000)
+
+
+def many_series(count, points=10):
+    return [
+        {
+            "values": [[1775433600 + 60 * at, str(2**30 + pod + at)] for at in range(points)],
+            "metric": {"workload": "api", "pod": f"api-{pod}"},
+        }
+        for pod in range(count)
+    ]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_reply_too_large_to_parse_whole_is_read_by_series(samples, small_window, indent):
+    text = json.dumps({"data": {"result": many_series(60)}, "status": "success"}, indent=indent)
+    assert samples(f"{text}\n{text}") == {
+        ("api", f"api-{pod}"): {1775433600 + 60 * at: 2**30 + pod + at for at in range(10)}
+        for pod in range(60)
+    }
+
+
+def test_a_large_reply_that_is_cut_short_names_its_last_line(read, small_window):
+    lines = json.dumps(many_series(60), indent=1).splitlines()[:-1]
+    with pytest.raises(InputError, match=f"line {len(lines)}: the JSON breaks off at its end"):
+        read("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("padded", "reason"),
+    [
+        (many_series(1, points=1000), "one series in it is too large"),
+        ([many_series(1)[0] | {"pad": ["text"] * 900}], "one series in it is too large"),
+        ({"pad": "x" * 99_000, "result": many_series(1)}, "endless text"),
+        ({"pad": ["text"] * 2000, "result": many_series(1)}, "more than 1,000 series"),
+    ],
+)
+def test_padding_that_imitates_an_export_is_refused(
+    read, small_window, monkeypatch, padded, reason
+):
+    monkeypatch.setattr(errors, "MAX_SERIES", 1000)
+    with pytest.raises(InputError, match=reason):
+        read(json.dumps(padded))
 
 
 def test_the_densest_real_export_is_not_taken_for_filler(read):

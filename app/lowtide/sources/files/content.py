@@ -43,7 +43,7 @@ def read_blocks(path: Path) -> Iterator[str]:
     """The text in blocks of whole lines, whatever the line ends were."""
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     block, rest, size, lines = "", "", 0, 0
-    for piece in _read_pieces(path):
+    for piece in read_pieces(path):
         whole, end, rest = (rest + line_ends.decode(piece)).rpartition("\n")
         if len(rest) >= errors.MAX_LINE_BYTES:
             raise InputError(f"a line is longer than {format_bytes(errors.MAX_LINE_BYTES)}.")
@@ -64,7 +64,7 @@ def read_lines(path: Path) -> Iterator[str]:
     return chain.from_iterable(map(io.StringIO, read_blocks(path)))
 
 
-def _read_pieces(path: Path) -> Iterator[str]:
+def read_pieces(path: Path) -> Iterator[str]:
     """A file can be too large to hold, so its first piece beyond ASCII stands for the rest."""
     with open_bytes(path) as file:
         pieces = iter(lambda: _read_characters(file, BLOCK_BYTES), b"")

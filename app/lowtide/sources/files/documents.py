@@ -1,7 +1,5 @@
 """JSON files: one reply, a list of replies, or several appended by a shell loop."""
 
-import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,22 +8,23 @@ from typing import Any
 
 from lowtide.decoding import is_json_filler
 from lowtide.sources.files import azure, pod_metrics, prometheus
-from lowtide.sources.files.content import decode, read_whole
+from lowtide.sources.files.content import read_pieces, read_whole
 from lowtide.sources.files.errors import PlacedError, placed, quote
+from lowtide.sources.files.json_window import TOO_LARGE, JsonWindow
 from lowtide.sources.files.parsed_file import Draft, ParsedFile
-from lowtide.units import MIB, InputError
+from lowtide.units import InputError
 
 MAX_DEPTH = 8  # Of wrappers around a reply; Prometheus itself uses three.
 
 # Each module has a FORMAT, `recognises(node)` and `read(node, name, draft)`.
 _FORMATS = (prometheus, azure, pod_metrics)
 _WRAPPERS = ("data", "result", "results", "items", "value", "values")
-_MARKS = ('"metric"', '"values"', '"timeseries"', '"containers"')  # Each of them has one.
+_SERIES_KEYS = ("values", "timestamps", "timeseries", "containers")
 _NO_SERIES = (
     "this JSON holds no series of Prometheus, `az monitor metrics list` or metrics.k8s.io. "
     "Check that the query returns data."
 )
-_BETWEEN = re.compile(r"(?:\s|```\w*)*")
+_TOO_LARGE = "one series in it is too large to read. Export a shorter period, or a longer step."
 
 
 def read_documents(path: Path, draft: Draft) -> ParsedFile:
@@ -43,37 +42,30 @@ def read_documents(path: Path, draft: Draft) -> ParsedFile:
 
 
 def _read_all(path: Path, draft: Draft) -> ParsedFile:
+    if is_json_filler(read_whole(path)):
+        raise InputError("this JSON is mostly brackets and commas, as no export is. Check it.")
     formats: set[str] = set()
-    for document in _parse(_text_worth_parsing(path)):
-        formats.update(_read_within(document, (), draft))
+    window = JsonWindow(read_pieces(path))
+    while window.has_document():
+        formats.update(_read_next(window, (), draft))
     if not formats:
         raise InputError(_NO_SERIES)
     return draft.finish(" and ".join(sorted(formats)))
 
 
-def _text_worth_parsing(path: Path) -> str:
-    content = read_whole(path)
-    if is_json_filler(content):
-        raise InputError("this JSON is mostly brackets and commas, as no export is. Check it.")
-    text = decode(content)
-    if len(text) > MIB and not any(mark in text for mark in _MARKS):
-        raise InputError(_NO_SERIES)
-    return text
-
-
-def _parse(text: str) -> Iterator[Any]:
-    decoder, position = json.JSONDecoder(), 0
-    while (gap := _BETWEEN.match(text, position)) and gap.end() < len(text):
-        try:
-            document, position = decoder.raw_decode(text, gap.end())
-        except json.JSONDecodeError as error:
-            found = quote(text[error.pos : error.pos + 20]) if error.pos < len(text) else "its end"
-            raise PlacedError(
-                f"line {error.lineno}", f"the JSON breaks off at {found}. Export it again."
-            ) from None
-        except (RecursionError, ValueError):
-            raise InputError("the JSON nests too deeply, or holds an endless number.") from None
-        yield document
+def _read_next(window: JsonWindow, path: tuple[str | int, ...], draft: Draft) -> Iterator[str]:
+    """Read the next value whole or, if it is too large, a member at a time."""
+    node, key = window.value(), path[-1] if path else None
+    # Read apart from the rest of its series, a member would lose its labels.
+    if isinstance(key, str) and any(one.recognises({key: node}) for one in _FORMATS):
+        raise InputError(_TOO_LARGE)
+    if node is not TOO_LARGE:
+        yield from _read_within(node, path, draft)
+    elif key in _SERIES_KEYS or len(path) >= MAX_DEPTH:
+        raise InputError(_TOO_LARGE)
+    else:
+        for step in window.members():
+            yield from _read_next(window, (*path, step), draft)
 
 
 def _read_within(node: Any, path: tuple[str | int, ...], draft: Draft) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from lowtide.units import GIB, MIB, InputError, format_bytes
 
 MAX_TEXT_BYTES = 4 * GIB  # Tables and logs are read in pieces, so this only bounds the time.
-MAX_DOCUMENT_BYTES = 128 * MIB  # JSON and workbooks are held whole, at about ten times their size.
+MAX_DOCUMENT_BYTES = 128 * MIB  # JSON and workbooks, which are far slower to read than text.
 MAX_LINE_BYTES = 16 * MIB  # Room for a header of thousands of Prometheus label sets.
 MAX_VALUES = 50_000_000  # Rows times columns of values; ten million plain rows have 20 million.
 MAX_LINES = 50_000_000

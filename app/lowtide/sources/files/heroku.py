@@ -50,7 +50,7 @@ class _Log:
             source = _SOURCE.search(line)
             if source is None:
                 raise InputError(
-                    "the line names no dyno, as source=web.1 would. Mend or remove it."
+                    "the line names no dyno, as source=web.1 would. Fix or remove it."
                 )
             app, run = found.groups() if (found := _DYNO.search(line)) else (named, "")
             self.apps[named, source[1]] = app
@@ -141,5 +141,5 @@ def read_heroku(path: Path, draft: Draft) -> ParsedFile:
 def _size(text: str) -> int:
     """Heroku's MB is 2**20 bytes: the quota of a 1 GiB dyno is 1024.00MB."""
     if not re.fullmatch(r"\d{1,9}(\.\d+)?MB", text):
-        raise InputError(f"{quote(text)} is not a size such as 512.00MB. Mend or remove the line.")
+        raise InputError(f"{quote(text)} is not a size such as 512.00MB. Fix or remove the line.")
     return round(float(text[:-2]) * MIB)

@@ -241,8 +241,8 @@ def _binary(unit: str) -> str:
 
 
 def _not_a_number(cell: str) -> str:
-    return f"{quote(cell)} is not traffic, CPU or time, such as 12.5. Mend it, or leave it empty."
+    return f"{quote(cell)} is not traffic, CPU or time, such as 12.5. Fix it, or leave it empty."
 
 
 def _not_a_size(cell: str) -> str:
-    return f"{quote(cell)} is not a size such as 536870912 or 1.5 GiB. Mend it, or leave it empty."
+    return f"{quote(cell)} is not a size such as 536870912 or 1.5 GiB. Fix it, or leave it empty."

@@ -304,7 +304,7 @@ class _Columns:
                 raise PlacedError(
                     f"line {line}",
                     f"the row that starts {quote(row[0])} has {plural(len(row), 'field')}, and the "
-                    f"header {width}. Mend or remove it; a value with a separator needs quotes.",
+                    f"header {width}. Fix or remove it; a value with a separator needs quotes.",
                 )
             lines.append(line)
             rows.append(cells)
