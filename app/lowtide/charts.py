@@ -34,7 +34,7 @@ class Scale:
     top: float = 0
 
     def x(self, time: Any) -> Any:
-        """Of one time, or of an array."""
+        """The position of one time, or of an array of times."""
         return self.left + (time - self.start) / (self.end - self.start) * self.width
 
     def y(self, size: Any) -> Any:
@@ -48,7 +48,7 @@ class Scale:
         ]
 
     def time_ticks(self, zone: tzinfo = UTC, most: int = 6, margin: float = 0) -> list[Tick]:
-        """On round times in `zone`, and none within `margin` of the width from either edge."""
+        """Ticks on round times in `zone`, none within `margin` of the width from either edge."""
         length = self.end - self.start
         whole_days = math.ceil(length / most / DAY) * DAY
         step = next((one for one in _TIME_STEPS if length / one <= most), whole_days)
@@ -63,7 +63,7 @@ class Scale:
         return ticks
 
     def number_ticks(self, most: int = 8) -> list[Tick]:
-        """For an x axis that counts from zero."""
+        """Ticks for an x axis that counts from zero."""
         power = 10 ** math.floor(math.log10(self.end / most))
         step = next(n * power for n in (1, 2, 5, 10) if self.end / (n * power) <= most)
         numbers = (n * step for n in range(int(self.end / step) + 1))
@@ -77,13 +77,13 @@ def gaps(times: Any, step: float = 0) -> Any:
 
 
 def runs(xs: Any, ys: Any, breaks: Any = ()) -> list[Run]:
-    """`breaks` is as `gaps` gives it."""
+    """Split points into unbroken lines. `breaks` is the result of `gaps`."""
     parts = np.split(np.column_stack((xs, ys)), np.flatnonzero(breaks) + 1)
     return [[(x, y) for x, y in part.tolist()] for part in parts if len(part)]
 
 
 def path(lines: Iterable[Run], digits: int = 2) -> str:
-    """For an SVG. The closing h0 makes a lone point show as a dot."""
+    """An SVG path. The closing h0 makes a lone point show as a dot."""
     return "".join(
         "M" + " ".join(f"{x:.{digits}f},{y:.{digits}f}" for x, y in line) + "h0" for line in lines
     )

@@ -12,7 +12,7 @@ from lowtide.jobs import queue
 from lowtide.sources.base import SourceError
 from lowtide.units import DAY, MINUTE
 
-ATTEMPT_SECONDS = 5 * MINUTE  # Longer than one attempt's timeouts. After it, the worker has died.
+ATTEMPT_SECONDS = 5 * MINUTE  # Longer than an attempt's timeouts, so only a dead worker exceeds it.
 
 
 class Outcome(models.TextChoices):
@@ -27,7 +27,7 @@ class Outcome(models.TextChoices):
 class Outgoing(Owned):
     outcome = models.CharField(max_length=20, choices=Outcome, default=Outcome.WAITING)
     attempts = models.IntegerField(default=0)
-    due_at = models.BigIntegerField()  # Of the next attempt.
+    due_at = models.BigIntegerField()  # The time of the next attempt.
     error = models.TextField(blank=True)
 
     class Meta:
@@ -63,7 +63,7 @@ def send_due(
                 due_at = queue.now() + max(wait, error.retry_after or 0)
                 outcome = Outcome.WAITING if error.retry else refused
                 row.update(outcome=outcome, error=str(error), due_at=due_at)
-                # Or each of the others would wait for the same timeout in turn.
+                # Postpone the other rows too, or each would wait for the same timeout in turn.
                 if error.retry and isinstance(error, ServerUnavailableError):
                     waiting.filter(due_at__lte=queue.now()).update(error=str(error), due_at=due_at)
             else:

@@ -39,7 +39,7 @@ def options_of(model: type[BaseModel]) -> Iterator[Option]:
 
 
 def revealed(options: BaseModel) -> dict[str, Any]:
-    """Those that were given and are not the default, with secrets in the clear."""
+    """The options that were given and are not the default, with secrets in the clear."""
     given = options.model_dump(exclude_unset=True, exclude_defaults=True)
     return {
         name: value.get_secret_value() if isinstance(value, SecretStr) else value

@@ -36,12 +36,13 @@ class Metric(StrEnum):
     LATENCY = "latency"  # Microseconds, for the whole workload.
     # What a runtime says of itself, summed over a replica's processes.
     HEAP_USED = "heap_used"  # Live objects and garbage.
-    HEAP_PEAK = "heap_peak"  # Its highest, where that is kept apart. A JVM has touched so much.
+    # The peak of HEAP_USED, where it is kept apart. A JVM has touched this much.
+    HEAP_PEAK = "heap_peak"
     HEAP_OLD = "heap_old"  # The part of the used heap in the old generation.
     HEAP_LIVE = "heap_live"  # What the latest collection of the old generation left.
     HEAP_COMMITTED = "heap_committed"  # Taken from the kernel and not given back.
-    HEAP_MAX = "heap_max"  # What it may grow to.
-    HEAP_OLD_MAX = "heap_old_max"  # The same of the old generation, where it has its own.
+    HEAP_MAX = "heap_max"  # What the heap may grow to.
+    HEAP_OLD_MAX = "heap_old_max"  # The old generation's maximum, where it has its own.
     NON_HEAP = "non_heap"  # Committed for classes, compiled code and the runtime's own tables.
     BUFFERS = "buffers"  # Off-heap memory that objects hold: direct buffers, Node's external.
     THREADS = "threads"  # A count. In Go, of goroutines.
@@ -170,7 +171,8 @@ class EventKind(StrEnum):
 OUT_OF_MEMORY = (EventKind.OOM_KILL, EventKind.HEAP_FULL)
 KILL_KINDS = (*OUT_OF_MEMORY, EventKind.EVICTION, EventKind.PROBE_KILL, EventKind.KILL)
 LOW_ON_MEMORY = "The node was low on memory"  # The detail of an eviction whose reason is known.
-PROCESS_KILLED = "The kernel killed a process"  # Of an OOM kill that the container may survive.
+# The detail of an OOM kill that the container may survive.
+PROCESS_KILLED = "The kernel killed a process"
 
 
 class Event(NamedTuple):
@@ -183,13 +185,13 @@ class Event(NamedTuple):
 
     @property
     def exit_code(self) -> int | None:
-        """Every source that knows it puts it in the detail."""
+        """The exit code, which sources that know it put in the detail."""
         match = re.search(r"\bcode (-?\d{1,10})\b", self.detail)
         return int(match[1]) if match else None
 
     @property
     def may_be_oom_kill(self) -> bool:
-        """Whether it is unconfirmed, and neither a reason nor an exit code rules it out."""
+        """Whether this may be an unconfirmed OOM kill: no reason or exit code rules that out."""
         if self.kind is EventKind.CRASH:
             # Code 3 is a JVM's out-of-memory exit, and the runtime may be unknown.
             return self.exit_code in (None, 3)
@@ -228,10 +230,10 @@ class ContainerRole(StrEnum):
 class BlindSpot(StrEnum):
     """What a polled source cannot show of a workload."""
 
-    KILLS = "kills"  # Not even that a container ended.
-    KILL_REASONS = "kill_reasons"  # That it ended, but not why.
+    KILLS = "kills"  # It cannot show that a container ended.
+    KILL_REASONS = "kill_reasons"  # It shows that a container ended, but not why.
     WORKER_KILLS = "worker_kills"  # An OOM kill that the container survives.
-    AUTOSCALERS = "autoscalers"  # One may scale it, and its target is unknown.
+    AUTOSCALERS = "autoscalers"  # An autoscaler may exist, with an unknown target.
 
 
 @dataclass(frozen=True, slots=True)
@@ -245,7 +247,7 @@ class Profile:
     autoscaler_percent: int | None = None
     autoscaler_bytes: int | None = None
     containers: tuple[str, ...] | None = None  # Those measured together, with no known split.
-    allocator: str | None = None  # The one really loaded, as the agent or its own metrics show.
+    allocator: str | None = None  # The allocator really loaded, as the agent or its metrics show.
     runtime: Runtime | None = None  # As its own metrics or the agent show it.
     may_be_jvm: bool | None = None  # Its pod has a JVM's metrics, and whose they are is unclear.
     role: ContainerRole | None = None
@@ -274,7 +276,7 @@ class Declared(NamedTuple):
     """Lowtide's annotations or tags, as typed. A level that could not be read is left out."""
 
     levels: dict[Level, dict[str, str]]
-    at: int | None = None  # When they were so. None is now.
+    at: int | None = None  # When they were in effect. None is now.
 
 
 @dataclass(slots=True)
@@ -291,7 +293,7 @@ class History:
     events: list[Event] = field(default_factory=list)
     releases: list[Release] = field(default_factory=list)
     profile: Profile = Profile()
-    declared: Declared | None = None  # On the way in only.
+    declared: Declared | None = None  # Set by sources, and not when read from the store.
     read_at: int | None = None  # By the server's clock, which shows whose clock is fast.
 
     @property
@@ -353,7 +355,7 @@ class History:
 
 
 def image_name(image: str) -> str:
-    """Without its registry, folders, tag or digest."""
+    """An image's name without its registry, folders, tag or digest."""
     return re.split("[:@]", image.rpartition("/")[2])[0]
 
 

@@ -95,7 +95,7 @@ def format_size(size: int) -> str:
 
 
 def format_quantity(size: int) -> str:
-    """For a manifest: 2Gi, 1280Mi."""
+    """A size as a manifest writes it: 2Gi, 1280Mi."""
     return f"{size // GIB}Gi" if size % GIB == 0 else f"{-(-size // MIB)}Mi"
 
 
@@ -114,7 +114,7 @@ def format_percent(percent: float, *, signed: bool = True) -> str:
 
 
 def format_interval(low: float, high: float) -> str:
-    """Of percentages: −49 to −39. A decimal is kept where rounding would mislead."""
+    """An interval of percentages: −49 to −39. A decimal is kept where rounding would mislead."""
     is_narrow = round(low) == round(high)
     ends = (round(end, 1 if is_narrow or abs(end) < 1 else None) for end in (low, high))
     return " to ".join(f"{_sign(end, True)}{abs(end):g}" for end in ends)

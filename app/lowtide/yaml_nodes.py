@@ -31,9 +31,9 @@ class Node:
 
     file: File
     raw: yaml.Node | None
-    offset: int = 0  # Of its document's text in the file's.
-    anchors: Mapping[int, int] = field(default_factory=dict)  # Aliases of each, by its position.
-    aliases: int = 0  # Of it, and of what holds it.
+    offset: int = 0  # Where the document's text starts in the file.
+    anchors: Mapping[int, int] = field(default_factory=dict)  # Alias counts, by anchor position.
+    aliases: int = 0  # How many aliases refer to this node or to its ancestors.
     key: yaml.Node | None = None
     parent: "Node | None" = None
 
@@ -50,7 +50,7 @@ class Node:
         return self[path[0]].at(*path[1:]) if path else self
 
     def entries(self) -> Iterator[tuple[str, "Node"]]:
-        """A mapping's own, and then those that it merges in with `<<`."""
+        """A mapping's own entries, and then those that it merges in with `<<`."""
         waiting, seen = [self], set()
         for node in waiting:
             if isinstance(node.raw, yaml.MappingNode) and id(node.raw) not in seen:
@@ -87,7 +87,7 @@ class Node:
         return [replace(one, aliases=self.aliases) for one in parse(self.file, start, end)]
 
     def set(self, value: str) -> Edit:
-        """Within its quotes, and after its anchor."""
+        """An edit that replaces a scalar's text, keeping its quotes and its anchor."""
         start, end = self.span
         start = self.file.text.rindex(self.text, start, end)
         is_bare_json = self.file.path.suffix == ".json" and self.source == self.text
@@ -96,7 +96,7 @@ class Node:
         )
 
     def add(self, values: Values) -> Edit:
-        """New keys at the start of a mapping, or under a key that has no value."""
+        """An edit that adds keys at the start of a mapping, or under a key that has no value."""
         text, (start, end) = self.file.text, self.span
         newline = "\r\n" if "\r\n" in text else "\n"
         if isinstance(self.raw, yaml.MappingNode) and not self.raw.flow_style:

@@ -51,7 +51,7 @@ def _migrations() -> list[tuple[str, str]]:
 
 @contextmanager
 def _snapshot() -> Iterator[None]:
-    """One read transaction that holds no writer up."""
+    """One read transaction that does not block writers."""
     if connection.vendor == "postgresql":
         with transaction.atomic():
             connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")

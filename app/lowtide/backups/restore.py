@@ -28,8 +28,8 @@ _DAMAGED = "This is not a whole Lowtide backup. Nothing was changed."
 
 
 def restore_backup(file: IO[bytes], *, check_key: bool = True) -> int:
-    """Load it into the tables of the release that made it, then upgrade. Returns its row count."""
-    if file.seekable():  # Spares the wait for a restore that could only be rolled back.
+    """Load a backup into the schema that made it, then migrate. Returns the number of rows."""
+    if file.seekable():  # Check the gzip first, so that a damaged file fails quickly.
         start = file.tell()
         deque(_lines(file, parse=len), maxlen=0)
         file.seek(start)
@@ -126,7 +126,7 @@ def _decrypted_or_new(encrypted: str) -> str:
 
 
 def _insert(model: type[Model], columns: list[str], rows: list[list[Any]]) -> None:
-    """In SQL, since the ORM would stamp each row with today's date."""
+    """Insert with raw SQL, since the ORM would stamp each row with today's date."""
     by_name = {field.attname: field for field in model._meta.local_concrete_fields}
     fields = [by_name[name] for name in columns]
     values = [

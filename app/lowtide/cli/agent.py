@@ -59,7 +59,7 @@ def command(
 
 
 def _run(watcher: Watcher, outbox: Outbox, interval: int, *, once: bool) -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # Taken between rounds only.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # Handled between rounds only.
     announced = None
     while watcher.has_work():
         due = time.monotonic() + interval

@@ -55,7 +55,7 @@ def command(
         "workloads": workloads or None,
         "start": at and parse_time(at),
         "end": until and parse_time(until),
-        "key": key or str(uuid.uuid4()),  # Or a retry after a lost reply would make two.
+        "key": key or str(uuid.uuid4()),  # Without a key, a retry could make a duplicate.
         **described,
     }
     given = {name: value for name, value in body.items() if value is not None}

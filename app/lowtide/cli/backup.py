@@ -34,7 +34,7 @@ def command(file: Path) -> None:
 
 
 def _write_whole(file: Path) -> int:
-    """Only its owner can read the file, and a failure leaves the last backup as it was."""
+    """Write the backup atomically and with mode 0600, so a failure keeps the previous one."""
     from lowtide.backups.dump import write_backup
 
     try:

@@ -12,7 +12,7 @@ from lowtide.charts import Scale, Tick
 from lowtide.types import History, Ints, Metric, Series
 from lowtide.units import MINUTE
 
-WIDTH, HEIGHT = 1000, 400  # Of the view box, which is stretched to the page.
+WIDTH, HEIGHT = 1000, 400  # The SVG's view box, which is stretched to the page.
 COLUMN = 2  # Each column this wide keeps its lowest and highest sample, so no spike is lost.
 MAX_POINTS = 40_000  # Past this, replicas are drawn as one band, to keep the file small.
 
@@ -85,7 +85,7 @@ def _band(replicas: list[Series], scale: Scale) -> str:
 
 
 def _limit(history: History, scale: Scale) -> str:
-    """Each limit for as long as any replica had it."""
+    """An SVG path that draws each limit for as long as any replica had it."""
     seen = {one.replica: int(one.times[-1]) for one in history.series if len(one.times)}
     stretches: list[tuple[int, int, int]] = []
     for replica, spans in history.spans_by_replica().items():

@@ -1,4 +1,4 @@
-"""The commands that take something back out. Each says what will go, and asks."""
+"""What the deleting commands share. Each says what will be deleted, and asks first."""
 
 import sys
 from typing import TYPE_CHECKING

@@ -45,7 +45,7 @@ def _watch_ourselves(supervisor: Supervisor, organization: "Organization", port:
     from lowtide.api.scopes import Scope
     from lowtide.fleet.models import Source, SourceKind
 
-    if sys.platform != "linux" or settings.HTTPS:  # Then loopback only redirects.
+    if sys.platform != "linux" or settings.HTTPS:  # With HTTPS, plain HTTP is only redirected.
         return
     Token.of(organization).filter(name=TOKEN_NAME, author="").delete()
     environment = {

@@ -18,7 +18,7 @@ def command(as_json: bool, org: str | None) -> None:
 
     order = [f"workload__{part}" for part in ("name", "scope", "namespace", "container")]
     rows = Summary.of(organization).order_by(*order).values_list("workload", "document")
-    unmeasured = {"growth_bytes_per_day": None, "growth": None}  # By an earlier release.
+    unmeasured = {"growth_bytes_per_day": None, "growth": None}  # 0.1.0 stored neither.
     workloads = [{"id": pk, **unmeasured, **document} for pk, document in rows]
     if as_json:
         click.echo(json.dumps({"workloads": workloads}, indent=2))

@@ -28,7 +28,7 @@ class GateOutcome(StrEnum):
 
     @property
     def exit_code(self) -> int:
-        """2 is taken: it means bad input."""
+        """Exit code 2 is left out, since it means bad input."""
         return {GateOutcome.PASS: 0, GateOutcome.REGRESSION: 1, GateOutcome.UNDECIDED: 3}[self]
 
 
@@ -73,12 +73,12 @@ class GrowthCheck:
 
 
 def worst(outcomes: Iterable[GateOutcome]) -> GateOutcome:
-    """With nothing to judge, nothing has passed."""
+    """The worst outcome, or UNDECIDED if there are none."""
     return max(outcomes, key=list(GateOutcome).index, default=GateOutcome.UNDECIDED)
 
 
 def combine(decisions: Sequence[GateDecision]) -> GateDecision:
-    """The worst decides, and is said first."""
+    """One decision with the worst outcome, whose sentence comes first."""
     outcome = worst(one.outcome for one in decisions)
     ordered = sorted(decisions, key=lambda one: one.outcome is not outcome)
     return GateDecision(outcome, " ".join(one.sentence for one in ordered))
@@ -132,7 +132,7 @@ def _outcome(result: ComparisonResult, budget: float) -> GateOutcome:
         return GateOutcome.UNDECIDED
     checked = (result.ages_checked_seconds or [0])[-1]
     if result.method is Method.NO_RESTART and checked < WARM_UP / 2:
-        return GateOutcome.UNDECIDED  # A running process moves by itself for so long, in any burst.
+        return GateOutcome.UNDECIDED  # Over so short a time, a burst could explain the change.
     # Where load may be behind the estimate, only what load cannot explain counts.
     shown = interval[0] if wait is Wait.LOAD else change
     if shown > budget and interval[0] > 0 and wait is not Wait.TREND:
@@ -140,6 +140,6 @@ def _outcome(result: ComparisonResult, budget: float) -> GateOutcome:
     if result.method is Method.NO_SHARED_AGE:
         # Younger replicas can show a rise, but not how far it will go.
         return GateOutcome.UNDECIDED
-    # A new leak is within any budget at first.
+    # A new leak starts small, so the latest change must be within the budget too.
     latest = result.latest_change_percent or 0
     return GateOutcome.PASS if max(interval[1], latest) <= budget else GateOutcome.UNDECIDED

@@ -70,7 +70,7 @@ def kinds(summary: Summary) -> dict[str, dict[str, Any]]:
 
 
 def growth_sentence(summary: Summary) -> str | None:
-    """None beside an ongoing leak, whose own sentence has the rate."""
+    """The growth in words. None if there is an ongoing leak, whose sentence has the rate."""
     leaks = any(one["kind"] == FindingKind.LEAK and one["ongoing"] for one in summary["findings"])
     return None if leaks or not summary["growth"] else str(summary["growth"]["sentence"])
 
@@ -90,7 +90,7 @@ def advised_size(summary: Summary) -> tuple[str, int] | None:
 
 
 def advised(summary: Summary) -> str:
-    """That size, or in a word or two why there is none."""
+    """The advised size for a table's cell, or the action if there is no size."""
     if found := advised_size(summary):
         return (
             found[0] + format_size(found[1]) + " + heap" * bool(summary["advice"].get("heap_flags"))

@@ -22,7 +22,7 @@ from lowtide.units import InputError
 
 
 @click.group()
-@server_options(required=False)  # Or a kind's --help would ask for them.
+@server_options(required=False)  # If required, a subcommand's --help would ask for them.
 def command(url: str | None, token: str | None) -> None:
     """Collect beside a private cluster, and push to a server.
 

@@ -57,7 +57,7 @@ def get_all(url: str, token: str, route: str) -> list[Any]:
 
 
 def _call(url: str, token: str, method: str, route: str, **content: Any) -> Any:
-    """For a request that is safe to repeat. A failure exits 2, so it never reads as a verdict."""
+    """Send an idempotent request, with retries. A failure exits 2, which no verdict uses."""
     check_address(url, token := token.strip())
     for pause in (*PAUSES, None):
         try:

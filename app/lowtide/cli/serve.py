@@ -80,7 +80,7 @@ def serve(host: str, port: int, prepare: Callable[[Supervisor], "Organization"])
         organization = prepare(supervisor)
         wait_until_serving(supervisor, host, port)
         click.echo(f"Lowtide is running, with its files in {settings.DATA_DIR}.", err=True)
-        if settings.PRODUCTION:  # Its output goes to a log, which is no place for a way in.
+        if settings.PRODUCTION:  # The output goes to a log, so print no sign-in link.
             click.echo(settings.SITE_URL)
         else:
             click.echo("Ctrl-C stops it. This link signs you in once:", err=True)
@@ -91,7 +91,7 @@ def serve(host: str, port: int, prepare: Callable[[Supervisor], "Organization"])
 
 @contextmanager
 def _sole_use_of_data_folder(port: int) -> Iterator[None]:
-    """The kernel drops the lock when this process ends, however it ends."""
+    """Lock the data folder. The kernel drops the lock however this process ends."""
     folder = data_folder()
     with (folder / "serve-lock").open("a+b", buffering=0) as lock:
         try:

@@ -34,7 +34,7 @@ def start() -> None:
 
 
 def data_folder() -> Path:
-    """Without touching the database."""
+    """The data folder, found without opening the database."""
     with _starting():
         from lowtide.config.settings import DATA_DIR
 
@@ -70,7 +70,7 @@ def _outages_explained() -> Iterator[None]:
 
 
 def organization_named(slug: str | None) -> "Organization":
-    """With no name, the only one; the first is made on demand."""
+    """The organization with this slug or, with none, the only one. The first is made on demand."""
     start()
     from lowtide.accounts.models import Organization
 
@@ -85,7 +85,7 @@ def organization_named(slug: str | None) -> "Organization":
 
 
 def ensure_organization(slug: str) -> bool:
-    """Whether it had to be made."""
+    """Create the organization if it is missing. Returns whether it was created."""
     from django.core.exceptions import ValidationError
 
     from lowtide.accounts.models import Organization

@@ -27,7 +27,7 @@ class Line(NamedTuple):
 
 class Label(NamedTuple):
     x: float
-    y: float  # Of the baseline.
+    y: float  # The text's baseline.
     text: str
     anchor: str = "start"  # As in SVG.
 

@@ -96,7 +96,7 @@ def disable(email: str) -> None:
         raise InputError(f"{email} has no account.")
     held = _tokens_held(user)
     user.is_active = False
-    user.set_unusable_password()  # Or old sessions would come back with the account.
+    user.set_unusable_password()  # Otherwise enabling the account would revive its sessions.
     user.save()
     for membership in user.memberships.all():
         end_grants(membership)

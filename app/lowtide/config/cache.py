@@ -15,7 +15,7 @@ from redis import RedisError
 
 logger = logging.getLogger(__name__)
 
-RETRY_SECONDS = 5  # Or each request would wait for a dead server several times over.
+RETRY_SECONDS = 5  # Without a pause, each request would wait for a dead Redis several times.
 
 
 class LocalCache(FileBasedCache):
@@ -51,7 +51,7 @@ def _or_local(name: str) -> Callable[..., Any]:
 
 
 class SharedCache(RedisCache):
-    """Redis or, while that is away, the local cache: pages stay up and limits still hold."""
+    """Redis, falling back to the local cache while Redis is down, so that rate limits hold."""
 
     retry_at = 0.0
 

@@ -1,10 +1,10 @@
-"""Reads the environment as django-environ does, but for two of its surprises."""
+"""Reads the environment with django-environ, correcting line breaks and SMTP ports."""
 
 from typing import Any
 
 import environ
 
-# One that ends in a line break has encrypted the stored credentials with it.
+# A key keeps any final line break, since stored credentials were encrypted with it.
 _READ_WHOLE = ("LOWTIDE_SECRET_KEY", "LOWTIDE_OLD_SECRET_KEYS")
 STARTTLS_PORT, TLS_PORT = 587, 465
 

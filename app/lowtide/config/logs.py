@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from lowtide.config.outages import outage
 
 REDACTED = "[redacted]"
-SHORTEST_SECRET = 8  # A shorter one, such as "lowtide", would blank out ordinary words.
+SHORTEST_SECRET = 8  # Redacting a shorter secret, such as "lowtide", would hide ordinary words.
 _SECRET_SHAPES = re.compile(
     r"""
       (?<=://)[^/\s]+(?=@)                  # A URL's user and password.
@@ -53,7 +53,7 @@ class JsonFormatter(PlainFormatter):
 
 
 def _brief_if_outage(record: logging.LogRecord) -> logging.LogRecord:
-    """Its traceback says nothing, and may go to the disk that is full."""
+    """Drop an outage's traceback: it adds nothing, and the log may be on the full disk."""
     if not (record.exc_info and (reason := outage(record.exc_info[1]))):
         return record
     first_line = record.getMessage().partition("\n")[0]

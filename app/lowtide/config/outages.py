@@ -1,4 +1,4 @@
-"""Tells a database that is locked, full or away from a fault in Lowtide, and says which."""
+"""Recognises a locked, full or unreachable database, as opposed to a bug, and explains it."""
 
 import errno
 import sqlite3
@@ -13,7 +13,7 @@ READ_ONLY = "The database is read-only. Try again once it takes writes."
 AWAY = "The database cannot be reached. Try again in a moment."
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_BY_SQLITE_MESSAGE = {  # Its OperationalError also stands for a mistake in a query.
+_BY_SQLITE_MESSAGE = {  # SQLite's OperationalError also covers a mistake in a query.
     "is locked": LOCKED,
     "disk is full": FULL,
     "disk I/O error": FULL,  # As under a quota or a limit on a file's size.
@@ -53,7 +53,7 @@ def _reason(error: BaseException) -> str | None:
 
 
 def limit_lock_waits(seconds: float) -> None:
-    """For each connection of this process. PostgreSQL would otherwise wait for ever."""
+    """Set a lock timeout on this process's connections. PostgreSQL has none by default."""
 
     def limit(connection: Any, **_: Any) -> None:
         setting = "PRAGMA busy_timeout" if connection.vendor == "sqlite" else "SET lock_timeout"

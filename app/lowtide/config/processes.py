@@ -6,9 +6,9 @@ from lowtide.jobs.dispatch import QUEUES
 from lowtide.units import MIB
 
 _CELERY = ["celery", "--quiet", "--app=lowtide.workers.app"]
-# Each process does small sums, and a thread pool in each would only cost memory.
+# The arrays are small, so a BLAS thread pool in each process would only cost memory.
 ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "C_FORCE_ROOT": "1"}
-# Or glibc hands back the pages of each array, and faults them in again for the next.
+# Without these, glibc frees each array's pages and faults them in again for the next.
 ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(16 * MIB), "MALLOC_TRIM_THRESHOLD_": str(64 * MIB)}
 # In many development containers root is the only user, and messages are never pickles.
 ENVIRONMENT["PYTHONWARNINGS"] = "ignore:You're running the worker with superuser"

@@ -29,7 +29,7 @@ PORT = env.int("LOWTIDE_PORT", last_port(DATA_DIR))
 SITE_URL = env.str("LOWTIDE_SITE_URL", "").rstrip("/") or f"http://127.0.0.1:{PORT}"
 EMBEDDED = not env.str("DATABASE_URL", "")
 ALLOW_PRIVATE_ADDRESSES = env.bool("LOWTIDE_ALLOW_PRIVATE_ADDRESSES", EMBEDDED and not PRODUCTION)
-MAX_WORKLOADS = env.int("LOWTIDE_MAX_WORKLOADS", 100_000)  # Retired ones do not count.
+MAX_WORKLOADS = env.int("LOWTIDE_MAX_WORKLOADS", 100_000)  # Not counting retired workloads.
 MAX_REPLICAS = env.int("LOWTIDE_MAX_REPLICAS", 250_000)  # Pushed in a day, by an organization.
 API_REQUESTS_PER_MINUTE = env.int("LOWTIDE_API_REQUESTS_PER_MINUTE", 20_000)  # For each token.
 WEB_PROCESSES = env.int("LOWTIDE_WEB_PROCESSES", 2)
@@ -39,7 +39,7 @@ LEASE_SECONDS = max(env.int("LOWTIDE_LEASE_SECONDS", 30), 2)  # How long a dead 
 RAW_DAYS = max(env.int("LOWTIDE_RAW_DAYS", 35), 1)
 ROLLUP_DAYS = max(env.int("LOWTIDE_ROLLUP_DAYS", 400), RAW_DAYS)
 _HISTORY_DAYS = env.int("LOWTIDE_HISTORY_DAYS", ROLLUP_DAYS)
-HISTORY_DAYS = max(_HISTORY_DAYS, ROLLUP_DAYS) if _HISTORY_DAYS > 0 else None  # None is for good.
+HISTORY_DAYS = max(_HISTORY_DAYS, ROLLUP_DAYS) if _HISTORY_DAYS > 0 else None  # None is for ever.
 AUDIT_DAYS = max(env.int("LOWTIDE_AUDIT_DAYS", 400), 1)
 EMAIL_DAYS = max(env.int("LOWTIDE_EMAIL_DAYS", 400), 7)  # An email is retried for a week.
 METRICS_TOKEN = env.str("LOWTIDE_METRICS_TOKEN", "").strip()
@@ -60,14 +60,14 @@ def _local_secret() -> str:
 
 SECRET_KEY = env.str("LOWTIDE_SECRET_KEY", "") or _local_secret()
 SECRET_KEY_FALLBACKS = env.list("LOWTIDE_OLD_SECRET_KEYS", default=[])
-# The bar of `check --deploy`.
+# The same rule as Django's `check --deploy`.
 if PRODUCTION and (len(SECRET_KEY) < 50 or len(set(SECRET_KEY)) < 5):
     raise ImproperlyConfigured(
         "LOWTIDE_SECRET_KEY needs 50 or more random characters, as from `openssl rand -hex 32`."
     )
 DEBUG = False
 ALLOWED_HOSTS = [urlsplit(SITE_URL).hostname, "127.0.0.1", "localhost"]
-ALLOWED_HOSTS += [  # Django would never match one that is written with its scheme or port.
+ALLOWED_HOSTS += [  # Django would never match a host written with its scheme or port.
     urlsplit("//" + host.strip().rpartition("//")[2].replace("*.", ".")).hostname
     for host in env.list("LOWTIDE_ALLOWED_HOSTS", default=[])
     if host.strip()
@@ -95,7 +95,7 @@ _SQLITE = {
     },
 }
 _DATABASE: dict[str, Any] = _SQLITE if EMBEDDED else env.db_url("DATABASE_URL")
-if not EMBEDDED:  # Or a probe would wait minutes for a server that is gone.
+if not EMBEDDED:  # Without a timeout, a health probe would wait minutes for a dead server.
     _DATABASE["OPTIONS"] = {"connect_timeout": 5, **_DATABASE.get("OPTIONS", {})}
 DATABASES = {"default": {"CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True, **_DATABASE}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -105,7 +105,7 @@ _LOCAL_CACHE = {
     "LOCATION": DATA_DIR / "cache",
     "OPTIONS": {"MAX_ENTRIES": 2000},
 }
-# Apart, so that forms cannot crowd out the counters of rate limits.
+# A separate cache, so that form submissions cannot evict the counters of rate limits.
 _LOCAL_SUBMISSIONS = _LOCAL_CACHE | {
     "BACKEND": "lowtide.web.middleware.submissions.SweptCache",
     "LOCATION": DATA_DIR / "submissions",
@@ -128,7 +128,7 @@ CACHES = {
 }
 
 SMTP_CONFIGURED = env.str("EMAIL_URL", "").lower().startswith("smtp")
-# With none, mail is dropped: Django's own default would try port 25 of this machine.
+# With no EMAIL_URL, mail is dropped: Django's default would try port 25 of this machine.
 _EMAIL = email_settings(env.str("EMAIL_URL", "") or "dummymail://")
 globals().update(_EMAIL)
 EMAIL_TIMEOUT = env.int("LOWTIDE_EMAIL_TIMEOUT", 30)

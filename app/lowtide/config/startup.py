@@ -16,7 +16,7 @@ _MIGRATION_LOCK = 0x6C6F7774696465  # "lowtide"; any number that others do not u
 
 def start_django() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "lowtide.config.settings"
-    # What is imported stays for good, so searching it for cycles only slows the start.
+    # Imported objects are never freed, so collecting garbage here only slows the start.
     gc.disable()
     django.setup()
     gc.freeze()
@@ -36,7 +36,7 @@ def start_django() -> None:
 
 
 def _create_tables(executor: MigrationExecutor) -> None:
-    """An empty database has no rows to convert, and replaying the migrations takes seconds."""
+    """Create the current schema directly: replaying migrations on an empty database is slow."""
     executor.recorder.ensure_schema()
     with connection.schema_editor() as editor:  # One transaction.
         for model in apps.get_models():

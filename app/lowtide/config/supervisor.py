@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-STOP_SECONDS = 8  # Then the rest is killed, which loses nothing: jobs are rows.
+STOP_SECONDS = 8  # Then processes are killed, which loses nothing: jobs are in the database.
 
 
 class Supervisor:
     def __init__(self) -> None:
         self.children: dict[str, subprocess.Popen[bytes]] = {}
-        # It leads the children's process group, and kills all of it once its input closes, as it
+        # The watchdog leads the children's process group, and kills it when its stdin closes, as it
         # does when this process dies, even of SIGKILL. Ctrl-C does not reach that group.
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"],

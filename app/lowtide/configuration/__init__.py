@@ -1,1 +1,1 @@
-"""The configuration file. It is checked by the forms of the pages, and saved as they save."""
+"""The configuration file. The web pages' own forms validate and save its entries."""

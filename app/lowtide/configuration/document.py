@@ -36,7 +36,7 @@ class Document:
             raise InputError("\n".join([title, *lines]))
 
     def mapping(self, node: Node, names: Collection[str], what: str) -> dict[str, Node]:
-        """By the names' own spelling, though `history-days` and `historyDays` are taken too."""
+        """A mapping's values, keyed by `names`. `history-days` and `historyDays` also match."""
         if not isinstance(node.raw, yaml.MappingNode):
             if node:
                 self.refuse(node, f"{what} takes settings as name: value, one a line.")
@@ -47,7 +47,7 @@ class Document:
         for key, value in node.entries():
             self.spend(1)
             spelt = plain(key) if isinstance(key, str) else ""
-            # What a mapping says itself may replace what it merges in, but not itself.
+            # A key may override one that is merged in with `<<`, but not appear twice.
             place = spelt, id(value.parent and value.parent.raw)
             if later := seen.get(place):
                 self.refuse(later, f"{known.get(spelt, 'This')} is given twice.")

@@ -21,7 +21,7 @@ KEYS = [*(section.key for section in SECTIONS), "thresholds", *settings.AT_THE_T
 def apply(
     organization: Organization, document: Document, *, dry_run: bool = False
 ) -> list[PlanStep]:
-    """A plan is the real thing rolled back, so the two cannot differ."""
+    """Apply the file. A dry run applies it and rolls back, so the plan cannot be wrong."""
     Organization.objects.select_for_update(no_key=True).get(pk=organization.pk)
     top, steps = document.mapping(document.top, KEYS, "The file"), []
     if document.mistakes and not top:
@@ -99,7 +99,7 @@ def _object(fields: Fields) -> dict[str, Any]:
 
 
 class _Dumper(yaml.SafeDumper):
-    """As people write it: references on one line, certificates as blocks, 90 and not 90.0."""
+    """YAML as people write it: one-line references, certificates as blocks, 90 and not 90.0."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True

@@ -1,4 +1,4 @@
-"""Brings one list of rows into line with the file, and writes it out."""
+"""Applies one of the file's lists to the database, and exports it."""
 
 import re
 from collections import defaultdict
@@ -97,7 +97,7 @@ class Listing(Generic[Row]):
     def _match(
         self, document: Document, entries: list[Entry]
     ) -> tuple[list[tuple[Entry, Row | None]], list[Row]]:
-        """Each entry with its row, and the rows that none names. Pages allow namesakes."""
+        """Pair each entry with its row, and list unmatched rows. Rows may share a name."""
         waiting, seen = defaultdict(list), set()
         pairs: list[tuple[Entry, Row | None]] = []
         for row in self.rows:
@@ -115,7 +115,7 @@ class Listing(Generic[Row]):
         return pairs, [row for rows in waiting.values() for row in rows]
 
     def _add(self, document: Document, entry: Entry, gone: list[Row]) -> PlanStep | None:
-        """One that differs from a removed row only in its name is that row, renamed."""
+        """Add a row. An entry that differs from a removed row only in name renames that row."""
         alike = [one for one in gone if _kind(one) == entry.data["kind"]]
         if not (old := next((one for one in alike if self._typed_secrets(entry, one)), None)):
             with transaction.atomic():
@@ -130,7 +130,7 @@ class Listing(Generic[Row]):
         return self._put(document, entry, old)
 
     def _put(self, document: Document, entry: Entry, row: Row) -> PlanStep | None:
-        """It is saved to see what that changes, since forms tidy what they take."""
+        """Save an entry to its row, and compare afterwards, since forms normalise their input."""
         is_new, before = row.pk is None, {} if row.pk is None else self._values(row)
         kept = self._keep_stored_secrets(entry, row, before or {})
         with transaction.atomic():
@@ -159,7 +159,7 @@ class Listing(Generic[Row]):
         return PlanStep(PlanAction.CHANGE, self._title(row), details + moved + kept)
 
     def _keep_stored_secrets(self, entry: Entry, row: Row, before: Values) -> list[str]:
-        """An export names a variable for a typed secret, which stays until that is set."""
+        """Keep a secret typed on a page until the variable that the export named is set."""
         notes = []
         for name in sorted(self._typed_secrets(entry, row) & before.keys()):
             entry.data[name], variable = before[name], entry.unset.pop(name)
@@ -168,7 +168,7 @@ class Listing(Generic[Row]):
         return notes
 
     def _typed_secrets(self, entry: Entry, row: Row) -> set[str]:
-        """Those for which the entry has the variable that an export made up."""
+        """The secrets whose entry still refers to the unset variable that an export named."""
         known = _references(row)
         return {
             name
@@ -178,7 +178,7 @@ class Listing(Generic[Row]):
         }
 
     def _strangers(self, values: Values) -> list[str]:
-        """A team may be yet to come, so it is no mistake."""
+        """Notes on teams or environments that no workload has. No error: they may appear later."""
         workloads, notes = Workload.of(self.section.organization), []
         for name in sorted(values.keys() & set(FILTERS)):
             used = sorted(filter(None, workloads.values_list(name, flat=True).distinct()))
@@ -191,7 +191,7 @@ class Listing(Generic[Row]):
         self.section.rows().filter(pk=row.pk).update(managed=managed, **more)
 
     def _values(self, row: Row) -> Values | None:
-        """Those that are not the default. None if they cannot be read."""
+        """A row's settings that are not the default. None if they cannot be decrypted or parsed."""
         try:
             values = self.section.values(row)
         except (InvalidToken, ValidationError):

@@ -32,7 +32,7 @@ class PlanStep:
 def differences(
     before: Mapping[str, Any] | None, after: Mapping[str, Any], hidden: Collection[str] = ()
 ) -> list[str]:
-    """With no `before`, all that is set."""
+    """A line for each changed setting or, with no `before`, for each one that is set."""
     lines = []
     for name in {**after, **(before or {})}:
         old, new = (before or {}).get(name), after.get(name)

@@ -35,7 +35,7 @@ class Section(ABC, Generic[Row]):
     key: ClassVar[str]
     noun: ClassVar[str]
     kinds: ClassVar[Sequence[str]] = ()
-    identity: ClassVar[tuple[str, ...]] = ("name",)  # With its kind, what makes it the same row.
+    identity: ClassVar[tuple[str, ...]] = ("name",)  # With the kind, these fields identify a row.
     can_be_renamed: ClassVar[bool] = False
     model: type[Row]
 
@@ -68,7 +68,7 @@ class Section(ABC, Generic[Row]):
 
     @abstractmethod
     def values(self, row: Row) -> Values:
-        """As they are stored, secrets included. Raises InvalidToken if the secret key changed."""
+        """A row's settings, secrets included. Raises InvalidToken if the secret key changed."""
 
     @abstractmethod
     def save(self, row: Row, form: Any, *, has_stored_secrets: bool) -> None: ...
@@ -136,7 +136,7 @@ class Channels(Section[Channel]):
 
 class Subscriptions(Section[Subscription]):
     key, noun, model = "subscriptions", "subscription", Subscription
-    can_be_renamed = True  # And so keeps who has unsubscribed.
+    can_be_renamed = True  # A rename keeps the record of who has unsubscribed.
 
     def _form(self, row: Subscription, data: Values | None) -> SubscriptionForm:
         form = SubscriptionForm(data, instance=row)

@@ -54,7 +54,7 @@ def apply_thresholds(
 def apply_preferences(
     organization: Organization, document: Document, top: dict[str, Node]
 ) -> list[PlanStep]:
-    """Each is managed by itself, so that a file can hold the policy and leave prices to a page."""
+    """Each preference is managed separately: a file can set the policy and leave prices alone."""
     nodes = {name: top[name] for name in AT_THE_TOP if name in top}
     managed = [*nodes, *(PRICES if "prices" in top else ())]
     if "prices" in top:

@@ -48,7 +48,7 @@ class Entry:
                 missing = f"This is missing. {form.fields[name].help_text}".strip()
                 is_missing = errors.as_data()[0].code == "required"
                 self.refuse(document, name, missing if is_missing else str(errors[0]))
-            elif not known:  # Or it would only follow from one that was left out.
+            elif not known:  # Otherwise this error only follows from a setting already refused.
                 self.faulty.add(name)
                 document.refuse(self.node, str(errors[0]))
         return not self.faulty
@@ -79,7 +79,7 @@ def is_secret(described: forms.Field, value: object = "") -> bool:
 
 
 def words(described: forms.ChoiceField) -> dict[str, Any]:
-    """What is written for each choice. A day goes by its name, since 0 is Sunday to cron."""
+    """Each choice by its name in the file. Days go by name, since 0 is Sunday to cron."""
     choices: Any = described.choices
     return {
         str(label).lower() if isinstance(value, int) and str(label).isalpha() else str(value): value
@@ -142,12 +142,12 @@ def _text(document: Document, entry: Entry, name: str, described: forms.Field) -
 
 
 def _takes_a_list(name: str, described: forms.Field) -> bool:
-    """Such as `namespaces` and `exclude`, and the `address` of an Alertmanager's members."""
+    """True of settings such as `namespaces`, `exclude` and an Alertmanager's `address`."""
     return name.endswith("s") or isinstance(described.widget, forms.Textarea)
 
 
 def _resolve(reference: Reference, folder: Path) -> str:
-    """A path is only repeated if it looks like one, since a secret may be pasted in its place."""
+    """Read a variable or a file. An odd path is not echoed, since it may be a pasted secret."""
     if name := reference.get("env"):
         if not re.fullmatch(r"[A-Za-z_][\w.-]{0,199}", name):
             raise InputError("env takes the name of a variable, with no $.")

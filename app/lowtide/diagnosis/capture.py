@@ -92,13 +92,13 @@ def heroku_capture(dyno: str) -> Capture:
 
 
 def host_capture() -> Capture:
-    """The 20 largest processes."""
+    """A command that captures a host's 20 largest processes."""
     script = f"for p in $(ps -eo pid= --sort=-rss | head -n 20); do {_PROCESS}; done 2>/dev/null"
     return Capture(f"sudo sh -c {shlex.quote(script)} > {CAPTURE_FILE}")
 
 
 def capture_live(pid: int) -> bytes:
-    """The process and its descendants."""
+    """Capture the smaps of a process and of its descendants."""
     try:
         root = psutil.Process(pid)
         sections = [_section(root)]
@@ -108,13 +108,13 @@ def capture_live(pid: int) -> bytes:
     except (psutil.Error, OSError, ValueError, OverflowError):
         raise InputError(f"There is no file or running Linux process {pid}.") from None
     for child in children:
-        with suppress(psutil.Error, OSError):  # It has ended, or changed user.
+        with suppress(psutil.Error, OSError):  # The child has ended, or changed user.
             sections.append(_section(child))
     return b"".join(sections)
 
 
 def _recorded_shell(words: list[str]) -> Capture:
-    """For tools that want a terminal, and do not pass a script's quoting on."""
+    """Record an interactive shell, for tools that need a terminal and mangle quoting."""
     linux = shlex.join(["script", "-qc", shlex.join(words), CAPTURE_FILE])
     bsd = shlex.join(["script", "-q", CAPTURE_FILE, *words])  # A Mac's has no -c.
     command = f'if [ "$(uname)" = Linux ]; then {linux}\nelse {bsd}; fi'
@@ -129,5 +129,5 @@ def _section(process: psutil.Process) -> bytes:
 
 
 def _options(**values: str) -> list[str]:
-    """Joined by `=`, so that no name can pass for an option."""
+    """Flags as `--name=value`, so that no value can be mistaken for an option."""
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value]

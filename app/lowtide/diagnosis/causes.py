@@ -45,7 +45,7 @@ def causes_in(process: Process) -> Iterator[Cause]:
 
 
 def without_a_cause(process: Process) -> str:
-    """What can still be said, where nothing clears a bar."""
+    """The summary for a process in which no cause passes its threshold."""
     statistics, whole = process.statistics, size_of(process)
     if process.lacks and not statistics:
         return f"The listing lacks {process.lacks}. The {format_bytes(whole)} in it shows no cause."

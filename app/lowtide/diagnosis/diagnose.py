@@ -1,4 +1,4 @@
-"""The way in: named files to a diagnosis."""
+"""The entry point: turns snapshot files into a diagnosis."""
 
 from collections.abc import Iterable
 from dataclasses import replace

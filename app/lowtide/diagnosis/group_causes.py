@@ -16,12 +16,12 @@ from lowtide.diagnosis.processes import (
 )
 from lowtide.units import MIB, format_bytes, plural
 
-GROWTH_BAR = Bar(16 * MIB, 0.2)  # Of the earlier size; less is within the sway of a busy process.
+GROWTH_BAR = Bar(16 * MIB, 0.2)  # Of the earlier size. A busy process varies by less.
 PRIVATE_BAR = Bar(16 * MIB, 0.7)  # Preloaded workers keep well over a third of their data shared.
-LONE_WORKER_BAR = Bar(32 * MIB, 0.85)  # With no siblings in view, ask for more.
+LONE_WORKER_BAR = Bar(32 * MIB, 0.85)  # Stricter, since there are no siblings to compare.
 PRELOADED_BYTES = 32 * MIB  # A worker that shares this much was forked with the application loaded.
 ALIKE_RATIO = 0.8  # Workers of one server are about the same size.
-MIN_NODE_RECORDS = 9  # Three to a third, so that each third has a collection in it.
+MIN_NODE_RECORDS = 9  # Three in each third of the log, so that each includes a collection.
 INTERPRETERS = ("python", "ruby", "php")  # They load the application into private memory.
 
 
@@ -110,7 +110,7 @@ def _related(one: Process, other: Process) -> bool:
     if alike and one.runtime in INTERPRETERS and one.files == other.files:
         return True  # Spawned workers, such as uvicorn's, in one capture.
     if one.shared_dirty_bytes is not None and not is_fork(one) and not (one.pid and other.pid):
-        return False  # It shares nothing, so this is the same process at another time.
+        return False  # No shared pages, so this is the same process at another time.
     return same_layout(one, other)
 
 

@@ -48,7 +48,7 @@ class AllocatorStatistics:
 
 @dataclass(slots=True, kw_only=True)
 class HeapUsage:
-    """A JVM's or a Go program's, by its own account."""
+    """The heap of a JVM or a Go program, as the runtime reports it."""
 
     used_bytes: int | None = None  # Live objects and garbage.
     committed_bytes: int | None = None  # Taken from the kernel and not given back.
@@ -87,7 +87,7 @@ class Memory:
     swap_bytes: int | None = None
     limit_bytes: int | None = None
     arenas: int | None = None  # Leaves out the main one.
-    arena_heaps: int | None = None  # Those in view, even in a listing that is cut short.
+    arena_heaps: int | None = None  # The heaps seen, even in a listing that is cut short.
     v8_pages: int | None = None
     threads: int | None = None
     cut_short: bool | None = None
@@ -130,7 +130,7 @@ class Process(Memory):
 
     @property
     def caveat(self) -> str:
-        """To stand beside its totals."""
+        """A note to show beside the totals when they are only lower bounds."""
         if self.lacks:
             return f"at least: the listing lacks {self.lacks}"
         wrapped = self.statistics and self.statistics.wrapped
@@ -144,7 +144,7 @@ class Process(Memory):
 
     @property
     def is_static(self) -> bool:
-        """It maps no C library, so no preload or malloc setting reaches it."""
+        """Whether the process maps no C library, so that no preload or malloc setting applies."""
         return self.allocator is None and self.cut_short is False
 
 

@@ -50,12 +50,12 @@ def size_of(memory: Memory) -> int:
 
 
 def largest_of(processes: list[Process]) -> Process:
-    """The one that a diagnosis is about: a process if there is any, and not its cgroup."""
+    """The subject of a diagnosis: the largest process, or a cgroup if there is no process."""
     return max(processes, key=lambda process: (not process.is_cgroup, size_of(process)))
 
 
 def same_layout(one: Memory, other: Memory) -> bool:
-    """True of a process at two times, and of forks of one parent."""
+    """Whether addresses match, as for one process at two times, or forks of one parent."""
     return not set(one.layout).isdisjoint(other.layout)
 
 
@@ -82,7 +82,7 @@ def may_be_same_process(earlier: Process, later: Process) -> bool:
 
 
 def side_by_side(processes: list[Process]) -> SideBySide | None:
-    """Two processes, two cgroups, or the sums of two captures."""
+    """Compare two processes, two cgroups, or the sums of two captures."""
     chosen = [process for process in processes if not process.is_cgroup] or processes
     sides: dict[str, Counter[str]] = {}
     for process in chosen:
@@ -125,7 +125,7 @@ def details_of(process: Process) -> dict[str, int]:
 
 
 def _figures(process: Process) -> dict[str, int]:
-    if process.lacks:  # Its sums would differ from the other side's by what was cut.
+    if process.lacks:  # A cut listing's sums cannot be compared with the other side's.
         return details_of(process)
     figures = {REGION_LABELS[region]: size for region, size in process.regions.items()}
     figures |= {"RSS": process.rss_bytes or 0, "PSS": process.pss_bytes or 0}
@@ -189,14 +189,14 @@ def _process(group: list[Snapshot], per_file: Counter[str]) -> Process:
 def _facts(group: list[Snapshot]) -> dict[str, Any]:
     facts = {
         field.name: value
-        for snapshot in reversed(group)  # The most detailed has the last word.
+        for snapshot in reversed(group)  # The most detailed snapshot wins.
         for field in fields(Memory)
         if (value := getattr(snapshot, field.name)) not in (None, [], {})
     }
     # Mappings show heaps, of which a large arena has several; the allocator knows its arenas.
     counted = (s.arenas for s in group if s.statistics and s.arenas is not None)
     facts["arenas"] = next(counted, facts.get("arenas"))
-    facts["lacks"] = next((s.lacks for s in group if s.rss_bytes), None)  # Goes with that total.
+    facts["lacks"] = next((s.lacks for s in group if s.rss_bytes), None)  # From the RSS's source.
     if heaps := [asdict(s.heap) for s in group if s.heap]:
         facts["heap"] = HeapUsage(**{k: v for h in heaps for k, v in h.items() if v is not None})
     if any(s.format == "malloc_stats" for s in group) and _hides_a_wrap(Memory(**facts)):
@@ -205,7 +205,7 @@ def _facts(group: list[Snapshot]) -> dict[str, Any]:
 
 
 def _hides_a_wrap(memory: Memory) -> bool:
-    """Counters that have both wrapped look sound, but far more is resident than they allow."""
+    """Whether both counters wrapped, which shows only as far more resident than they allow."""
     resident = sum(memory.regions.get(region, 0) for region in ("main_heap", "glibc_arenas"))
     held = memory.statistics.held_bytes if memory.statistics else resident
     return resident > max(COUNTER_RANGE / 2, held / SAME_MOMENT_RATIO)

@@ -64,7 +64,7 @@ def _mark_arenas(snapshot: Snapshot, mappings: list[Mapping], library: str | Non
         heaps = []
     if snapshot.cut_short and not narrow and library in (None, "glibc"):
         heaps = max(heaps, _heaps_in_top_rows(mappings), key=len)
-    if snapshot.runtime == "jvm":  # Its own heap can be aligned like a long run of glibc's.
+    if snapshot.runtime == "jvm":  # The JVM's heap can be aligned like a long run of glibc's.
         heaps = [heap for heap in heaps if heap[0].size <= 4 * heap_bytes or narrow]
 
     snapshot.arena_heaps = unfilled = 0
@@ -114,7 +114,7 @@ def _whole_heaps(mappings: list[Mapping], heap_bytes: int) -> Iterator[list[Mapp
 
 
 def _heaps_in_top_rows(mappings: list[Mapping]) -> list[list[Mapping]]:
-    """Cutting drops the reserved ends, so go by alignment, where it is more than chance."""
+    """Find arena heaps by alignment alone, for a cut listing that lacks their reserved ends."""
     large = [m for m in mappings if m.is_data and m.size != V8_PAGE_BYTES]
     aligned = [m for m in large if _may_start_heap(m, ARENA_HEAP_BYTES)]
     halfway = sum(m.start % ARENA_HEAP_BYTES == MIMALLOC_SEGMENT_BYTES for m in large)
@@ -126,7 +126,7 @@ def _heaps_in_top_rows(mappings: list[Mapping]) -> list[list[Mapping]]:
 
 
 def _mark_main_heap(mappings: list[Mapping], program: Mapping | None) -> None:
-    """pmap does not name it: it is the first data after the program's own."""
+    """Mark the main heap, which pmap does not name: the first data after the program's own."""
     if any(mapping.name == "[heap]" for mapping in mappings):
         return
     end = program.end if program else 0

@@ -16,7 +16,7 @@ from lowtide.diagnosis.processes import largest_of
 
 PLATFORMS = ("kubernetes", "container-apps", "docker", "systemd", "heroku")
 STATIC = "static"  # As an allocator: the program brings its own, which nothing outside reaches.
-# These say that memory is short, and not what holds it.
+# Kinds that show a shortage of memory, but not its cause.
 SYMPTOMS = ("at_cap", "kills", "oom_killed", "outlier", "relapse", "retention")
 _NO_EXPLANATION = (*SYMPTOMS, "preload_failed", "allocator_gap", "heap_advice")
 _SHOWN_BY_MALLOC = ("glibc_arenas", "allocator_retention", "retention:allocator", "preload_failed")

@@ -28,13 +28,13 @@ class Reading:
 
 
 class ProcessTable:
-    """Who is whose child, read once so that many trees cost one pass over /proc."""
+    """Every process's parent, read once so that many trees cost one pass over /proc."""
 
     def __init__(self) -> None:
         self.parents: dict[int, int] = {}
         self._children: defaultdict[int, list[int]] = defaultdict(list)
         for pid in psutil.pids():
-            with suppress(OSError, ValueError):  # It ended meanwhile.
+            with suppress(OSError, ValueError):  # The process has ended.
                 state, parent = _proc(pid, "stat").rpartition(b")")[2].split()[:2]
                 self._children[int(parent)].append(pid)
                 if state != b"Z":
@@ -53,7 +53,7 @@ def require_linux() -> None:
 
 
 def read_memory(pids: Iterable[int]) -> Reading | None:
-    """None when none of the processes is left."""
+    """The processes' summed memory, or None if all have ended."""
     sizes: dict[int, tuple[int, int | None]] = {}
     for pid in pids:
         with suppress(psutil.Error, OSError):
@@ -84,7 +84,7 @@ def allocator_and_runtime(pid: int) -> tuple[str | None, str | None]:
 
 @lru_cache(maxsize=128)
 def _named_by(paths: frozenset[str]) -> tuple[str | None, str | None]:
-    """A process maps the same files round after round."""
+    """The allocator and runtime that the paths show. Cached, since they seldom change."""
     return allocator_of(path for path in paths if ".so" in path), runtime_of(paths)
 
 
@@ -102,7 +102,7 @@ def _mapping(line: str) -> Mapping:
 
 
 def _rss_and_pss(pid: int) -> tuple[int, int | None]:
-    """From one read. psutil takes them from two files, and the process may grow in between."""
+    """RSS and PSS from one read. psutil reads two files, and the process may grow in between."""
     try:
         smaps = _proc(pid, _SMAPS)
     except PermissionError:

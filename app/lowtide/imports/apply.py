@@ -24,14 +24,14 @@ from lowtide.pipeline.handlers import purge_now
 from lowtide.types import MEASURES, History, WorkloadKey
 from lowtide.units import MINUTE, InputError
 
-# Either takes under a second to store.
+# A batch of either size takes under a second to store.
 BATCH_WORKLOADS, BATCH_SAMPLES = 500, 2_000_000
 PAUSE_SECONDS = 0.15  # SQLite keeps no queue: a waiting writer tries again every 0.1 s.
-ABANDONED_SECONDS = 5 * MINUTE  # With no batch stored.
+ABANDONED_SECONDS = 5 * MINUTE  # An import that stores no batch for this long is purged.
 
 
 def store_import(plan: ImportPlan, author: str) -> tuple[Source, list[int]]:
-    """The import, and its workloads' ids. What it replaces is left to a job."""
+    """Store the import, and return its source and workload ids. A job purges what it replaces."""
     _purge_abandoned(plan.organization.pk)
     source = Source(organization=plan.organization, kind=SourceKind.FILE, name=plan.name[:100])
     *earlier, last = _batches(plan.histories)
@@ -71,7 +71,7 @@ def _batches(histories: Sequence[History]) -> Iterator[list[History]]:
 
 
 def _check(plan: ImportPlan) -> None:
-    """What a late batch would be refused for, which spares storing and purging the others."""
+    """Raise now any error that a later batch would hit, to avoid storing and then purging."""
     if fault := next(filter(None, map(name_fault, plan.histories)), None):
         raise InputError(fault)
     new = [one.key for one in plan.histories if one.key not in plan.effects]
@@ -97,7 +97,7 @@ def _postpone_purge(source: Source) -> QuerySet[Job]:
 
 
 def _purge_abandoned(organization_id: int) -> None:
-    """For whoever runs only commands, and so has no worker to do it."""
+    """Purge imports whose process died, for installations that run no worker."""
     due = queue.runnable().filter(organization=organization_id, kind=JobKind.PURGE)
     unfinished = Source.of(organization_id).filter(kind=SourceKind.FILE, imported=None)
     for source in unfinished.filter(deleted=True, pk__in=due.values("subject_id")):
@@ -125,7 +125,7 @@ def _finish(plan: ImportPlan, author: str, source: Source, ids: list[int]) -> li
 
 
 def _carry_annotations(replaced: Source, keys: Sequence[WorkloadKey], ids: Sequence[int]) -> None:
-    """What people marked follows a workload that moves to another scope."""
+    """Keep people's annotations on a workload that the new import moves to another scope."""
     organization_id = replaced.organization_id
     moved = {key[1:]: pk for key, pk in zip(keys, ids, strict=True)}
     others = Alias.of(organization_id).exclude(source=replaced).values("workload")

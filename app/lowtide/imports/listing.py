@@ -25,7 +25,7 @@ class ImportItem:
 
 
 def import_item(source: Any) -> ImportItem:
-    """Of a row of `imports_of`."""
+    """`source` is a row of `imports_of`."""
     item = ImportItem(
         source.pk, source.name, iso(to_time(source.created_at)), source.workload_count
     )

@@ -8,14 +8,14 @@ from lowtide.fleet.models import Source, SourceKind
 
 
 class Import(Owned):
-    """The files that release 0.1.0 stored are one source, which has none of these."""
+    """An import's details. Files stored by release 0.1.0 are one source with no such row."""
 
     source = models.OneToOneField(Source, models.CASCADE, related_name="imported")
     files = models.JSONField()  # The SHA-256 of each, by its path or the name of its upload.
     options = models.JSONField()  # The fields of FileOptions that were set.
     scope = models.CharField(max_length=255, blank=True)
     author = models.CharField(max_length=255)
-    samples = models.BigIntegerField()  # Of memory.
+    samples = models.BigIntegerField()  # The number of memory samples.
     start = models.BigIntegerField()
     end = models.BigIntegerField()
 

@@ -25,10 +25,10 @@ NO_SCOPE = "-"
 
 @dataclass(frozen=True, slots=True)
 class ImportEffect:
-    """On one stored workload."""
+    """What an import would do to one stored workload."""
 
     is_replaced: bool
-    overlaps: list[Source]  # Those that have some of the same replicas at the same time.
+    overlaps: list[Source]  # Sources with some of the same replicas at the same time.
     disagrees: list[Source]
 
 
@@ -41,7 +41,7 @@ class ImportPlan:
     scope: str = ""
     replaces: list[Source] = field(default_factory=list)
     effects: dict[WorkloadKey, ImportEffect] = field(default_factory=dict)
-    lost: Loss | None = None  # The workloads that go with what it replaces.
+    lost: Loss | None = None  # Workloads that are deleted with the replaced imports.
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -111,7 +111,7 @@ def period_of(history: History) -> tuple[int, int]:
 
 
 def _redoes(plan: ImportPlan, source: Source) -> bool:
-    """Whether it read these very files, into some of the same workloads."""
+    """Whether an earlier import read these same files, into some of the same workloads."""
     if not ((details := details_of(source)) and _shares_a_file(plan, source)):
         return False
     names = Alias.of(plan.organization).filter(source=source).values_list("name", flat=True)
@@ -140,7 +140,7 @@ def _is_another_run(plan: ImportPlan, source: Source) -> bool:
 
 
 def _is_corrected(plan: ImportPlan, source: Source) -> bool:
-    """By a file of the same path. One of a shorter period would only be spliced in."""
+    """Whether a file of the same path covers an earlier import's whole period, so corrects it."""
     (start, end), old = plan.period, details_of(source)
     if not old or not _has_same_path(plan, source) or _is_another_run(plan, source):
         return False
@@ -148,7 +148,7 @@ def _is_corrected(plan: ImportPlan, source: Source) -> bool:
 
 
 def _lost(plan: ImportPlan) -> Loss | None:
-    """Not those that it fills again, in whichever scope."""
+    """The workloads that replacing would delete, except those imported again in any scope."""
     refilled = {one.key[1:] for one in plan.histories}
     emptied = (one for source in plan.replaces for one in loss_of(source).workloads)
     ids = [one.pk for one in emptied if one.key[1:] not in refilled]
@@ -157,7 +157,7 @@ def _lost(plan: ImportPlan) -> Loss | None:
 
 
 def _has_same_path(plan: ImportPlan, source: Source) -> bool:
-    """An upload's bare name says too little: two folders may each hold a memory.csv."""
+    """Compare absolute paths only: two uploads may each be named memory.csv."""
     details = details_of(source)
     paths = {path for path in plan.files if PurePath(path).is_absolute()}
     return bool(details and not paths.isdisjoint(details.files))

@@ -19,14 +19,14 @@ _REGIONS = {
 
 
 def words(text: str) -> list[str]:
-    """In order, with each environment and region under one spelling."""
+    """The text's words, with each environment and region under one spelling."""
     parted = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", text).lower()
     joined = re.sub(r"(?<![a-z])(pre|non)[-_](?=prod)", r"\1", parted)
     return list(map(_usual_spelling, re.findall(r"[a-z]+|\d+", joined)))
 
 
 def environment_in(said: Iterable[str]) -> str | None:
-    """The first that these words name."""
+    """The first environment that these words name."""
     return next((word for word in said if word in _ENVIRONMENTS), None)
 
 

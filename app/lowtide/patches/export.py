@@ -63,7 +63,7 @@ class _Names:
         )
 
     def selectors(self, key: WorkloadKey) -> list[dict[str, str]]:
-        """Its own name, and any that it may have had in a base, if no other workload could."""
+        """Selectors for the workload's name, and for any unambiguous name it may have in a base."""
         pairs = [(key.name, key.namespace)]
         for name in _spellings(key.scope, key.namespace, key.name):
             if self._claims[key.scope, key.kind, name] <= 1:
@@ -75,7 +75,7 @@ class _Names:
 
 
 def _spellings(scope: str, namespace: str, name: str) -> list[str]:
-    """With and without a prefix or suffix that only says where it runs, such as `prod-`."""
+    """A name with and without any prefix or suffix that says where it runs, such as `prod-`."""
     place, parts = {*words(scope), *words(namespace)}, name.split("-")
 
     def is_place(affix: list[str]) -> bool:

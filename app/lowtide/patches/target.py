@@ -28,13 +28,13 @@ class Target:
     advice: Advice
     role: ContainerRole | None = None  # Files and pushed samples do not say.
     environment: str = ""
-    url: str = ""  # Its page.
+    url: str = ""  # The workload's page.
     subscription: str | None = None
-    containers: tuple[str, ...] = ()  # Those of a Container App that are sized together.
+    containers: tuple[str, ...] = ()  # A Container App's containers, which are sized together.
 
     @property
     def changes(self) -> list[SettingChange]:
-        """Of memory."""
+        """The changes to the memory request and limit."""
         return [change for change in self.advice.changes if change.setting in SECTIONS]
 
     @property
@@ -43,7 +43,7 @@ class Target:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those whose whole value is the heap's size."""
+        """The advised environment variables whose whole value is the heap's size."""
         whole = (flag for flag in self.advice.heap_flags if flag.is_whole_value)
         return {x.variable: x.after for x in whole if x.variable and x.variable != COMMAND_LINE}
 
@@ -64,7 +64,7 @@ class Target:
 
     @property
     def annotations(self) -> dict[str, str]:
-        """For an injected sidecar."""
+        """The pod annotations that size an injected sidecar."""
         names = {x.setting: getattr(self.injector, x.setting, "") for x in self.changes}
         return {
             names[x.setting]: format_quantity(x.after) for x in self.changes if names[x.setting]

@@ -1,4 +1,4 @@
-"""The heap's half of a piece of advice, in the words that every page and export uses."""
+"""Describes the advised changes to heap flags, for every page and export."""
 
 from collections.abc import Callable
 

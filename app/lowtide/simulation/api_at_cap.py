@@ -73,7 +73,7 @@ def api_at_cap(end: int, seed: int = 0) -> DemoWorkload:
 
 
 def _kill_times(rng: np.random.Generator) -> Ints:
-    """In storms by day, since each kill sends its load to the other replica."""
+    """Kill times, in daytime bursts, since each kill sends its load to the other replica."""
     storms = np.repeat(np.arange(6, 15), 2) * DAY + np.tile([9 * HOUR, 17 * HOUR], 9)
     storms += rng.integers(0, 3 * HOUR, len(storms))
     slots = (storms[:, None] + np.arange(6) * 7 * MINUTE).ravel()

@@ -24,7 +24,7 @@ class Jvm:
     least_mib: int  # -Xms
     most_mib: int  # -Xmx
     young_mib: int
-    promoted_mib_per_hour: float  # At the busiest.
+    promoted_mib_per_hour: float  # At peak traffic.
     leaked_mib_per_day: float = 0
     pretouched: bool = False
 
@@ -49,7 +49,7 @@ class Jvm:
         }
 
     def _old_generation(self, run: Run, live: Floats) -> tuple[Floats, Floats]:
-        """Its size, and what its latest collection left."""
+        """The old generation's size, and what its latest collection left."""
         promoted = self.promoted_mib_per_hour * run.load * STEP / HOUR
         promoted -= np.diff(live, prepend=live[:1]).clip(max=0)  # What dies there stays there.
         old, left = live.copy(), np.full(len(live), np.nan)
@@ -64,7 +64,7 @@ class Jvm:
 
 
 def glibc(run: Run, live_mib: float) -> dict[Metric, Floats]:
-    """Keeps what each burst took, ever less often as its arenas fill."""
+    """glibc keeps what each burst took, ever less often as its arenas fill."""
     used, bursts = _handed_out(run, live_mib)
     before_the_data = 8 * run.rise(16)[:1]
     pinned = before_the_data + np.cumsum(bursts**2 * np.exp(-run.hours / 16))

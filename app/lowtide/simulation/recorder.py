@@ -1,4 +1,4 @@
-"""Writes down invented lives as a source would have reported them."""
+"""Records simulated processes as a source would have reported them."""
 
 import zlib
 from collections import defaultdict
@@ -67,7 +67,7 @@ class Run:
     rng: np.random.Generator
 
     def rise(self, hours: float) -> Floats:
-        """From 0 towards 1, two thirds of the way after `hours`."""
+        """A curve from 0 towards 1, two thirds of the way after `hours`."""
         return 1 - np.exp(-self.hours / hours)
 
     def drift(self, hours: float) -> Floats:
@@ -87,7 +87,7 @@ class Run:
         return np.convolve(np.append(spikes, 0), (1, 0.4, 0.15))[:count]
 
     def teeth(self, hours: float) -> Floats:
-        """From 0 to 1 and straight back, about every `hours` and faster under load."""
+        """A sawtooth from 0 to 1, which resets about every `hours` and faster under load."""
         pace = (0.6 + 0.8 * self.load) * (1 + 0.1 * self.drift(hours))
         return np.cumsum(pace) * STEP / (hours * HOUR) % 1
 

@@ -102,7 +102,7 @@ def record_service(service: Service, end: int, seed: int) -> Iterator[DemoWorklo
 
 
 def _deploy_times(service: Service, recorder: Recorder, notes: list[Note], end: int) -> list[int]:
-    """In working hours, and clear of an annotated change."""
+    """Deploy times: in working hours, and a day or more from an annotated change."""
     rng, start = recorder.rng, int(recorder.times[0])
     days = np.arange(service.days % service.deploy_days, service.days, service.deploy_days)
     days = start // DAY + days[days > 0]
@@ -139,7 +139,7 @@ def _runs(service: Service, recorder: Recorder, at: int, until: int) -> Iterator
 
 
 def _kill_times(service: Service, recorder: Recorder) -> list[int]:
-    """About three days apart, each a minute after a sample that shows nothing."""
+    """OOM kills about three days apart, each a minute after a normal sample."""
     last = int(recorder.times[-1]) + MINUTE
     return sorted(last - (5 + 69 * kill) * HOUR for kill in range(service.oom_kills))
 

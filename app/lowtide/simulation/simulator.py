@@ -152,7 +152,7 @@ def _age_shape(scenario: Scenario, ages: Ints, random: np.random.Generator) -> F
 
 
 def _autoregressive(shocks: Floats, kept: float) -> Floats:
-    """Each value keeps this share of the one before. Each pass doubles how far back it reaches."""
+    """AR(1) noise with coefficient `kept`. Each pass doubles how far back it reaches."""
     values, lag = shocks * np.sqrt(1 - kept**2), 1
     while lag < len(values):
         values[lag:] += kept**lag * values[:-lag]

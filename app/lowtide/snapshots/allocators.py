@@ -12,12 +12,12 @@ from lowtide.types import Release
 
 class Loaded(NamedTuple):
     allocator: str
-    snapshot: Snapshot | None  # That shows it. With none, the agent does.
-    failed_preload: str | None  # The release's LD_PRELOAD, if it names an allocator in vain.
+    snapshot: Snapshot | None  # The snapshot that shows it, or None if the agent does.
+    failed_preload: str | None  # The release's LD_PRELOAD, if that allocator did not load.
 
 
 def loaded_now(workload: Workload) -> Loaded | None:
-    """By the agent, which keeps looking, or else by a snapshot of the newest release."""
+    """The loaded allocator, from the agent or else from a snapshot of the newest release."""
     releases = list(read_releases(workload).values())
     newest = releases[-1] if releases else None
     if allocator := workload.profile.get("allocator"):
@@ -29,7 +29,7 @@ def loaded_now(workload: Workload) -> Loaded | None:
 
 
 def asked_for(workload: Workload) -> str | None:
-    """By the newest release's LD_PRELOAD."""
+    """The allocator that the newest release's LD_PRELOAD names."""
     releases = list(read_releases(workload).values())
     return allocator_of(split_preload(_preload(releases[-1] if releases else None)))
 
@@ -42,7 +42,7 @@ def loaded_in(snapshot: Snapshot) -> Loaded | None:
 
 
 def _release_of(snapshot: Snapshot) -> Release | None:
-    """Its replica's own, or else the newest at its time."""
+    """The release of the snapshot's replica, or else the newest at the snapshot's time."""
     workload, at = snapshot.workload, snapshot.at
     earlier = [one for one in read_releases(workload).values() if one.at <= at]
     key = release_key(workload, snapshot.replica, at)

@@ -1,4 +1,4 @@
-"""Which replica to look into, and the line that does it."""
+"""Chooses a replica to snapshot, and builds the command that captures it."""
 
 from lowtide.analysis.model.measures import best_measure
 from lowtide.analysis.model.present import LARGEST_SKEW, find_present
@@ -17,7 +17,7 @@ from lowtide.types import CAP_MEASURES, JOB_KINDS, Platform
 
 
 def live_replicas(workload: Workload) -> dict[str, int]:
-    """The latest size of each that ran at the newest sample, the largest first."""
+    """The latest size of each running replica, the largest first."""
     newest = newest_time(workload) or 0
     history = Window(workload, max(newest - 2 * LARGEST_SKEW, 0), newest).history(CAP_MEASURES)
     if not (measure := best_measure(history, CAP_MEASURES)):
@@ -28,7 +28,7 @@ def live_replicas(workload: Workload) -> dict[str, int]:
 
 
 def platform_of(workload: Workload) -> str | None:
-    """As the remedies name it. Where no source has said, the kind or a namespace does."""
+    """The platform, as remedies name it. If no source says, guess from the kind or namespace."""
     said = workload.profile.get("platform")
     if said in (Platform.CONSUMPTION, Platform.DEDICATED) or workload.kind == "ContainerApp":
         return "container-apps"
@@ -46,7 +46,7 @@ def container_app_of(workload: Workload) -> ContainerApp | None:
 
 
 def release_key(workload: Workload, replica: str, at: int) -> str | None:
-    """Of the release that the replica ran, which during a rollout need not be the newest."""
+    """The key of the replica's release, which during a rollout need not be the newest."""
     spans = [span for span in Window(workload, at, at).spans() if span.replica == replica]
     return max(spans, key=lambda span: span.start).release if spans else None
 

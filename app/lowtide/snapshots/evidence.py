@@ -1,4 +1,4 @@
-"""What a workload's findings, advice and snapshots say that its remedies have to fit."""
+"""Gathers the evidence that remedies are chosen by: findings, advice and snapshots."""
 
 from lowtide.analysis.advice.model import Advice, Setting
 from lowtide.analysis.finding import Cause, FindingKind
@@ -23,7 +23,7 @@ def kinds_to_remedy(
     loaded: Loaded | None,
     advice: Advice | None,
 ) -> list[str]:
-    """As remedies.toml names them, the best supported first."""
+    """The kinds of evidence, as remedies.toml names them, the best supported first."""
     found = [f"{one.kind}:{one.cause}" if one.cause else one.kind for one in findings]
     causes = diagnosis.causes if diagnosis else []
     if any(finding.cause for finding in findings):  # Days of metrics outweigh one moment's guess.
@@ -32,7 +32,7 @@ def kinds_to_remedy(
         causes = [cause for cause in causes if cause.kind not in _LARGE_HEAP]
     named = [cause.kind for cause in causes]
     failed = CauseKind.PRELOAD_FAILED in named or (loaded and loaded.failed_preload)
-    # It comes first, since the cure has been chosen already and only has to load.
+    # A failed preload comes first: the remedy is already chosen, and only has to load.
     kinds: list[str] = [CauseKind.PRELOAD_FAILED] if failed else []
     kinds += [kind for kind in found if ":" in kind]
     # Live data and fragmentation both fill arenas and climb, so a possible cause follows a leak.
@@ -50,7 +50,7 @@ def kinds_to_remedy(
 
 
 def runtime_in_snapshots(workload: Workload) -> Runtime | None:
-    """By the newest one."""
+    """The runtime that the newest snapshot shows."""
     snapshots = Snapshot.of(workload.organization_id).filter(workload=workload)
     seen = snapshots.order_by("at", "pk").values_list("document__runtime", flat=True).last()
     return next((runtime for runtime in Runtime if runtime == seen), None)
@@ -59,7 +59,7 @@ def runtime_in_snapshots(workload: Workload) -> Runtime | None:
 def runtime_and_allocator(
     workload: Workload, diagnosis: Diagnosis | None, loaded: Loaded | None
 ) -> tuple[str | None, str | None]:
-    """Where `diagnosis` does not say, the newest snapshot may, however old its causes are."""
+    """The best known runtime and allocator. The newest snapshot counts, however old it is."""
     snapshots = Snapshot.of(workload.organization_id).filter(workload=workload)
     newest = snapshots.order_by("at", "pk").last()
     seen = list(filter(None, [diagnosis, newest.diagnosis if newest else None]))

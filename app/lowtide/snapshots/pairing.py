@@ -11,7 +11,7 @@ from lowtide.snapshots.models import Snapshot
 
 class SnapshotPair(NamedTuple):
     rows: list[SizeDifference]
-    causes: list[Cause]  # Those that neither shows alone.
+    causes: list[Cause]  # Causes that only show across the two snapshots.
 
 
 def pair(earlier: Snapshot, later: Snapshot) -> SnapshotPair:

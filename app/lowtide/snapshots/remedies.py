@@ -13,7 +13,7 @@ from lowtide.snapshots.models import AppliedRemedy
 def mark_applied(
     workload: Workload, remedy: Remedy, carried_by: Annotation | int, author: str
 ) -> Annotation:
-    """Relabels the change that carried it, or makes a new one at a time."""
+    """Mark a remedy as applied: relabel the given annotation, or add one at the given time."""
     workload.lock()
     own = {"organization_id": workload.organization_id}
     applied = AppliedRemedy.of(workload.organization_id).filter(workload=workload)

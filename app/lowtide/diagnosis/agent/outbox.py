@@ -18,7 +18,7 @@ MAX_ROUNDS = 20_000  # Over 3 days of a few replicas, in about as much.
 READINGS_PER_REQUEST = 10_000  # Two samples each: far under the API's limit, and a proxy's 1 MB.
 REQUESTS_PER_SEND = 5  # A backlog drains over several rounds, so that sampling goes on.
 TIMEOUT_SECONDS = 10
-MAX_PAUSE_SECONDS = 600  # However long a Retry-After asks for.
+MAX_PAUSE_SECONDS = 600  # The cap on a server's Retry-After.
 _BAD_BATCH = (400, 413, 422)  # Sending the same again cannot help.
 _UNKNOWN = -1
 
@@ -90,7 +90,7 @@ class Outbox:
             return self._keep(answer)
         if not self._ever_accepted:
             raise InputError(f"{answer} Check --url and --token.")
-        if reply.status_code not in _BAD_BATCH:  # A revoked token or a wrong route may be mended.
+        if reply.status_code not in _BAD_BATCH:  # A revoked token or a wrong route may be fixed.
             return self._keep(answer)
         self.lost += (dropped := self._remove(count))
         self._warn(f"{answer} Dropped {plural(dropped, 'reading')}.")

@@ -60,7 +60,7 @@ class Watcher:
 
 @lru_cache(maxsize=4096)
 def _started_at(process: psutil.Process) -> int:
-    """Asked once: it is worked out from the boot time, which moves when the clock is set."""
+    """Cached, since psutil derives it from the boot time, which moves when the clock is set."""
     return int(process.create_time())
 
 
@@ -80,7 +80,7 @@ def _command_lines(table: ProcessTable) -> Iterator[tuple[int, str]]:
 
 
 def _roots(group: Group, table: ProcessTable, commands: dict[int, str]) -> list[tuple[int, int]]:
-    """The PID and start time of each."""
+    """The PID and start time of each of the group's top-level processes."""
     if isinstance(group.target, psutil.Process):
         pids = {group.target.pid} if _alive(group.target) else set()
     else:

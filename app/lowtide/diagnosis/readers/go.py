@@ -20,14 +20,14 @@ def read_mem_stats(text: str) -> Iterator[Snapshot]:
     log = [sizes for sizes in records(_FIELD, text) if "HeapAlloc" in sizes and len(sizes) > 1]
     if not log:
         return
-    sizes = max(reversed(log), key=len)  # The last that is whole.
+    sizes = max(reversed(log), key=len)  # The last complete record.
     if max(sizes.values()) < MIN_HEAP_BYTES:
         raise InputError("Go's figures are too small to be bytes. Log them unconverted.")
     if sizes.keys() >= {"HeapIdle", "HeapInuse"}:
         sizes.setdefault("HeapSys", sizes["HeapIdle"] + sizes["HeapInuse"])
 
     def kept(name: str) -> int | None:
-        """Go goes on counting what it has given back."""
+        """A size less HeapReleased, since Go still counts memory that it has given back."""
         known = name in sizes and "HeapReleased" in sizes
         return max(0, sizes[name] - sizes["HeapReleased"]) if known else None
 

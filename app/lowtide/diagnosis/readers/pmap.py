@@ -41,7 +41,7 @@ def read_pmap(text: str) -> Iterator[Snapshot]:
 def _read_listing(text: str, snapshot: Snapshot) -> Snapshot | None:
     mappings: dict[int, Mapping] = {}
     measured = proportional = False
-    repeated: list[Mapping] = []  # One that grows while pmap reads is listed, and summed, twice.
+    repeated: list[Mapping] = []  # pmap lists and sums a mapping twice if it grows meanwhile.
     for row in _ROW.finditer(text):
         address, kib, columns, mode, name = row.groups()
         start, size = int(address, 16), int(kib) * KIB

@@ -41,7 +41,7 @@ def read_listing(text: str, snapshot: Snapshot) -> Snapshot | None:
         resident, anonymous = sizes.get("Rss", 0), sizes.get("Anonymous", 0)
         end = start + sizes["Size"]
         mappings[start] = Mapping(start, end, permissions, name.strip(), resident, anonymous)
-        sums.subtract(counted.get(start, {}))  # One that grows while pmap reads is listed twice.
+        sums.subtract(counted.get(start, {}))  # pmap lists a growing mapping twice.
         sums.update(sizes)
         counted[start] = sizes
     total = _TOTAL.search(text)

@@ -54,7 +54,7 @@ class Reaper:
                         self.stopping.set()
                         threading.Thread(target=_stop_descendants, daemon=True).start()
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        # A child's high-water mark starts at ours, so up to there it says nothing.
+        # A child inherits this process's peak RSS, so only a higher peak is its own.
         ours = psutil.Process().memory_info().rss + OWN_SIZE_MARGIN_BYTES
         highest = usage.ru_maxrss * KIB
         return {

@@ -82,7 +82,7 @@ class RunningCommand:
 
     @cached_property
     def ending(self) -> dict[str, Any]:
-        """Stops what still runs, and gives the reaper's account."""
+        """Stop what still runs, and return the reaper's final report."""
         assert self.reaper.stdin
         self.reaper.stdin.close()
         return self._next_report()
@@ -117,7 +117,7 @@ class RunSampler:
         return time.monotonic() - self.program.started
 
     def sample(self, seconds: float | None, load: RunningCommand | None = None) -> bool:
-        """Until the program or the load ends. True if the time ran out first."""
+        """Sample until the program or the load ends. True if the time ran out first."""
         deadline = self.age + (seconds if seconds is not None else float("inf"))
         while self.age < deadline:
             before = time.thread_time()

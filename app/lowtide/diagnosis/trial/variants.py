@@ -55,7 +55,7 @@ def choose_variants(names: list[str], own: list[str]) -> tuple[list[Variant], li
 
 
 def environment_for(variant: Variant) -> dict[str, str]:
-    """Ours, less any allocator or tuning that would leak into every variant."""
+    """This process's environment without its allocator settings, plus the variant's."""
     inherited = {k: v for k, v in os.environ.items() if not _ALLOCATOR_SETTING.match(k)}
     others = [p for p in split_preload(inherited.pop("LD_PRELOAD", "")) if not allocator_of([p])]
     environment = inherited | variant.environment

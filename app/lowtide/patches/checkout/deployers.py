@@ -20,7 +20,7 @@ def find_deployers(checkout: Checkout) -> list[Deployer]:
     files = {one.kustomization.file.path: one.folder for one in found}
 
     def only_bootstraps(deployer: Deployer) -> bool:
-        """It deploys other deployers, which say what becomes of the folders inside its own."""
+        """Whether a deployer only installs other deployers, which govern the folders below it."""
         return any(
             file.is_relative_to(deployer.folder) and deployer.folder in folder.parents
             for file, folder in files.items()
@@ -41,6 +41,6 @@ def _read(checkout: Checkout, document: Node) -> Iterator[Deployer]:
         ]
     for path, kustomization, namespace, default in places:
         folder = checkout.resolve(Path(), path.text.lstrip("/"))
-        # The top is most often that of another repository.
+        # A path of "." most often means the root of another repository.
         if path.text and (folder != Path() or folder in checkout.kustomizations):
             yield Deployer(folder, kustomization, namespace.text, default)

@@ -75,7 +75,7 @@ def _headline(written: list[Target]) -> str:
 
 
 def _forms(target: Target, paths: list[Path]) -> tuple[str, str, str]:
-    """Only its change; with its link, files and warnings; and with its evidence too."""
+    """Three lengths of an entry: the change; plus link, files and warnings; plus evidence."""
     advice = target.advice
     warnings = "".join(f"\n- **Warning:** {escape_markdown(one)}" for one in advice.warnings)
     lines = list(map(escape_markdown, advice.reasons))
@@ -96,7 +96,7 @@ def _forms(target: Target, paths: list[Path]) -> tuple[str, str, str]:
 
 
 def _fullest(forms: Sequence[tuple[str, str, str]], room: int) -> list[str]:
-    """Every change is named before any has its warnings, and has those before any has evidence."""
+    """The longest forms that fit: first every change, then warnings, then evidence."""
     chosen = [one[0] for one in forms]
     room -= sum(len(one) + 2 for one in chosen)
     for level in (1, 2):

@@ -51,7 +51,7 @@ class Checkout:
                 self.documents[link] = documents
 
     def resolve(self, folder: Path, reference: str) -> Path:
-        """Through any links. It begins with `..` if it is outside the checkout."""
+        """The path after following symlinks. It begins with `..` if it is outside the checkout."""
         return Path(os.path.relpath(os.path.realpath(self.top / folder / reference), self.top))
 
     def _paths(self) -> Iterator[Path]:
@@ -97,7 +97,7 @@ class Checkout:
 
 
 def _ignored_by_git(top: Path) -> set[Path]:
-    """Rendered copies are not what is deployed, and an edit to one would reach no commit."""
+    """The paths that Git ignores, such as rendered copies: editing one reaches no commit."""
     if not (top / ".git").exists() or not shutil.which("git"):
         return set()
     command = "git ls-files -z --others --ignored --exclude-standard --directory"
@@ -106,7 +106,7 @@ def _ignored_by_git(top: Path) -> set[Path]:
 
 
 def _value_of_key(nodes: list[Node], position: int) -> Node | None:
-    """Down through whatever holds the position, literal blocks included."""
+    """The value of the key at a position in the text, searching literal blocks too."""
     seen: set[yaml.Node | None] = set()
     while nodes:
         for node in nodes:

@@ -38,7 +38,7 @@ class Flag(NamedTuple):
         return bool(self.kind.share)
 
     def size(self, limit: int | None) -> int:
-        """In bytes. 0 for a template, or a share of no limit."""
+        """The flag's size in bytes. 0 for a template, or for a share when there is no limit."""
         setting = read_setting(self.text)
         return setting.bytes_under(limit or 0) if setting else 0
 
@@ -67,7 +67,7 @@ def kind_of(name: str) -> HeapSetting | None:
 
 
 def split_flag(text: str) -> tuple[str, str]:
-    """Its name and its amount."""
+    """Split a flag into its name and its amount."""
     match = _FLAG.fullmatch(text)
     return (_usual_name(match[1]), match[2]) if match else (text, "")
 

@@ -40,7 +40,7 @@ def is_about_heap(value: Value) -> bool:
 
 
 def check_values(values: Sequence[Value]) -> None:
-    """Each heap flag is plainly the main process's, and no other value may be a heap's size."""
+    """Raise unless every heap flag is the main process's, and nothing else may size the heap."""
     command = [node.text for name, node in values if name == COMMAND_LINE]
     _check_flags("its command", " ".join(command), _command_options(command))
     passed_on = " ".join([*command, *(node.text for name, node in values if _holds_options(name))])
@@ -61,7 +61,7 @@ def check_values(values: Sequence[Value]) -> None:
 
 
 def check_configs(values: Sequence[Value], configs: Mapping[str, str], *, strictly: bool) -> None:
-    """What `envFrom` brings sets no heap. If `strictly`, the checkout must show all of it."""
+    """Raise if `envFrom` may set the heap or, if `strictly`, cannot be read in the checkout."""
     for name, text in _configs(values, configs):
         if text is None and strictly:
             raise UncertainError(f"it takes variables from {name}, which cannot be read here")
@@ -73,7 +73,7 @@ def check_configs(values: Sequence[Value], configs: Mapping[str, str], *, strict
 
 
 def check_read(values: Sequence[Value], flags: Sequence[Flag]) -> None:
-    """JAVA_OPTS is a custom of start scripts. Java itself does not read it."""
+    """Raise if java is run without the variable: only start scripts read JAVA_OPTS."""
     command = " ".join(node.text for name, node in values if name == COMMAND_LINE)
     for name in {one.variable for one in flags} - {COMMAND_LINE, *_READ_BY_JAVA}:
         if name.isupper() and name not in command and re.search(r"(^|[\s/])java\s", command):
@@ -124,7 +124,7 @@ def _command_options(items: list[str]) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    """As a shell splits them. No words if a quote is left open."""
+    """Split text into words as a shell does. Empty if a quote is left open."""
     words = shlex.shlex(re.sub(r"\d?>&\d", "", text), posix=True, punctuation_chars=";|&\n")
     words.whitespace, words.whitespace_split, words.commenters = " \t\r", True, ""
     try:

@@ -45,7 +45,7 @@ class HeapEdit(NamedTuple):
 
 
 def plan_heap(advice: Advice, startup: Startup, configs: Mapping[str, str]) -> list[HeapEdit]:
-    """Leaves out the flags that are already as advised. Raises UncertainError."""
+    """The edits to heap flags that are not yet as advised. Raises UncertainError."""
     if not advice.heap_flags and not _lowered(advice):
         return []
     values = [*startup.layers, *startup.values]
@@ -70,7 +70,7 @@ def plan_heap(advice: Advice, startup: Startup, configs: Mapping[str, str]) -> l
 
 
 def as_written(advice: Advice, flags: tuple[HeapFlag, ...]) -> Advice:
-    """With the flags that were edited, which the source may not have shown."""
+    """The advice with the flags as they were edited, which the source may not have shown."""
     warnings = advice.warnings
     if any(not one.before and one.after.startswith("-X") for one in advice.heap_flags):
         warnings += (
@@ -104,7 +104,7 @@ def _as_seen(advised: HeapFlag, flags: list[Flag]) -> HeapEdit:
 
 
 def _by_size(advice: Advice, flags: list[Flag]) -> list[HeapEdit]:
-    """The source showed how large the heap is, but not where that is set."""
+    """The edits for when the source showed the heap's size, but not which flag sets it."""
     name, amount = _parts(advice.heap_flags[0], advice.heap_flags[0].after)
     kind = kind_of(name)
     own = [one for one in flags if not kind or one.kind.runtime is kind.runtime]
@@ -177,7 +177,7 @@ def _lowered(advice: Advice) -> list[int]:
 
 
 def _largest(flags: list[Flag]) -> list[Flag]:
-    """A share is ignored where a size is given."""
+    """The flags that set the maximum heap. A percentage is ignored where a size is given."""
     every = [one for one in flags if one.kind.is_largest]
     return [one for one in every if not one.is_share] or every
 

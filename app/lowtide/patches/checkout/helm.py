@@ -27,7 +27,7 @@ def values_beside(block: Node) -> list[Value]:
 def other_layers(
     checkout: Checkout, block: Node, name: str, is_elsewhere: Callable[[list[Path]], bool]
 ) -> Iterator[Value]:
-    """What other files set in the same place. The checkout does not say which Helm is given."""
+    """Values that other files set under the same keys, since Helm may be given any of them."""
     keys, root = [], block
     while root.parent is not None:
         keys.append(root.key.value if root.key else "")
@@ -52,7 +52,7 @@ def _identity(document: Node) -> tuple[str, str]:
 
 
 def _is_near(checkout: Checkout, own: Path, other: Path, name: str) -> bool:
-    """Above, beside or below it, or named for the workload; and not in another chart."""
+    """Whether `other` is above, beside or below `own` in its chart, or named for the workload."""
     ours, theirs = own.parts[:-1], other.parts[:-1]
     if name in (other.stem, *theirs) or ours[: len(theirs)] == theirs:
         return True
@@ -71,7 +71,7 @@ def _values_in(holder: Node) -> list[Value]:
 
 
 def _values(entries: Iterable[Value], seen: set[int]) -> Iterator[Value]:
-    """Each under the keys that lead to it, as in `jvm.xms`."""
+    """Flatten values, naming each by the keys that lead to it, as in `jvm.xms`."""
     for key, node in entries:
         meanings = (x for x, keys in _MEANINGS.items() if re.fullmatch(keys, str(key), re.I))
         name = next(meanings, str(key))

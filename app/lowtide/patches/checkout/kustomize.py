@@ -122,7 +122,7 @@ class Builds:
         return [replace(one, route=(path,)) for one in map(read_manifest, documents) if one]
 
     def _documents(self, folder: Path, entry: Node) -> list[Node]:
-        """Those that an entry holds, or that it names."""
+        """The documents that an entry holds inline, or names by path."""
         text = entry["patch"] or entry["path"] or entry
         with suppress(yaml.YAMLError):
             if inner := text.inner():
@@ -160,7 +160,7 @@ class Builds:
 
 
 def _selects(selector: Node, manifest: Manifest) -> bool:
-    """By a patch's target or, where it has none, by its own kind and name."""
+    """Whether a patch applies to a manifest: by its target, or else its own kind and name."""
     named = selector["metadata"] or selector
     namespaces = [namespace or "default" for namespace in manifest.namespaces]
     return (

@@ -48,14 +48,14 @@ class Container(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Manifest:
     kind: str
-    names: tuple[str, ...]  # Each that it has had, the present one last.
+    names: tuple[str, ...]  # Every name that it has had, the current one last.
     namespaces: tuple[str, ...]
     route: tuple[Path, ...]  # The folders of its kustomizations, outermost first, then its file.
     containers: tuple[Container, ...] = ()
     annotations: Mapping[str, Node] = field(default_factory=dict)  # Of its pod template.
     reference: str = ""  # The Deployment whose template a Rollout uses.
     doubt: str = ""  # Why it is not certain where its sizes come from.
-    heap_doubt: str = ""  # The same, of its variables and commands.
+    heap_doubt: str = ""  # Why it is not certain where its variables and commands come from.
 
     @property
     def name(self) -> str:
@@ -66,7 +66,7 @@ class Manifest:
         return self.namespaces[-1]
 
     def merged(self, document: Node) -> "Manifest":
-        """After a strategic merge patch, which also moves the containers that it names first."""
+        """The manifest after a strategic merge patch, which moves the containers it names first."""
         template = document.at(*KINDS[self.kind][1])
         rest = {(one.list_name, one.name): one for one in self.containers}
         named = []
@@ -80,7 +80,7 @@ class Manifest:
         return replace(self, containers=(*named, *rest.values()), annotations=annotations)
 
     def operated(self, operation: Node) -> "Manifest":
-        """After one operation of a JSON patch."""
+        """The manifest after one operation of a JSON patch."""
         verb, value = operation["op"].text, operation["value"]
         steps = operation["path"].text.split("/")[1:]
         steps = [step.replace("~1", "/").replace("~0", "~") for step in steps]
@@ -143,7 +143,7 @@ def _values(name: str, items: Iterable[Node]) -> list[Value]:
 
 
 def _with_item(old: Container, name: str, path: list[str], operation: Node) -> Container | None:
-    """After an operation on its env, envFrom, command or args. None if that is not followed."""
+    """The container after a patch to its env, envFrom, command or args. None if unsupported."""
     items, value = list(old.started_with.get(name, ())), operation["value"]
     at = int(path[0]) if path and path[0].isdecimal() else len(items)
     match operation["op"].text, path:

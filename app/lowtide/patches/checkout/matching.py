@@ -29,7 +29,7 @@ class Matcher:
             self._namesakes[target.key.name][target.key[:3]] = target
 
     def manifest_of(self, target: Target) -> Manifest | None:
-        """None if the checkout has none of its name. Raises UncertainError."""
+        """The target's manifest, or None if none has its name. Raises UncertainError."""
         named = [one for one in self._deployed[target.key.name] if _fits(target, one)]
         if not named:
             return None
@@ -88,7 +88,7 @@ class Matcher:
 
 
 def _telling(manifest: Manifest) -> tuple[Path, ...]:
-    """Its route, as far as the first environment. What that builds on may be another's."""
+    """A manifest's route up to the first environment, whose base may be another environment's."""
     for count, path in enumerate(manifest.route, 1):
         if environment_in(words(str(path))):
             return manifest.route[:count]
@@ -96,7 +96,7 @@ def _telling(manifest: Manifest) -> tuple[Path, ...]:
 
 
 def _fits(target: Target, manifest: Manifest) -> bool:
-    """What either leaves unsaid fits anything. By its pods, a Rollout passes for a Deployment."""
+    """Whether kind and namespace match where both are given. A Rollout fits a Deployment."""
     kind = manifest.kind if (target.key.kind, manifest.kind) == ("Deployment", "Rollout") else None
     pairs = (kind or target.key.kind, manifest.kind), (target.key.namespace, manifest.namespace)
     return all(ours == theirs or not (ours and theirs) for ours, theirs in pairs)
@@ -113,7 +113,7 @@ def _place_words(target: Target) -> set[str]:
 
 
 def _path_words(target: Target, paths: Iterable[Path]) -> list[str]:
-    """Without the workload's own name, which may well hold a word such as `test`."""
+    """The words in paths, less the workload's own name, which may hold a word such as `test`."""
     own_name = re.compile(rf"(?<![a-z0-9]){re.escape(target.key.name)}(?![a-z0-9])")
     return [word for path in paths for word in words(own_name.sub(" ", str(path)))]
 

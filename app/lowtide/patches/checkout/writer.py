@@ -93,7 +93,7 @@ class _Planner:
         }
 
     def edits(self, target: Target) -> tuple[list[Edit] | None, tuple[HeapFlag, ...]]:
-        """None if it is not in the checkout; and the flags as edited. Raises UncertainError."""
+        """The edits (None if the workload is absent) and the new flags. Raises UncertainError."""
         if not (found := self._marked(target) or self._declared(target)):
             return None, ()
         held = {section: _bytes(node) for section, node in found.sizes.items() if node}
@@ -109,7 +109,7 @@ class _Planner:
                 node = found.sizes[section]
                 changed.setdefault(node.place, (node, []))[1].append(value)
         if "limits" in target.resources and "limits" in held:
-            missing.pop("requests", None)  # With none of its own, it follows the limit.
+            missing.pop("requests", None)  # An unset request follows the limit.
         edits = []
         for node, values in changed.values():
             if len(set(values)) > 1 or node.aliases >= len(values):
@@ -215,7 +215,7 @@ class _Planner:
 
 
 def _check_against_running(target: Target, held: dict[str, int], *, is_whole: bool) -> None:
-    """The advice is about the sizes that run. A marked block may leave some to its chart."""
+    """Raise if the checkout's sizes are not those running. A marked block may omit some."""
     advice = target.advice
     running = {"requests": advice.current_request_bytes, "limits": advice.current_limit_bytes}
     advised = {SECTIONS[change.setting]: change.after for change in target.changes}
@@ -234,7 +234,7 @@ def _check_against_running(target: Target, held: dict[str, int], *, is_whole: bo
 
 
 def _markers(target: Target) -> set[str]:
-    """Parts that a workload lacks may be left out."""
+    """The workload's marker, with and without its empty parts."""
     return {target.marker, "/".join(filter(None, target.marker.split("/")))}
 
 

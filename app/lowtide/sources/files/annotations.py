@@ -48,8 +48,8 @@ Table = list[tuple[str, Row]]  # The header and the rows below it, each with its
 
 
 class AnnotationRow(NamedTuple):
-    place: str  # In its file.
-    kind: str  # Empty if it names none.
+    place: str  # Where the row is in its file, such as "line 7".
+    kind: str  # Empty if the row names no kind.
     start: int
     end: int | None
     workloads: list[str]  # Empty for the whole fleet.
@@ -61,7 +61,7 @@ class AnnotationRow(NamedTuple):
 
 
 def read_annotations(path: Path, options: FileOptions) -> list[AnnotationRow]:
-    """All of the file, or an InputError."""
+    """Read every row, or raise InputError at the first bad one."""
     try:
         tables = _read_tables(path)
     except NoHeaderError:

@@ -54,7 +54,7 @@ def read(node: dict[str, Any], _name: str, draft: Draft) -> None:
 
 
 def _read_other(metric: dict[str, Any], names: dict[str, str], draft: Draft) -> None:
-    """Of App Service, Container Instances and the like, whatever counts bytes of memory."""
+    """Read a memory metric of another kind of resource, such as App Service."""
     name = metric["name"]["value"]
     label = read_tags({"__name__": name})
     if label.not_memory or metric.get("unit") != "Bytes" or "memory" not in words(name):

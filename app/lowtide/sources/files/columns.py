@@ -1,4 +1,4 @@
-"""Tells what each column of a table holds. One is memory only on evidence."""
+"""Works out what each column of a table holds. A column counts as memory only on evidence."""
 
 import re
 from collections import defaultdict
@@ -82,7 +82,7 @@ def place_columns(layout: Layout, titles: Sequence[Row], rows: Sequence[Row], dr
 def _read_columns(
     layout: Layout, titles: Label, body: Sequence[Row], chosen: list[int]
 ) -> tuple[dict[int, _Column], dict[int, str]]:
-    """Those that may hold numbers or names, and the part of a name that a heading may stand for."""
+    """The columns that may hold numbers or names, and each naming column's role, such as pod."""
     columns: dict[int, _Column] = {}
     roles: dict[int, str] = {}
     for at, heading in enumerate(layout.header):
@@ -115,7 +115,7 @@ def _read_columns(
 
 
 def _name_by_any_column(layout: Layout, rows: Sequence[Row], draft: Draft) -> None:
-    """Words that tell rows of one time apart, or take turns, are names whatever their heading."""
+    """Take a text column for names if it tells same-time rows apart, or repeats in a cycle."""
     if layout.names.keys() & {"pod", "replica"}:
         return
     known = [*layout.time, *layout.names.values()]
@@ -136,7 +136,7 @@ def _name_by_any_column(layout: Layout, rows: Sequence[Row], draft: Draft) -> No
 
 
 def _pick_measures(layout: Layout, columns: dict[int, _Column], draft: Draft) -> list[int]:
-    """The columns with the best kind of evidence."""
+    """Choose the memory columns: by --memory-column, else by heading, else by their units."""
     header, option = layout.header, draft.options.memory_column
     numeric = [at for at, one in columns.items() if one.is_numeric]
     if option:
@@ -158,7 +158,7 @@ def _pick_measures(layout: Layout, columns: dict[int, _Column], draft: Draft) ->
     replicas = [at for at, one in possible.items() if one.label.identity("")[1]]
     said = [at for at, one in possible.items() if one.label.says_memory]
     if any(possible[at].cells for at in said):
-        # Beside what is in use, a size or a maximum that never moves is what was allotted.
+        # Beside a usage column, a constant "size" or "max" column is an allocation, not usage.
         fixed = {at for at in said if _is_allotted(header[at], possible[at].cells)}
         owners = [possible[at].label.names for at in said]
         caches = [
@@ -205,7 +205,7 @@ def _is_allotted(heading: str, cells: Row) -> bool:
 
 
 def _is_wide(header: Row, columns: dict[int, _Column]) -> bool:
-    """Whether they look like one metric of several workloads, and not several metrics of one."""
+    """Whether the columns are one metric of several workloads, not several metrics of one."""
     if sum(one.label.is_part for one in columns.values()) > len(columns) / 2:
         return False
     others = {at: one for at, one in columns.items() if not one.label.identity("")[1]}
@@ -219,7 +219,7 @@ def _is_bound(layout: Layout, at: int, column: _Column, body: Sequence[Row], sev
     label, said = column.label, layout.said(at)
     if _is_measure(label) or label.not_memory:
         return False
-    if "quota" in said and not label.names:  # Beside pods, it is their namespace's.
+    if "quota" in said and not label.names:  # Beside pods, a quota is the namespace's.
         return not (several or layout.names.keys() & {"pod", "namespace"})
     if mentions_memory(layout.header[at]):
         return True
@@ -232,7 +232,7 @@ def _is_bound(layout: Layout, at: int, column: _Column, body: Sequence[Row], sev
 
 
 def _tell_apart(layout: Layout, labels: dict[int, Label], is_chosen: bool) -> dict[int, Label]:
-    """Two columns under one heading are two replicas. Others that say the same need a choice."""
+    """Resolve columns that mean the same: equal headings are replicas, others need a choice."""
     header = layout.header
     alike: dict[object, list[int]] = defaultdict(list)
     alone = sum(map(_is_measure, labels.values())) == 1
@@ -262,7 +262,7 @@ def _tell_apart(layout: Layout, labels: dict[int, Label], is_chosen: bool) -> di
 
 
 def _keep_to_one_clock(layout: Layout, body: Sequence[Row]) -> None:
-    """Tables that were pasted side by side each bring their own times."""
+    """Of tables pasted side by side, use the time column that belongs to the memory columns."""
     name = layout.header[layout.time[0]]
     clocks = [at for at, heading in enumerate(layout.header) if heading == name and name.strip()]
     if all(len({cell_at(row, at) for at in clocks} - {""}) < 2 for row in body):
@@ -308,7 +308,7 @@ def _read_titles(rows: Sequence[Row]) -> Label:
 
 
 def _fits(load: LoadColumn, cells: Row, layout: Layout) -> bool:
-    """Whether it is the first column of its kind, and holds no words or percentages."""
+    """Whether this is the first traffic or CPU column, and holds no words or percentages."""
     return (
         all(other.metric is not load.metric for other in layout.loads.values())
         and not any("%" in cell for cell in cells)

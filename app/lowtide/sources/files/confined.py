@@ -32,7 +32,7 @@ _one_at_a_time = threading.Lock()
 
 
 def read_confined(read: Callable[[Path], Result], path: Path) -> Result:
-    """`read(path)`. It is pickled, so make it a function of a module, or a partial of one."""
+    """Call `read(path)` in a subprocess. `read` is pickled, so it cannot be a closure."""
     with _one_at_a_time:
         _check_unpacked_size(path)
         try:
@@ -53,7 +53,7 @@ def read_confined(read: Callable[[Path], Result], path: Path) -> Result:
 
 
 def _check_unpacked_size(path: Path) -> None:
-    # The reader has better words for damage.
+    # The reader reports a damaged file more clearly.
     with suppress(gzip.BadGzipFile, EOFError, zlib.error), open_bytes(path) as file:
         file.seek(MAX_UNPACKED_BYTES)
         if file.read(1):

@@ -65,7 +65,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 
 def read_pieces(path: Path) -> Iterator[str]:
-    """A file can be too large to hold, so its first piece beyond ASCII stands for the rest."""
+    """Decode the file in pieces. The first piece that is not ASCII decides the encoding."""
     with open_bytes(path) as file:
         pieces = iter(lambda: _read_characters(file, BLOCK_BYTES), b"")
         for piece in pieces:
@@ -80,7 +80,7 @@ def read_pieces(path: Path) -> Iterator[str]:
 
 
 def _read_characters(file: IO[bytes], size: int) -> bytes:
-    """`size` bytes, and on to where no character is cut in two."""
+    """Read `size` bytes, and a few more if that would cut a character in two."""
     content = bytearray(file.read(size))
     while not content[-2:].isascii() and len(content) < 2 * size and (more := file.read(4)):
         content += more

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowtide.types import Floats, Ints
 
-# One for each moment at which many people's clocks go back.
+# One zone for each moment at which many people's clocks go back.
 ZONES = (
     *(f"Europe/{city}" for city in ("London", "Berlin", "Helsinki")),
     *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Santiago")),
@@ -21,7 +21,7 @@ def repeat_seconds(moment: datetime) -> int:
 
 
 def zones_that_repeat(times: Ints) -> list[str]:
-    """Those that explain why one series of local times doubles or turns back where it does."""
+    """The zones whose clock change would explain the repeated or backward times in a series."""
     steps = np.diff(times)
     if (steps > 0).all():
         return []
@@ -49,7 +49,8 @@ def second_pass(times: Ints, rows: Ints, sizes: Floats) -> Ints:
         return rows[turns[0] + 1 :]
     if len(np.unique(own)) == len(own):  # One pass only: the second, if the series starts in it.
         return rows if len(after) and not len(before) else rows[:0]
-    # Sorted by local time, the first of a pair is the earlier. In no order, the trend tells.
+    # In a sorted file, the first of two equal times is the earlier. In an unsorted one, the
+    # memory's trend decides.
     ties = np.zeros(len(rows))
     if min(falls, rises) > 1 and len(before) and len(after):
         trend = sizes[after[times[after].argmin()]] - sizes[before[times[before].argmax()]]

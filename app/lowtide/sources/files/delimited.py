@@ -39,7 +39,7 @@ def read_rows(path: Path, find: HeaderFinder) -> Iterator[tuple[int, Row]]:
 
 
 def _find_separator(path: Path, find: HeaderFinder) -> str:
-    """The one under which there is a header, with rows of its own width below it."""
+    """The separator that gives a header, with the most rows of the same width below it."""
     lines = list(islice(read_lines(path), MAX_TITLE_ROWS + 1))
     scores: dict[str, tuple[int, int]] = {}
     for separator in SEPARATORS + " ":

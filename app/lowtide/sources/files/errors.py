@@ -1,4 +1,4 @@
-"""How far the readers go, and how they say where a file is at fault."""
+"""The readers' size limits, and errors that say where a file is wrong."""
 
 from lowtide.units import GIB, MIB, InputError, format_bytes
 
@@ -44,7 +44,7 @@ class CellError(InputError):
 
 
 def placed(place: str, error: InputError) -> InputError:
-    """The fault with its place, and with its choices if it had any."""
+    """The error prefixed with its place, keeping its choices if it has any."""
     while isinstance(error, CellError) and isinstance(error.reason, InputError):
         error = error.reason
     if isinstance(error, UnclearError):

@@ -16,7 +16,7 @@ START_BYTES = 64 * KIB
 _JSON = re.compile(r'\s*+(```\w*+\s*+)?(//.*+)?[\[\s]*+(\{\s*+["}/]|\])')
 # A list of plain values, or brackets with no end. Taken for a table, it is slow to refuse.
 _JSON_LIST = re.compile(r'\s*+\[[\[\s]*+(("[^"\n]*+"|[-+.\de]++|true|false|null)\s*+,|\Z)')
-# What `lowtide diagnose` reads. Only a file that is refused is held against it.
+# Marks input for `lowtide diagnose`. Checked only once a file fails to read as a time series.
 _SNAPSHOT = re.compile(
     r"^(?:Rss:|Pid:|system bytes|Total: reserved=|(?:total_)?inactive_file \d|MALLOC: )"
     r"|Address +(?:Kbytes|Perm)|<malloc version|jemalloc statistics|garbage-first heap|PSYoungGen"

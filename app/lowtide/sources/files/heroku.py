@@ -41,7 +41,8 @@ class _Log:
         self.kills: dict[tuple[str, str], list[Event]] = defaultdict(list)
         self.over_quota: dict[tuple[str, str], list[tuple[int, dict[str, int]]]] = defaultdict(list)
         self.apps: dict[tuple[str, str], str] = {}
-        self.swap: dict[str, tuple[int, int]] = {}  # The most of each process type, and its total.
+        # By process type: the largest swap, and the total memory at that time.
+        self.swap: dict[str, tuple[int, int]] = {}
 
     def add(self, line: str) -> None:
         named = found[1] if (found := _PAPERTRAIL_APP.search(line)) else ""
@@ -60,7 +61,7 @@ class _Log:
             if error[2]:
                 total = int(error[2]) * MIB
                 quota = round(total / float(error[3]) * 100 / QUOTA_STEP) * QUOTA_STEP
-                sizes = {"total": total, "rss": total, "quota": quota}  # It counts no cache.
+                sizes = {"total": total, "rss": total, "quota": quota}  # R14 counts no cache.
                 self.over_quota[named, dyno].append((time, sizes))
             else:
                 self.kills[named, dyno].append(Event(time, EventKind.OOM_KILL, dyno, "Error R15"))

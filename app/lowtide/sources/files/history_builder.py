@@ -1,4 +1,4 @@
-"""Gathers labelled runs of numbers, in any order, into histories."""
+"""Builds histories from labelled arrays of samples, which may come in any order."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ Track = tuple[Ints, Ints]  # Times and bytes.
 class HistoryBuilder:
     def __init__(self, unnamed: str, options: FileOptions) -> None:
         self.skipped = 0  # Empty values.
-        self.repeated = 0  # Values that lost to a larger one of the same series and time.
+        self.repeated = 0  # Values dropped for a larger one of the same series and time.
         self.loads: list[History] = []  # Traffic and CPU, kept for workloads that have memory.
         self._unnamed = unnamed
         self._measure = Metric(options.measure or Metric.MEMORY)
@@ -28,7 +28,7 @@ class HistoryBuilder:
         return label.identity(self._unnamed)
 
     def add(self, label: Label, times: Ints, sizes: Floats) -> None:
-        """Take one run of sizes, in which NaN is an empty value."""
+        """Add one array of sizes, in which NaN is an empty value."""
         key, replica = self.owner(label)
         empty = np.isnan(sizes)
         values = np.rint(np.where(empty, UNKNOWN, sizes)).astype(np.int64)
@@ -61,7 +61,7 @@ class HistoryBuilder:
         bounds: dict[tuple[WorkloadKey, str, Bound], Track],
         histories: dict[WorkloadKey, History],
     ) -> dict[tuple[WorkloadKey, str], dict[Bound, Track]]:
-        """A bound that names no replica holds for each, and one that names nothing for all."""
+        """A limit or request with no replica applies to every replica; with no name, to all."""
         given: dict[tuple[WorkloadKey, str], dict[Bound, Track]] = defaultdict(dict)
         for (key, replica, bound), track in bounds.items():
             given[key, replica][bound] = track

@@ -1,4 +1,4 @@
-"""What a heading, a legend or a set of labels says: whose numbers they are, and of what."""
+"""Parses a heading, legend or label set into a workload, a replica, a measure and a unit."""
 
 import re
 import unicodedata
@@ -41,7 +41,7 @@ _STATS = {
     **dict.fromkeys(("avg", "average", "mean"), Stat.MEAN),
 }
 _IN_USE = _set("usage used use utilized consumed rss resident working")
-# Memory, but not all of a process's or not only. It is read if there is nothing better.
+# Words for part of a process's memory, or a whole host's. Such a column is a last resort.
 _PARTS = _set("heap nonheap external stack metaspace alloc uss system sys host")
 _NOT_MEMORY = _set(
     "cpu cores nanocores millicores seconds % percent percentage perc pct ratio utilization swap "
@@ -65,7 +65,7 @@ _VOCABULARY = (
 )
 _TELLING = _VOCABULARY | _OTHER_THINGS | _PARTS | {"bytes", "time"}
 _RUN_TOGETHER = re.compile(r"(?i)\b(kb)?(mem(?:ory)?|max|vm)(used|usage|free|total|limit|rss)\b")
-_COUNTER = re.compile(r"\\\\([^\\]*)\\[^\\(]*(?:\((.*?)(#\d+)?\))?\\([^\\]*)")  # Of Windows.
+_COUNTER = re.compile(r"\\\\([^\\]*)\\[^\\(]*(?:\((.*?)(#\d+)?\))?\\([^\\]*)")  # A Windows counter.
 _WORD = re.compile(r"(?i:[kmgt]i?b\b)|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|%|[^\W\d_]+")
 _TOKEN = re.compile(r"[^\s,:;()\[\]]+(?::\d+)?")
 _SELECTOR = re.compile(r"([^{]*+)\{([^{]*)\}([^{}]*+)", re.DOTALL)
@@ -87,7 +87,7 @@ class Label:
     is_part: bool = False
 
     def within(self, outer: "Label") -> "Label":
-        """This label, with what it leaves unsaid taken from another."""
+        """This label, with its empty fields filled in from `outer`."""
         return Label(
             {**outer.names, **self.names},
             self.quantity or outer.quantity,
@@ -128,7 +128,7 @@ def tags_in(text: str) -> dict[str, str]:
 
 
 def mentions_memory(heading: str) -> bool:
-    """As `mem_real` does, and a workload named `in_memory_db`."""
+    """True of `mem_real`, but also of a workload named `in_memory_db`."""
     return not _MEMORY.isdisjoint(words(heading))
 
 
@@ -216,7 +216,7 @@ def is_no_container(tags: Mapping[str, str]) -> bool:
 
 
 def _is_load(heading: str) -> bool:
-    """With a hyphen, as in `model-cpu`, it is a workload's name."""
+    """Whether a heading names traffic or CPU. With a hyphen, as in `model-cpu`, it is a name."""
     if len(heading) > MAX_NAME_LENGTH or re.search(r"\w-\w+$", heading):
         return False
     said = words(heading)
@@ -241,20 +241,20 @@ def _read_legend(tokens: list[str]) -> dict[str, str]:
 
 
 def _owner(pod: str) -> tuple[str, str]:
-    """A kind and a name. In Container Apps, the owner is a revision, named app--suffix."""
+    """A pod's owner, as kind and name. In Container Apps it is a revision, named app--suffix."""
     kind, name, _ = guess_owner(pod)
     app, _, suffix = name.partition("--")
     return ("ContainerApp", app) if app and suffix else (kind, name)
 
 
 def _is_pod(name: str) -> bool:
-    """By its random suffix. A numbered name such as svc-1 is as likely to be a workload."""
+    """Whether a name ends in a pod's random suffix. One such as svc-1 may be a workload."""
     kinds = ("Deployment", "CronJob", "DaemonSet")
     return len(name) <= MAX_NAME_LENGTH and guess_owner(name.lower()).kind in kinds
 
 
 def _split_token(token: str) -> tuple[str, list[str]]:
-    """A token's part in a name, and its words about the numbers. rss-reader is all name."""
+    """Split a token into a name and words about the measure. rss-reader is all name."""
     parts = token.split("_") if len(token) <= MAX_NAME_LENGTH else []
     for start in range(len(parts)):
         tail = words(text := "_".join(parts[start:]))

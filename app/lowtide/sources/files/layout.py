@@ -31,7 +31,7 @@ _ELAPSED = re.compile(
     r"){1,4}[smhd]?"
 )
 _OTHER_TIME = re.compile(r"time|date|start|begin|end$|edat$")
-_NOT_SAMPLED = re.compile(r"period|creat|starttime|end$")  # These lose a tie.
+_NOT_SAMPLED = re.compile(r"period|creat|starttime|end$")  # Such a time column loses a tie.
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|avg|mean|max(imum)?|min(imum)?", re.I)
 _ROLE_WORDS = {"service": "workload", "pod": "replica"}
 
@@ -49,7 +49,7 @@ class Layout:
     header: Row
     units: Row  # The row below the header, if it names units.
     time: list[int] = field(default_factory=list)  # One column, or a date and a time of day.
-    is_elapsed: bool = False  # Its times have no date.
+    is_elapsed: bool = False  # The times have no date.
     names: dict[str, int] = field(default_factory=dict)  # Columns, by the keys of NAMING.
     values: dict[int, Label] = field(default_factory=dict)
     loads: dict[int, LoadColumn] = field(default_factory=dict)
@@ -163,7 +163,7 @@ def find_times(layout: Layout, named: list[int], body: Sequence[Row], options: F
 
 
 def is_aside(row: Row, header: Row) -> bool:
-    """Whether a row is empty, a rule, a comment, a total, the header again or prose below bars."""
+    """Whether a row is no data: empty, a rule, a comment, a total, a repeated header or prose."""
     first = next((cell.strip("\ufeff *") for cell in row if not is_empty(cell)), "")
     return (
         not first.strip("-+=:")
@@ -205,7 +205,7 @@ def _time_headings(row: Row, option: str | None, has_sizes: bool) -> list[int]:
 
 
 def _is_elapsed(first: str, heading: str, options: FileOptions) -> bool:
-    """Where it could be either, a number is an epoch time, a date or a spreadsheet's day."""
+    """Whether a column holds elapsed time. A number that could be a date is taken for one."""
     is_said = options.time_unit or (_ELAPSED.fullmatch(heading) and not _TIME.fullmatch(heading))
     is_date = r"\d(?:\D\d{3}){3}|\d{9}|[\d.,]+[eE]\+?(?:0?9|1\d)"
     is_date += "" if is_said else r"|[45]\d{4}\b|20\d\d[01]\d{3}$"
@@ -213,7 +213,7 @@ def _is_elapsed(first: str, heading: str, options: FileOptions) -> bool:
 
 
 def _runs_on(cells: Row) -> bool:
-    """Unlike the time that each request took."""
+    """Whether the values mostly move one way, as a clock does and a latency column does not."""
     matches = filter(None, map(match_elapsed, cells))
     seconds = [elapsed_seconds(one, "hours", _roughly) or 0 for one in matches]
     steps = [after - before for before, after in pairwise(seconds)]
@@ -229,7 +229,7 @@ def _check_agree(firsts: dict[str, str], options: FileOptions) -> None:
     times = [0]
     with suppress(InputError):
         times = list(map(TimeReader(options).read_one, firsts.values()))
-    if (days := (max(times) - min(times)) // DAY) >= 1:  # Less may be a zone's doing.
+    if (days := (max(times) - min(times)) // DAY) >= 1:  # Less may be due to time zones.
         raise _which_time(f"the columns of times disagree by {days:,} days.", [*firsts])
 
 

@@ -1,4 +1,4 @@
-"""What a shell loop logs during a soak test: a tool's output again and again, with times."""
+"""Reads a soak test's log: the repeated, timestamped output of ps, top, docker and such."""
 
 import re
 from array import array
@@ -32,7 +32,7 @@ class LineFormat(NamedTuple):
     measure: Metric | None = Metric.RSS
     unit: str = "KiB"  # Of a bare number.
     refusal: str = ""  # Why a row with no size is of no use.
-    weak: bool = False  # It could as well be a table's row, so it is tried last.
+    weak: bool = False  # The pattern also fits a table's row, so it is tried last.
 
 
 _NUMBER = r"\d{1,15}(?:[.,]\d{1,9})?"
@@ -78,7 +78,7 @@ _HOST_MEMORY = "A limit that is no round size was taken for the host's memory. I
 FORMATS = (
     _format("docker stats", rf"(?=\{{){_JSON_NAME}.*?{_IN_USE}", _SET),
     _format("docker stats", rf"(?=.*iB)(?P<container>.*?){_IN_USE}", _SET),
-    # Its sizes are decimal, like those of I/O, so only their place tells them apart.
+    # Podman's sizes are decimal, like its I/O figures, so only their position tells them apart.
     _format("podman stats", rf"(?P<container>[^%]*)% {_PODMAN} [\d.]+% {_DECIMAL} /", _SET),
     _format("kubectl top", rf"{_KUBECTL}(?P<size>\d{{1,9}}Mi)(?:{_GAP}\d+Mi)?\W*$", _SET),
     _format("kubectl top", rf"{_KUBECTL}\d+%{_GAP}\d+Mi", None, refusal=_NODES),
@@ -154,14 +154,14 @@ class _Log:
         self.below_header: list[LineFormat] = []
         self.starts_with_time = False  # The header's first column is ps's own TIME or STARTED.
         self.pod_columns: list[str] = []
-        self.program, self.runs = "", 0  # Of mprof.
-        # Times and sizes in turn.
+        self.program, self.runs = "", 0  # mprof's command, and its count of runs.
+        # Each array alternates time, size, time, size.
         self.tracks: dict[tuple[Names, Metric | Bound | None], array[int]] = defaultdict(
             lambda: array("q")
         )
         self.seen: dict[str, None] = {}
         self.notes: dict[str, None] = {}
-        self.timed: set[Names] = set()  # Those read since the latest time.
+        self.timed: set[Names] = set()  # Names seen since the latest timestamp.
         self.untimed = 0
         self.unread: list[int] = []
         self.refusal = ""
@@ -360,7 +360,7 @@ def _container(text: str) -> Names:
 
 
 def _is_set(text: str, limit: int) -> bool:
-    """With no limit, Docker shows the host's memory, which unlike a limit is no round size."""
+    """Whether a limit is real. With none, Docker shows the host's memory: no round size."""
     steps = (1,) if limit < GIB else (100, 128) if limit < 4 * GIB else (500, 512)
     number = float(text.rstrip("kKMGTiB "))
     nearest = (round(limit / MIB / step) * step * MIB * number / (limit or 1) for step in steps)

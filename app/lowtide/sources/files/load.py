@@ -10,7 +10,7 @@ import numpy as np
 from lowtide.types import MEASURES, Floats, History, Ints, Metric, Series, Stat, tidy
 
 MOST_CORES = 1024  # Above this, a column that names no unit is hardly in cores.
-LONGEST_HOLD = 1.5  # Intervals. Samples wobble, but a longer wait means that a replica was away.
+LONGEST_HOLD = 1.5  # In sampling intervals. A longer gap means that the replica was down.
 
 # Both are matched against a heading's words, joined by spaces.
 _RATE = (
@@ -20,7 +20,7 @@ _RATE = (
 _CPU = r"v?cpus?(?: usage| used)?(?: (?P<unit>(?:milli|nano)?cores|m))?"
 _TRAFFIC = re.compile(rf"(?:(?:total|avg|mean|http|traffic) )*{_RATE}(?: total| avg| mean)?")
 _CORES = {None: 1e6, "cores": 1e6, "millicores": 1e3, "m": 1e3, "nanocores": 1e-3}
-# Whoever's they are, as in `api_rps`.
+# Matches traffic or CPU after any name, as in `api_rps`.
 ENDS_IN_LOAD = re.compile(rf"(?:^| )(?:{_RATE}|{_CPU}|requests? total)(?: total)?$")
 
 
@@ -79,7 +79,7 @@ def with_total_traffic(history: History) -> History:
 
 
 def _repeated(series: list[Series]) -> Series | None:
-    """The one series of which they are all copies, if no two differ at any time."""
+    """The common series if the replicas agree at every time, otherwise None."""
     times = np.concatenate([one.times for one in series])
     values = np.concatenate([one.values for one in series])
     once, highest = tidy(times, values)

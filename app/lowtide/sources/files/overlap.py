@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lowtide.types import MEASURES, History, Series
 
-# A second export of the same samples is only rounded. One of other moments, or of averages, strays.
+# How far two exports may differ: by rounding at the same times, and by more between them.
 SAME_SAMPLE_SHARE, NEARBY_SAMPLE_SHARE = 0.01, 0.05
 FEWEST_SAMPLES = (
     3  # Exports that meet share an edge, where an average is of less than its interval.
@@ -35,7 +35,7 @@ def are_other_environments(one_file: str, other_file: str) -> bool:
 
 
 def disagree(old: History, new: History) -> bool:
-    """Whether they cannot both be true of one workload."""
+    """Whether two histories contradict each other, and so cannot be of one workload."""
     if len({old.profile.environment, new.profile.environment} - {None}) == 2:
         return True
     compared = differing = total = 0
@@ -59,7 +59,7 @@ def spare_scopes(file_name: str) -> Iterator[str]:
 
 
 def scoped(histories: Sequence[History], scope: str) -> list[History]:
-    """A cluster that the file names itself stays."""
+    """Put the histories under `scope`, except those whose file names a cluster."""
     return [replace(one, key=one.key._replace(scope=one.key.scope or scope)) for one in histories]
 
 
@@ -68,7 +68,7 @@ def _longest(levels: dict[str, Series]) -> Series | None:
 
 
 def _differs(old: Series, new: Series) -> NDArray[np.bool_]:
-    """For each new sample that falls among the old ones."""
+    """For each new sample within the old series' range, whether it differs too much."""
     after = old.times.searchsorted(new.times).clip(max=len(old.times) - 1)
     same_time = old.times[after] == new.times
     interval = np.median(np.diff(old.times)) if len(old.times) > 1 else 0

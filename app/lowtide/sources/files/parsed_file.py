@@ -1,4 +1,4 @@
-"""What comes of reading one file."""
+"""The result of reading one file, and the draft that a reader fills in on the way."""
 
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -28,13 +28,13 @@ class ParsedFile:
     skipped: int  # Empty values.
     notes: list[str]  # What was assumed, and the option that settles it.
     exported: list[ExportedSeries] = field(default_factory=list)  # Runtime metrics, not yet joined.
-    stands_in: bool = False  # Its histories are a runtime's metric, for want of any measure.
-    digest: str = ""  # Of the file, to know it when it comes again.
+    stands_in: bool = False  # The file has no measure, so a runtime's metric is used.
+    digest: str = ""  # The file's SHA-256, to recognise a repeated import.
 
 
 @dataclass
 class Draft:
-    """A reading under way, which each format fills in."""
+    """A file that is being read. Each format's reader fills this in."""
 
     name: str
     options: FileOptions
@@ -45,7 +45,7 @@ class Draft:
     histories: list[History] = field(default_factory=list)  # From formats that build their own.
     exported: list[ExportedSeries] = field(default_factory=list)
     set_aside: set[str] = field(default_factory=set)  # The names of runtimes' metrics.
-    reads_runtimes: bool = True  # Otherwise they are taken for memory.
+    reads_runtimes: bool = True  # If False, runtimes' metrics are read as plain memory.
 
     def __post_init__(self) -> None:
         stem = PurePath(self.name.removesuffix(".gz")).stem.encode(errors="replace").decode()

@@ -73,7 +73,7 @@ def _kept_apart(readings: Sequence[ParsedFile]) -> list[History]:
 def read_file(
     path: Path | str, options: FileOptions = NO_OPTIONS, *, name: str | None = None
 ) -> ParsedFile:
-    """Read all of a file, or raise InputError. `name` is what its owner calls it."""
+    """Read all of a file, or raise InputError. `name` is the file's name in messages."""
     path = Path(path)
     name = shown_name(name or path.name)
     try:

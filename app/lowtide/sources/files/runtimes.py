@@ -27,7 +27,7 @@ _NAMING_LABELS = ("cluster", "workload", "deployment", "app", "application", "se
 
 
 def is_of_a_runtime(name: str) -> bool:
-    """Whether it tells of a process's inside, and so is not a measure of the whole."""
+    """Whether a metric is a runtime's own, such as heap use, and not RSS or the working set."""
     is_measure = read_tags({"__name__": name}).quantity in (Metric.RSS, Metric.WORKING_SET)
     return name.lower() in TERMS or (bool(_FAMILY.match(name)) and not is_measure)
 

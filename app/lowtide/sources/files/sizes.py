@@ -61,7 +61,7 @@ class SizeReader:
 
     def __init__(self, options: FileOptions) -> None:
         self.mark = options.decimal_mark
-        self.likely_mark: DecimalMark | None = None  # Where the format makes one the rule.
+        self.likely_mark: DecimalMark | None = None  # The mark that the format implies, if any.
         self._unit = options.unit
         self._known: dict[str, tuple[float, int]] = {}
         self._units_seen: set[str] = set()
@@ -94,7 +94,7 @@ class SizeReader:
                 )
 
     def read(self, cells: Sequence[str], unit: str | None, what: str = "values") -> Floats:
-        """Bytes. `unit` is the heading's; bare numbers are checked together by `what` they are."""
+        """The cells in bytes. `unit` is the heading's; `what` groups bare numbers for checks."""
         numbers = cells.whole_numbers() if isinstance(cells, Packed) else None
         if numbers is None:
             cells = list(cells)
@@ -136,7 +136,7 @@ class SizeReader:
         return numbers
 
     def number_reader(self, cells: Sequence[str]) -> Callable[[str], float]:
-        """For plain numbers among these cells, with the file's own decimal mark."""
+        """A parser of plain numbers that uses the decimal mark found in these cells."""
         self.mark = self.mark or _find_mark(cells)
         return lambda text: self._scaled(text, {"": 1})
 

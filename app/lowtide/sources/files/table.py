@@ -54,7 +54,7 @@ class RowBlock:
         return self._rows or list(zip(*self._columns, strict=True))
 
     def columns(self) -> Sequence[Row]:
-        """None at all, if the rows differ in width."""
+        """The block by column. Empty if the rows differ in width."""
         if self._columns or len(set(map(len, self._rows))) > 1:
             return self._columns
         return list(zip(*self._rows, strict=True))
@@ -89,7 +89,7 @@ def read_table(blocks: Callable[[], Iterator[RowBlock]], draft: Draft) -> Layout
 
 
 def _find_layout(head: RowBlock, draft: Draft) -> tuple[Layout, RowBlock]:
-    """With the first rows below the header."""
+    """The table's layout, and the first rows below its header."""
     rows = head.rows()
     if not (found := find_header(rows, draft.options.time_column)):
         raise NoHeaderError
@@ -165,7 +165,7 @@ class _Columns:
             self._add_load(quote(self.layout.header[column]), load, parts)
 
     def _leave_out_other_metrics(self) -> None:
-        """In a column of metrics' names that holds memory's, the others are not workloads."""
+        """If a column of metric names includes a memory metric, drop the rows of other metrics."""
         column = self.layout.names.get("series")
         if column is None or not spelled(self.layout.header[column]).startswith("me"):
             return
@@ -187,7 +187,7 @@ class _Columns:
             owners = {(key, "") for key, _ in owners}  # One column beside a workload's replicas.
         peak = max(np.fmax.reduce(values, initial=0) for *_, values in parts)
         if len(owners) > 1 or (load.is_guess and peak > MOST_CORES * load.scale):
-            draft.left_out.append(name)  # Nothing says whose it is, or in what unit.
+            draft.left_out.append(name)  # The column's workload or unit is unknown.
             return
         if load.is_guess:
             draft.notes.append(f"Bare numbers in {name} were read as cores.")
@@ -312,7 +312,7 @@ class _Columns:
 
 
 def _combine(heading: Label, row: Label) -> Label:
-    """A row's own words win, unless the column holds limits or requests."""
+    """Merge the two labels. The row's wins, unless the column holds limits or requests."""
     label = row.within(heading)
     return (
         replace(label, quantity=heading.quantity) if isinstance(heading.quantity, Bound) else label

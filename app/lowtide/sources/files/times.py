@@ -94,7 +94,7 @@ class TimeReader:
         self._known.clear()
 
     def unfold(self, times: Ints, sizes: Floats) -> None:
-        """Mend one series, in the file's order, where its clock passes midnight or goes back."""
+        """Correct one series' times in place, where they pass midnight or the clocks go back."""
         if self._of_day and np.ptp(times) < DAY and {-1, 1} <= {*np.sign(np.diff(times))}:
             times[:] = np.unwrap(times, period=DAY)
         elif self._repeats:

@@ -65,7 +65,7 @@ class Clock:
             return times.read_one(text)
         if self.now is None:
             self._draft.notes.append("The times name no year. The latest past one was taken.")
-        # After the first, each is within half a year of the one before.
+        # After the first timestamp, each is taken to be within half a year of the one before.
         latest = int(time.time()) + 14 * HOUR if self.now is None else self.now + 183 * DAY
         year = datetime.fromtimestamp(latest, UTC).year
         moment = times.read_one(f"{text} {year}")
@@ -87,7 +87,8 @@ class Clock:
         if before is None:
             return self.now
         passed = (of_day - before + MINUTE) % DAY - MINUTE  # A clock may be set back a little.
-        if uptime and up_before and uptime > up_before:  # It shows whole days, and summer time.
+        # top's uptime reveals skipped days and clock changes.
+        if uptime and up_before and uptime > up_before:
             passed += round((uptime - up_before - passed) / HOUR) * HOUR
         elif passed >= DAY - HOUR and HOUR <= of_day <= before < 4 * HOUR:
             passed -= DAY - HOUR  # The clocks went back.

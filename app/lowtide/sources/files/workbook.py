@@ -22,7 +22,7 @@ from lowtide.sources.files.table import RowBlock, read_table
 from lowtide.units import InputError
 
 BLOCK_ROWS = 1000
-MAX_ROWS = 2**20  # Excel's own.
+MAX_ROWS = 2**20  # Excel's own limit.
 
 
 def read_workbook(path: Path, draft: Draft) -> ParsedFile:
