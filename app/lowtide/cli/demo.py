@@ -60,7 +60,7 @@ def _watch_ourselves(supervisor: Supervisor, organization: "Organization", port:
     started = int(time.time())
     supervisor.start("agent", arguments, **environment)
     # Until its first push, a source from an earlier run would be shown as stale.
-    heard = Source.of(organization).filter(kind=SourceKind.PUSH, newest_sample__gte=started)
-    while not heard.exists() and time.time() < started + FIRST_PUSH_SECONDS:
+    pushed = Source.of(organization).filter(kind=SourceKind.PUSH, newest_sample__gte=started)
+    while not pushed.exists() and time.time() < started + FIRST_PUSH_SECONDS:
         supervisor.check()
         time.sleep(0.1)

@@ -13,7 +13,7 @@ from lowtide.units import MINUTE, InputError
 TIMEOUT_SECONDS = 60  # A comparison is judged while its request waits.
 PAUSES = (1, 4, 15)  # Seconds between tries, which outlast a restart of the server.
 PAGE_SIZE = 10_000
-_PASSING = (429, 502, 503, 504)
+_RETRY_STATUSES = (429, 502, 503, 504)
 
 Command = Callable[..., None]
 
@@ -71,7 +71,7 @@ def _call(url: str, token: str, method: str, route: str, **content: Any) -> Any:
         except httpx.HTTPError as error:
             problem, asked = f"The server cannot be reached ({type(error).__name__}).", ""
         else:
-            if reply.status_code not in _PASSING:
+            if reply.status_code not in _RETRY_STATUSES:
                 return _content(reply)
             problem = f"The server answered {reply.status_code}."
             asked = reply.headers.get("Retry-After", "")

@@ -22,16 +22,16 @@ class LocalCache(FileBasedCache):
     """Files on this machine. Django's own `add` and `incr` race between processes."""
 
     def add(self, *args: Any, **kwargs: Any) -> bool:
-        with _alone():
+        with _locked():
             return super().add(*args, **kwargs)
 
     def incr(self, *args: Any, **kwargs: Any) -> int:
-        with _alone():
+        with _locked():
             return super().incr(*args, **kwargs)
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _locked() -> Iterator[None]:
     with (settings.DATA_DIR / "cache-lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

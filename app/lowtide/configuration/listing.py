@@ -150,7 +150,7 @@ class Listing(Generic[Row]):
         self._mark(row, managed=True, references=entry.references or None)
         hidden = {*entry.references, *was_marked[1], *self._secrets(row, after, before or {})}
         details = differences(None if is_new else before or {}, after, hidden)
-        details += self._strangers(after)
+        details += self._unused_filter_notes(after)
         if is_new:
             return PlanStep(PlanAction.ADD, self._title(row), details[1:])
         if is_same and not was_marked[0]:
@@ -177,7 +177,7 @@ class Listing(Generic[Row]):
             or (name not in known and variable.startswith(self._variable(row, name)))
         }
 
-    def _strangers(self, values: Values) -> list[str]:
+    def _unused_filter_notes(self, values: Values) -> list[str]:
         """Notes on teams or environments that no workload has. No error: they may appear later."""
         workloads, notes = Workload.of(self.section.organization), []
         for name in sorted(values.keys() & set(FILTERS)):

@@ -40,7 +40,7 @@ class IncidentReport:
 def timeline(report: IncidentReport) -> list[TimelineEntry]:
     facts, why, event = report.facts, report.explanation, report.facts.event
     entries = [TimelineEntry(at, "change", text) for at, text in report.changes]
-    entries += [TimelineEntry(one.at, "kill", _told(one)) for one in report.others]
+    entries += [TimelineEntry(one.at, "kill", _describe_event(one)) for one in report.others]
     if facts.started_at is not None:
         place = f" on {facts.node}" if facts.node else ""
         entries.append(
@@ -53,9 +53,9 @@ def timeline(report: IncidentReport) -> list[TimelineEntry]:
         TimelineEntry(at, "reading", f"Reading: {format_bytes(size)} of {measure}")
         for at, size in facts.readings[-3:]
     ]
-    entries.append(TimelineEntry(event.at, "incident", _told(event)))
+    entries.append(TimelineEntry(event.at, "incident", _describe_event(event)))
     entries += [
-        TimelineEntry(one.at, "neighbour", f"On the same node, {name}: {_told(one)}")
+        TimelineEntry(one.at, "neighbour", f"On the same node, {name}: {_describe_event(one)}")
         for name, one in report.neighbours
     ]
     return sorted(entries, key=lambda entry: entry.at)
@@ -122,7 +122,7 @@ def _blocks(report: IncidentReport) -> Iterator[str]:
     yield " · ".join(f"[{escape_markdown(label)}](<{url}>)" for label, url in links)
 
 
-def _told(event: Event) -> str:
+def _describe_event(event: Event) -> str:
     has_code = event.exit_code is not None and "exit" not in event.kind.label
     code = f" (exit code {event.exit_code})" if has_code else ""
     return f"{event.kind.label}{code}" + (f": {event.replica}" if event.replica else "")

@@ -118,13 +118,13 @@ def _finish(plan: ImportPlan, author: str, source: Source, ids: list[int]) -> li
         end=plan.period[1],
     )
     for replaced in plan.replaces:
-        _carry_annotations(replaced, [one.key for one in plan.histories], ids)
+        _copy_annotations(replaced, [one.key for one in plan.histories], ids)
         delete_source_and_samples(replaced)
     queue.request(plan.organization.pk, JobKind.DETECT, dict.fromkeys(ids, queue.now()))
     return ids
 
 
-def _carry_annotations(replaced: Source, keys: Sequence[WorkloadKey], ids: Sequence[int]) -> None:
+def _copy_annotations(replaced: Source, keys: Sequence[WorkloadKey], ids: Sequence[int]) -> None:
     """Keep people's annotations on a workload that the new import moves to another scope."""
     organization_id = replaced.organization_id
     moved = {key[1:]: pk for key, pk in zip(keys, ids, strict=True)}

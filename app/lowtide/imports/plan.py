@@ -82,7 +82,9 @@ def plan_import(
     earlier = {one.pk: one for one in imports_of(organization)}
     if replace is not None and replace not in earlier:
         raise InputError(f"There is no import {replace} to replace.")
-    plan.replaces = [one for one in earlier.values() if one.pk == replace or _redoes(plan, one)]
+    plan.replaces = [
+        one for one in earlier.values() if one.pk == replace or _is_repeat_of(plan, one)
+    ]
     namesakes = [one for one in earlier.values() if _has_same_path(plan, one)]
     inherited = (one.scope for one in map(details_of, [*plan.replaces, *namesakes]) if one)
     _place(plan, histories, "" if scope == NO_SCOPE else scope or next(inherited, ""), earlier)
@@ -110,7 +112,7 @@ def period_of(history: History) -> tuple[int, int]:
     return min(int(first) for first, _ in times), max(int(last) for _, last in times)
 
 
-def _redoes(plan: ImportPlan, source: Source) -> bool:
+def _is_repeat_of(plan: ImportPlan, source: Source) -> bool:
     """Whether an earlier import read these same files, into some of the same workloads."""
     if not ((details := details_of(source)) and _shares_a_file(plan, source)):
         return False

@@ -155,7 +155,9 @@ def _outcome(baseline: VariantResult, rivals: list[VariantResult]) -> tuple[str,
     if best.runs < 2:
         return "inconclusive", None, f"{best.name} settled lowest, but one run shows no spread."
     alike = [rival.name for rival in cures if rival is not best and not _beats(best, rival)]
-    summary = _praise(best, baseline) + (f" About as good: {', '.join(alike)}." if alike else "")
+    summary = _winner_summary(best, baseline) + (
+        f" About as good: {', '.join(alike)}." if alike else ""
+    )
     return "winner", best.name, summary
 
 
@@ -169,7 +171,7 @@ def _beats(one: VariantResult, other: VariantResult) -> bool:
     return apart and saving >= max(MIN_SAVING * theirs, MIN_SAVING_BYTES)
 
 
-def _praise(best: VariantResult, baseline: VariantResult) -> str:
+def _winner_summary(best: VariantResult, baseline: VariantResult) -> str:
     ours, theirs = best.settled_bytes or 0, baseline.settled_bytes or 1
     summary = (
         f"{best.name} wins: it settles at {format_bytes(ours)}, against {format_bytes(theirs)} "

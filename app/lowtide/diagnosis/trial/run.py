@@ -91,15 +91,15 @@ class RunningCommand:
         if not (code := self.ending["exit_code"]):
             return None
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-        return f"{subject} {how}. {self._last_words()}".strip()
+        return f"{subject} {how}. {self._output_tail()}".strip()
 
     def _next_report(self) -> dict[str, Any]:
         assert self.reaper.stdout
         if not (line := self.reaper.stdout.readline()):
-            raise InputError(f"The process that watches the command died. {self._last_words()}")
+            raise InputError(f"The process that watches the command died. {self._output_tail()}")
         return dict(json.loads(line))
 
-    def _last_words(self) -> str:
+    def _output_tail(self) -> str:
         self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - OUTPUT_TAIL_BYTES))
         return self._output.read().decode(errors="replace").strip()
 

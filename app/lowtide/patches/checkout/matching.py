@@ -82,12 +82,12 @@ class Matcher:
             + bool(one.namespace)
             + (one.kind == target.key.kind)
             for one in self._deployed[target.key.name]
-            if _fits(target, one) and not self.is_elsewhere(target, _telling(one))
+            if _fits(target, one) and not self.is_elsewhere(target, _route_to_environment(one))
         }
         return [one for one, score in scores.items() if score == max(scores.values())]
 
 
-def _telling(manifest: Manifest) -> tuple[Path, ...]:
+def _route_to_environment(manifest: Manifest) -> tuple[Path, ...]:
     """A manifest's route up to the first environment, whose base may be another environment's."""
     for count, path in enumerate(manifest.route, 1):
         if environment_in(words(str(path))):

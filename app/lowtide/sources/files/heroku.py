@@ -50,9 +50,7 @@ class _Log:
             sizes = {name: _size(text) for name, text in fields.items()}
             source = _SOURCE.search(line)
             if source is None:
-                raise InputError(
-                    "the line names no dyno, as source=web.1 would. Fix or remove it."
-                )
+                raise InputError("the line names no dyno, as source=web.1 would. Fix or remove it.")
             app, run = found.groups() if (found := _DYNO.search(line)) else (named, "")
             self.apps[named, source[1]] = app
             self._add_sample(app, clean_name(source[1]), run, self._time(line), sizes)

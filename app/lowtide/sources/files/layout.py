@@ -138,7 +138,7 @@ def find_times(layout: Layout, named: list[int], body: Sequence[Row], options: F
         if not (is_named or is_date):
             continue
         cells = [cell_at(row, at) for row in body]
-        if is_elapsed and not chosen and not _runs_on(cells[:SAMPLE_ROWS]):
+        if is_elapsed and not chosen and not _is_mostly_monotonic(cells[:SAMPLE_ROWS]):
             continue
         count = len(set(cells))
         if not is_date:
@@ -212,7 +212,7 @@ def _is_elapsed(first: str, heading: str, options: FileOptions) -> bool:
     return bool(match_elapsed(first)) and not re.match(is_date, first)
 
 
-def _runs_on(cells: Row) -> bool:
+def _is_mostly_monotonic(cells: Row) -> bool:
     """Whether the values mostly move one way, as a clock does and a latency column does not."""
     matches = filter(None, map(match_elapsed, cells))
     seconds = [elapsed_seconds(one, "hours", _roughly) or 0 for one in matches]
