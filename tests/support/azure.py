@@ -50,6 +50,8 @@ class Azure:
     def __init__(self):
         self.apps = []
         self.logs = {"ContainerAppSystemLogs_CL": []}  # By table: (time, replica, text).
+        self.origins = {}  # How the logs name each replica's environment.
+        self.environments = {}  # Properties, by ID.
         self.batch_allowed = True
         self.partial_logs = False
         self.failed_metrics = {}  # Error codes, by metric.
@@ -93,6 +95,15 @@ class Azure:
     def add(self, name, **more):
         self.apps.append(App(name, **more))
         return self.apps[-1]
+
+    def add_environment(self, name, generated_name, workspace=WORKSPACE):
+        group = f"/subscriptions/{TENANT}/resourceGroups/Platform"
+        id = f"{group}/providers/Microsoft.App/managedEnvironments/{name}"
+        self.environments[id.lower()] = {
+            "defaultDomain": f"{generated_name}.eastus.azurecontainerapps.io",
+            "appLogsConfiguration": {"logAnalyticsConfiguration": {"customerId": workspace}},
+        }
+        return id
 
     def log_end(self, at, replica, code="137", reason="ProcessExited", table=None):
         """Azure logs an end with an exit code twice."""
@@ -168,6 +179,11 @@ class Azure:
 
     def _jobs(self, *place, query, **_):
         return self._apps(*place, query, are_jobs=True)
+
+    def _environment(self, id, **_):
+        if id not in self.environments:
+            raise HttpError(403, "AuthorizationFailed")
+        return {"id": id, "properties": self.environments[id]}
 
     def _executions(self, id, query, **_):
         job = self._find(id)
@@ -272,6 +288,7 @@ class Azure:
         table, *filters, projection = (step.strip() for step in request["query"].split("|"))
         suffix = "_s" if table.endswith("_CL") else ""
         columns = ["TimeGenerated", f"ReplicaName{suffix}", f"Log{suffix}"]
+        columns.append("EnvironmentName_s" if suffix else "_ResourceId")
         if table not in self.logs or projection != f"project {', '.join(columns)}":
             inner = {"code": "SemanticError", "innererror": {"code": "SEM0100"}}
             raise HttpError(400, "BadArgumentError", inner=inner)
@@ -280,7 +297,8 @@ class Azure:
         for step in filters:
             tests = re.findall(rf'Log{suffix} (!?)contains "([^"]*)"', step)
             rows = [row for row in rows if any((text in row[2]) != bool(no) for no, text in tests)]
-        kinds = zip(columns, ("datetime", "string", "string"), strict=True)
+        rows = [[*row, self.origins.get(row[1], "")] for row in rows]
+        kinds = zip(columns, ("datetime", "string", "string", "string"), strict=True)
         described = [{"name": name, "type": kind} for name, kind in kinds]
         reply = {"tables": [{"name": "PrimaryResult", "columns": described, "rows": rows}]}
         if self.partial_logs:
@@ -298,6 +316,7 @@ _ROUTES = (
     ("GET", r"/subscriptions", "subscriptions"),
     ("GET", _APPS, "apps"),
     ("GET", _APPS.replace("containerapps", "jobs"), "jobs"),
+    ("GET", _APP.replace("[a-z]+", "managedenvironments"), "environment"),
     ("GET", rf"{_APP}/revisions", "revisions"),
     ("GET", rf"{_APP}/executions", "executions"),
     ("GET", rf"{_APP}/providers/microsoft.insights/metrics", "metrics"),
@@ -344,6 +363,7 @@ def _app_json(app):
         "systemData": {"createdAt": created, "lastModifiedAt": modified},
         "properties": {
             "provisioningState": "Succeeded",
+            "environmentId": app.environment_id,
             "workloadProfileName": app.workload_profile,
             "latestRevisionName": None if app.trigger else latest,
             "configuration": {

@@ -46,6 +46,7 @@ class App:
     java_metrics: bool = False
     trigger: str | None = None  # Makes it a job, whose replicas are its executions.
     kept_executions: int = 100
+    environment_id: str | None = None
 
     @property
     def id(self):

@@ -1,10 +1,12 @@
 """Finds the workloads that a source's keys stand for, and makes those that are new."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from lowtide.fleet.models import Alias, Keyed, Source, SourceKind, Workload
 from lowtide.store.replicas import shares_a_replica
@@ -64,6 +66,8 @@ def known_workloads(
         others = workloads.filter(pk__in=live.values("workload"))
     known = {key: ids[key] for key in new.keys() & ids.keys()}
     for key in sorted(new.keys() - ids.keys()):
+        if new[key].profile.subscription:  # Scheduled Azure jobs repeat their replicas' names.
+            continue
         if key.namespace and (alike := lookalikes.get((key.namespace, *key[3:]))):
             twins = (one for one in others.filter(pk__in=alike) if shares_a_replica(one, new[key]))
             if twin := next(twins, None):
@@ -71,15 +75,50 @@ def known_workloads(
     return known
 
 
+def separate_subscriptions(source: Source, histories: list[History]) -> list[History]:
+    """Keep Azure apps of one group and name apart. A stored workload stays with its subscription,
+    and an app from another gets that subscription as its namespace."""
+    if source.kind != SourceKind.AZURE:
+        return histories
+    stored: defaultdict[WorkloadKey, dict[str, str | None]] = defaultdict(dict)
+    rows = Workload.of(source.organization_id).filter(name__in={x.key.name for x in histories})
+    for *fields, profile in rows.values_list(*WorkloadKey._fields, "profile"):
+        key = WorkloadKey(*fields)
+        stored[key._replace(namespace="")][key.namespace] = profile.get("subscription")
+    return [
+        replace(one, key=one.key._replace(namespace=_azure_namespace(one, namesakes)))
+        if (namesakes := stored.get(one.key._replace(namespace="")))
+        else one
+        for one in histories
+    ]
+
+
+def _azure_namespace(history: History, stored: dict[str, str | None]) -> str:
+    """`stored` gives each namesake's subscription by namespace. 0.1.0 recorded none."""
+    given, subscription = history.key.namespace, history.profile.subscription
+    if not subscription:
+        return given
+    if given in stored:
+        return given if stored[given] in (None, subscription) else subscription
+    # The collector's key changes when a namesake comes or goes, but the workload must not.
+    if given == subscription:
+        return min((name for name in stored if stored[name] == subscription), default=given)
+    return subscription if not given and subscription in stored else given
+
+
 def _make_aliases(source: Source, new: dict[WorkloadKey, History]) -> None:
     organization_id = source.organization_id
     workloads = Workload.of(organization_id)
-    ids = known_workloads(organization_id, new, source)
-    unmatched = sorted(new.keys() - ids.keys())
-    if unmatched:
-        room = max(settings.MAX_WORKLOADS - workloads.filter(retired=False).count(), 0)
-        if len(unmatched) > room:
-            raise WorkloadCapError(unmatched, room)
+    _save_aliases(source, known := known_workloads(organization_id, new, source))
+    if not (unmatched := sorted(new.keys() - known.keys())):
+        return
+    clusters = _cluster_names(source)
+    stored_as = {key: key._replace(scope=clusters.get(key.scope, key.scope)) for key in unmatched}
+    ids = _ids_by_key(organization_id, stored_as.values()) if clusters else {}
+    missing = [key for key in unmatched if stored_as[key] not in ids]
+    room = max(settings.MAX_WORKLOADS - workloads.filter(retired=False).count(), 0)
+    if len(missing) > room:
+        raise WorkloadCapError(missing, room)
     workloads.bulk_create(
         [
             Workload(
@@ -87,16 +126,35 @@ def _make_aliases(source: Source, new: dict[WorkloadKey, History]) -> None:
                 simulated=source.kind == SourceKind.DEMO,
                 **key._asdict(),
             )
-            for key in unmatched
+            for key in sorted(map(stored_as.__getitem__, missing))
         ],
         500,
         ignore_conflicts=True,  # Another push may be making it. An update would lock out of order.
     )
-    if unmatched:
-        ids |= _ids_by_key(organization_id, unmatched)
+    ids = _ids_by_key(organization_id, stored_as.values())
+    _save_aliases(source, {key: ids[stored_as[key]] for key in unmatched})
+
+
+def _cluster_names(source: Source) -> dict[str, str]:
+    """The stored name of each cluster that the source names differently, as shared pods showed.
+
+    This places workloads with no pod in common, such as a CronJob between runs.
+    """
+    if source.kind not in (SourceKind.KUBERNETES, SourceKind.PROMETHEUS):
+        return {}
+    # Only randomly named pods are proof: db-0 may start at the same moment in two clusters.
+    aliases = Alias.of(source.organization_id).filter(source=source, kind="Deployment")
+    renamed = aliases.exclude(scope=F("workload__scope"))
+    pairs = list(renamed.values_list("scope", "workload__scope").distinct())
+    counts = Counter(own for own, _ in pairs)
+    return {own: stored for own, stored in pairs if counts[own] == 1}
+
+
+def _save_aliases(source: Source, ids: dict[WorkloadKey, int]) -> None:
+    organization_id = source.organization_id
     aliases = [
-        Alias(organization_id=organization_id, source=source, workload_id=ids[key], **key._asdict())
-        for key in sorted(new)
+        Alias(organization_id=organization_id, source=source, workload_id=pk, **key._asdict())
+        for key, pk in sorted(ids.items())
     ]
     Alias.of(organization_id).bulk_create(aliases, 500, ignore_conflicts=True)
 

@@ -28,7 +28,7 @@ class SignalCoverage:
     remedies: list[str] = field(default_factory=list)
 
 
-_ADD_PROMETHEUS = "Add a Prometheus source with the same cluster name, which reads {}."
+_ADD_PROMETHEUS = "Add a Prometheus source for the same cluster, which reads {}."
 _HEAPS = "Scrape the app's client library, such as Micrometer, client_golang or prom-client."
 _TRAFFIC = "Scrape a request counter of the app, Istio or ingress-nginx, or set a traffic query."
 _NO_RESTARTS = "With restarts unseen, no cut is advised."
@@ -86,7 +86,8 @@ _REMEDIES: dict[str, dict[Signal, str]] = {
     },
     SourceKind.AZURE: {
         Signal.RESTARTS: "Give it the Monitoring Reader role.",
-        Signal.KILLS: "Give it the Log Analytics workspace that holds ContainerAppSystemLogs. "
+        Signal.KILLS: "Give it the Log Analytics Reader role and, if the environment logs through "
+        "diagnostic settings, the Log Analytics workspace that holds ContainerAppSystemLogs. "
         + _NO_REASONS,
         Signal.LIMITS: "Azure no longer lists the revision that ran. Raise maxInactiveRevisions.",
         Signal.AUTOSCALERS: "Give it the Reader role.",

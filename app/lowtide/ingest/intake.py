@@ -16,7 +16,7 @@ from lowtide.ingest.overrides import OverrideWriter, set_labelled_team
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.store import fresh
-from lowtide.types import History, Profile
+from lowtide.types import ContainerRole, History, Profile
 from lowtide.units import HOUR, MINUTE, InputError
 
 MAX_NAME_LENGTH = 255  # Kubernetes names end at 253.
@@ -148,6 +148,11 @@ def _describe(source: Source, alias: Known, digest: str, profile: Profile) -> No
 def _add_to_profile(source: Source, alias: Known, said: dict[str, Any]) -> None:
     rows = Workload.of(source.organization_id).filter(pk=alias.workload_id)
     workload = rows.select_for_update(no_key=True).get()
+    is_injected = workload.profile.get("role") == ContainerRole.INJECTED
+    # Only a Kubernetes source sees pod templates, so another's guess must not overrule it.
+    is_guess = is_injected and source.kind != SourceKind.KUBERNETES
+    if is_guess and workload.live_sources().filter(kind=SourceKind.KUBERNETES).exists():
+        said.pop("role", None)
     if "team" in said:
         set_labelled_team(workload, said.pop("team")[:MAX_NAME_LENGTH])
     environment = said.pop("environment", workload.environment)[:MAX_NAME_LENGTH]

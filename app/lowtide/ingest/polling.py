@@ -9,7 +9,7 @@ from django.db import DatabaseError
 
 from lowtide.fleet.models import ScanPart, Source
 from lowtide.ingest import parts, rules, watermark
-from lowtide.ingest.aliases import WorkloadCapError
+from lowtide.ingest.aliases import WorkloadCapError, separate_subscriptions
 from lowtide.ingest.collectors import collector_for
 from lowtide.ingest.intake import name_fault, receive
 from lowtide.ingest.overrides import mistakes_in
@@ -108,7 +108,7 @@ def store(
 ) -> list[str]:
     """One odd workload does not hold back the rest. Returns a warning for each."""
     checked = [(one, fault_of(one)) for one in histories]
-    sound = [one for one, fault in checked if not fault]
+    sound = separate_subscriptions(source, [one for one, fault in checked if not fault])
     warnings = [f"Left out: {fault}" for _, fault in checked if fault]
     try:
         receive(source, sound, backfill=backfill)

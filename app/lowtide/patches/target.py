@@ -59,8 +59,9 @@ class Target:
 
     @property
     def injector(self) -> Injector | None:
-        may_be_injected = self.role in (None, ContainerRole.INJECTED)
-        return INJECTORS.get(self.key.container) if may_be_injected else None
+        if self.role is ContainerRole.INJECTED:
+            return INJECTORS.get(self.key.container, Injector())
+        return None if self.role else INJECTORS.get(self.key.container)
 
     @property
     def annotations(self) -> dict[str, str]:

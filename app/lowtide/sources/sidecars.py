@@ -36,8 +36,12 @@ INJECTORS = {  # By the name of the container.
 }
 
 
-def container_role(key: WorkloadKey, *, is_init: bool, is_alone: bool) -> ContainerRole:
-    """An Istio gateway is a proxy alone in its pod, and is in the manifest."""
-    if key.container in INJECTORS and not (is_alone and re.search("gateway|istio", key.name)):
+def container_role(
+    key: WorkloadKey, *, is_init: bool, is_alone: bool, is_added: bool = False
+) -> ContainerRole:
+    """`is_added` says that the owner's pod template is known, and lacks the container."""
+    # An Istio gateway is a proxy alone in its pod, and is in the manifest.
+    is_gateway = is_alone and re.search("gateway|istio", key.name)
+    if is_added or (key.container in INJECTORS and not is_gateway):
         return ContainerRole.INJECTED
     return ContainerRole.NATIVE_SIDECAR if is_init else ContainerRole.ORDINARY

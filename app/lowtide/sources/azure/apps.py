@@ -29,6 +29,7 @@ class App:
     id: AppId
     kind: str
     region: str
+    environment_id: str
     profile: Profile
     declared: Declared
     has_ingress: bool
@@ -130,11 +131,13 @@ def _app(item: Any, options: AzureOptions) -> App:
     changed = properties.get("provisioningState") == "Succeeded" and stamps.get("lastModifiedAt")
     id = AppId.parse(item["id"])
     tags = {name: str(value) for name, value in (item.get("tags") or {}).items() if value}
+    environment = properties.get("environmentId") or properties.get("managedEnvironmentId") or ""
     job_kind = "CronJob" if configuration.get("triggerType") == "Schedule" else "Job"
     return App(
         id=id,
         kind=job_kind if id.is_job else id.key.kind,
         region=re.sub(r"[^a-z0-9]", "", item["location"].lower()),  # "East US" becomes a host name.
+        environment_id=environment.lower(),
         profile=_profile(item, template, options),
         declared=Declared({Level.TAGS: own_annotations(tags)}),
         has_ingress=bool(configuration.get("ingress")),

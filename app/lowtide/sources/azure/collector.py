@@ -14,6 +14,7 @@ import msgspec
 from lowtide.sources.azure import histories, java, jobs
 from lowtide.sources.azure.apps import App, Revision, discover_apps, read_revisions, workload_keys
 from lowtide.sources.azure.clients import Clients, RefusedError
+from lowtide.sources.azure.environments import Environment, read_environment
 from lowtide.sources.azure.kills import read_kills
 from lowtide.sources.azure.metrics import (
     JOB_QUERIES,
@@ -69,6 +70,7 @@ class AzureCollector(Collector[AzureOptions]):
 class _Target(NamedTuple):
     app: App
     key: WorkloadKey
+    environment: Environment
     refreshed: bool  # It is its turn to have its revisions read.
 
 
@@ -83,7 +85,13 @@ def _discover(clients: Clients, options: AzureOptions, end: int) -> _Share:
     keys = workload_keys(apps, options.namespace)
     turns = -(-len(apps) // REFRESHED_APPS) or 1
     refreshed = {app.id for app in apps[end // MINUTE % turns :: turns]}
-    return _Share([_Target(app, keys[app.id], app.id in refreshed) for app in apps], warnings)
+    ids = sorted({app.environment_id for app in apps})
+    environments = {id: read_environment(clients, id) for id in ids}
+    targets = [
+        _Target(app, keys[app.id], environments[app.environment_id], app.id in refreshed)
+        for app in apps
+    ]
+    return _Share(targets, warnings)
 
 
 class _Poll:
@@ -97,15 +105,27 @@ class _Poll:
         self._keys = {one.app.id: one.key for one in share.targets}
         self._refreshed = {one.app.id for one in share.targets if one.refreshed}
 
-        workspaces = split_list(options.workspaces)
-        self._kills = read_kills(clients, workspaces, start, end)
-        self._job_kills = jobs.by_execution(self._kills.by_replica)
-        self._blind_spots = () if workspaces else (BlindSpot.KILL_REASONS,)
+        self._environments = {one.app.id: one.environment for one in share.targets}
+        self._named_workspaces = split_list(options.workspaces)
+        found = {one.workspace for one in self._environments.values()} - {""}
+        self._kills = read_kills(clients, self._named_workspaces, found, start, end)
+        # Scheduled jobs of one name have equal execution names, so only the environment differs.
+        self._job_kills = {
+            one: jobs.by_execution(self._kills.within(one))
+            for one in {own for id, own in self._environments.items() if id.is_job}
+        }
         self._errors = list(self._kills.errors)
-        # A restart given now, and its kill once the logs are in, would be one end told twice.
-        self._restarts_until = now - LOG_DELAY_SECONDS if workspaces else end
+
+    def _has_logs(self, app: App) -> bool:
+        if workspace := self._environments[app.id].workspace:
+            return workspace not in self._kills.unreadable
+        return bool(self._named_workspaces)
+
+    def _restarts_until(self, app: App) -> int:
+        """Hold recent restarts back until their logs arrive, or one exit would count twice."""
         if self._kills.errors:
-            self._restarts_until = 0
+            return 0
+        return self._now - LOG_DELAY_SECONDS if self._has_logs(app) else self._end
 
     def run(self) -> Iterator[CollectedBatch]:
         if warnings := self._warnings + self._kills.warnings:
@@ -181,7 +201,8 @@ class _Poll:
     def _history(self, app: App, readings: Readings) -> History | None:
         metrics = readings.apps[app.id]
         history = histories.measured_history(self._keys[app.id], metrics, self._start, self._end)
-        history.profile = replace(app.profile, blind_spots=self._blind_spots)
+        blind_spots = () if self._has_logs(app) else (BlindSpot.KILL_REASONS,)
+        history.profile = replace(app.profile, blind_spots=blind_spots)
         history.declared = app.declared
         try:
             (self._describe_job if app.id.is_job else self._describe_app)(app, metrics, history)
@@ -196,14 +217,16 @@ class _Poll:
         revisions = self._revisions(app, metrics)
         history.spans = histories.spans(app, history, metrics, revisions)
         history.releases = [revision.release for revision in revisions.values()]
+        until = self._restarts_until(app)
         history.events = histories.events(
-            metrics, metrics.revisions, self._kills.by_replica, self._start, self._restarts_until
+            metrics, metrics.revisions, self._kills.by_replica, self._start, until
         )
 
     def _describe_job(self, job: App, metrics: AppMetrics, history: History) -> None:
         executions = jobs.read_executions(self._clients, job) if history.series else {}
         history.spans, history.releases = jobs.spans_and_releases(job, history, executions)
-        history.events = jobs.events(metrics, self._job_kills, self._start, self._restarts_until)
+        kills = self._job_kills[self._environments[job.id]]
+        history.events = jobs.events(metrics, kills, self._start, self._restarts_until(job))
         if EXECUTIONS in metrics.failures:
             history.profile = replace(history.profile, blind_spots=(BlindSpot.KILLS,))
 

@@ -7,12 +7,18 @@ from typing import NamedTuple
 from azure.monitor.query import LogsQueryPartialResult
 
 from lowtide.sources.azure.clients import Clients, RefusedError, reading
+from lowtide.sources.azure.environments import Environment
+from lowtide.sources.azure.transport import ThrottledError
 from lowtide.sources.base import SourceError
 from lowtide.types import Event, EventKind
 from lowtide.units import MINUTE, to_datetime, to_time
 
-# The suffix of each table's columns. An environment writes to one, by its logging destination.
-TABLES = {"ContainerAppSystemLogs_CL": "_s", "ContainerAppSystemLogs": ""}
+# An environment writes to one table, by its logging destination. For each: the suffix of its
+# columns, and the column that identifies the environment.
+TABLES = {
+    "ContainerAppSystemLogs_CL": {"suffix": "_s", "origin": "EnvironmentName_s"},
+    "ContainerAppSystemLogs": {"suffix": "", "origin": "_ResourceId"},
+}
 MISSING_TABLE = "SEM0100"
 SAME_END_SECONDS = 5  # A crash loop backs off for at least ten.
 ECHO_SECONDS = 30  # Azure tells of some ends again, without the reason, about six seconds later.
@@ -23,7 +29,7 @@ MARGIN_SECONDS = 5 * MINUTE  # Read beyond the window, so that its edges part no
 _QUERY = """{table}
 | where Log{suffix} contains "was terminated" or Log{suffix} contains "will be restarted"
 | where Log{suffix} !contains "ManuallyStopped"
-| project TimeGenerated, ReplicaName{suffix}, Log{suffix}"""
+| project TimeGenerated, ReplicaName{suffix}, Log{suffix}, {origin}"""
 _TERMINATED = re.compile(
     r"Container '([\w.-]{1,100})' was terminated with exit code '(-?\d{0,10})'"
     r"(?: and reason '(\w*)')?"
@@ -37,6 +43,7 @@ class _Row(NamedTuple):
     container: str
     is_notice: bool = False  # That a probe has failed, and the container will be ended.
     is_echo: bool = False
+    origin: str = ""  # The environment, as the table identifies it.
 
 
 @dataclass
@@ -44,27 +51,48 @@ class Kills:
     by_replica: dict[str, list[Event]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     errors: list[SourceError] = field(default_factory=list)
+    origins: dict[str, str] = field(default_factory=dict)  # By replica.
+    unreadable: set[str] = field(default_factory=set)  # Workspaces.
+
+    def within(self, environment: Environment) -> dict[str, list[Event]]:
+        return {
+            replica: events
+            for replica, events in self.by_replica.items()
+            if environment.may_have_logged(self.origins.get(replica, ""))
+        }
 
 
-def read_kills(clients: Clients, workspaces: list[str], start: int, end: int) -> Kills:
-    """The window's kills and crashes, with MARGIN_SECONDS more on either side."""
+def read_kills(clients: Clients, named: list[str], found: set[str], start: int, end: int) -> Kills:
+    """The window's kills and crashes, with MARGIN_SECONDS more on either side.
+
+    The user gave the `named` workspaces. The `found` ones are the environments' own, and being
+    denied one or having no route to it is only a warning.
+    """
     kills = Kills()
     rows: list[_Row] = []
-    for workspace in workspaces:
+    for workspace in [*named, *sorted(found.difference(named))]:
         missing = 0
         for table in TABLES:
             try:
                 rows += _query(clients, workspace, table, start, end, kills.errors)
             except SourceError as error:
-                if not isinstance(error, RefusedError) or MISSING_TABLE not in error.codes:
+                if isinstance(error, RefusedError) and MISSING_TABLE in error.codes:
+                    missing += 1
+                    continue
+                is_temporary = error.retry and isinstance(error, RefusedError | ThrottledError)
+                if workspace in named or is_temporary:
                     kills.errors.append(error)
-                    break
-                missing += 1
+                else:
+                    kills.warnings.append(f"Kills could not be read. {error}")
+                    kills.unreadable.add(workspace)
+                break
         if missing == len(TABLES):
+            kills.unreadable.add(workspace)
             kills.warnings.append(
                 f"Workspace {workspace} has no Container Apps system logs. "
                 "Give the workspace that the apps' environment logs to."
             )
+    kills.origins = {row.event.replica: row.origin for row in rows if row.origin}
     for event in _merge(rows):
         kills.by_replica.setdefault(event.replica, []).append(event)
     return kills
@@ -76,14 +104,14 @@ def _query(
     with reading(f"the logs in workspace {workspace}", role="Log Analytics Reader"):
         result = clients.logs.query_workspace(
             workspace,
-            _QUERY.format(table=table, suffix=TABLES[table]),
+            _QUERY.format(table=table, **TABLES[table]),
             timespan=(to_datetime(start - MARGIN_SECONDS), to_datetime(end + MARGIN_SECONDS)),
         )
         if isinstance(result, LogsQueryPartialResult):
             message = f"Workspace {workspace} gave only part of its logs. Lowtide will try again."
             errors.append(SourceError(message, retry=True))
         return [
-            parsed
+            parsed._replace(origin=(row[3] or "").lower())
             for part in result
             for row in part.rows
             if (parsed := _parse(to_time(row[0]), (row[1] or "").lower(), row[2] or ""))

@@ -9,7 +9,7 @@ from lowtide.sources import base
 from lowtide.sources.azure.clouds import CLOUDS
 from lowtide.sources.base import Advanced, Multiline, SourceOptions
 
-_GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _GROUP = re.compile(r"[\w.()-]{0,89}[\w()-]")
 _ORIGIN = re.compile(r"https://(\{region\}\.)?[\w.:\[\]-]+")
 _CloudUrl = Annotated[str, Advanced, Field(validate_default=True)]
@@ -44,7 +44,7 @@ class AzureOptions(SourceOptions):
     workspaces: str = Field(
         "",
         title="Log Analytics workspaces",
-        description="Workspace IDs, separated by commas. They tell why a container was killed.",
+        description="IDs, separated by commas. For logs sent through diagnostic settings.",
     )
     team_tags: Annotated[str, Advanced] = Field(
         "team, owner", title="Team tags", description="The first that an app has is its team."
@@ -57,7 +57,7 @@ class AzureOptions(SourceOptions):
     namespace: Annotated[str, Advanced] = Field(
         "",
         title="Namespace",
-        description="Keeps these apps apart from another source's of the same group and name.",
+        description="A namespace to show these apps under.",
     )
     authority_url: _CloudUrl = Field(
         "", title="Authority URL", description="Microsoft Entra's address, if not the cloud's own."
@@ -80,7 +80,7 @@ class AzureOptions(SourceOptions):
     @field_validator("subscriptions", "workspaces")
     @classmethod
     def _are_guids(cls, text: str) -> str:
-        if not all(map(_GUID.fullmatch, split_list(text))):
+        if not all(map(GUID.fullmatch, split_list(text))):
             raise ValueError("Give IDs such as 00000000-0000-0000-0000-000000000000, not names.")
         return text
 

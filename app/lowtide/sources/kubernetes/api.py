@@ -43,7 +43,7 @@ POD_METRICS = Resource("metrics.k8s.io", "v1beta1", "pods")
 REPLICA_SETS = Resource("apps", "v1", "replicasets")
 JOBS = Resource("batch", "v1", "jobs")
 AUTOSCALERS = Resource("autoscaling", "v2", "horizontalpodautoscalers")
-WORKLOADS = {  # By kind. They are listed only for their annotations.
+WORKLOADS = {  # By kind. They are listed for their annotations and pod templates.
     "Deployment": Resource("apps", "v1", "deployments"),
     "StatefulSet": Resource("apps", "v1", "statefulsets"),
     "DaemonSet": Resource("apps", "v1", "daemonsets"),

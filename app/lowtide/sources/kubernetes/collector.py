@@ -18,7 +18,14 @@ from lowtide.sources.kubernetes.histories import (
     index_memory_targets,
 )
 from lowtide.sources.kubernetes.kubelet import add_rss
-from lowtide.sources.kubernetes.objects import Autoscaler, ClusterEvent, Object, Pod, PodMetrics
+from lowtide.sources.kubernetes.objects import (
+    Autoscaler,
+    ClusterEvent,
+    Controller,
+    Object,
+    Pod,
+    PodMetrics,
+)
 from lowtide.sources.kubernetes.options import KubernetesOptions
 from lowtide.sources.kubernetes.owners import Owners, find_owner
 from lowtide.sources.kubernetes.terminations import index_probe_kills
@@ -124,7 +131,7 @@ class _Reader:
             if kind not in api.WORKLOADS or any(error.retry_after for error in self.errors):
                 continue
             try:
-                listed = self.server.list(api.WORKLOADS[kind], Object, namespace)
+                listed = self.server.list(api.WORKLOADS[kind], Controller, namespace)
                 found.setdefault(kind, {}).update({one.id: one for one in listed})
             except SourceError as error:
                 if error.retry_after:

@@ -13,6 +13,7 @@ from lowtide.sources.kubernetes.objects import (
     Autoscaler,
     Container,
     ContainerStatus,
+    Controller,
     Object,
     Pod,
     ResourceMetric,
@@ -179,7 +180,9 @@ def _profile(poll: Poll, key: WorkloadKey, pod: Pod, options: KubernetesOptions)
         Platform.KUBERNETES,
         team=_first_label(split_list(options.team_labels), *labelled),
         environment=_first_label(split_list(options.environment_labels), *labelled),
-        role=container_role(key, is_init=is_init, is_alone=is_alone),
+        role=container_role(
+            key, is_init=is_init, is_alone=is_alone, is_added=_is_added(poll, key, pod)
+        ),
         shares_pod=not is_alone,
     )
     if poll.memory_targets is None:
@@ -195,6 +198,14 @@ def _profile(poll: Poll, key: WorkloadKey, pod: Pod, options: KubernetesOptions)
         autoscaler_percent=min(filter(None, (t.average_utilization for t in targets)), default=0),
         autoscaler_bytes=min(filter(None, (t.average_value for t in targets)), default=0),
     )
+
+
+def _is_added(poll: Poll, key: WorkloadKey, pod: Pod) -> bool:
+    """Whether the pod has the container although its owner's template does not."""
+    owner = poll.workloads.get(key.kind, {}).get((key.namespace, key.name))
+    names = owner.spec.container_names if isinstance(owner, Controller) and owner.spec else set()
+    # With no container in common, the template is unknown or the app's container was renamed.
+    return key.container not in names and any(one.name in names for one in pod.spec.containers)
 
 
 def _first_label(names: list[str], *objects: Object | None) -> str | None:

@@ -157,6 +157,32 @@ class PodSpec(KubernetesModel):
         return self.containers + sidecars
 
 
+class Named(KubernetesModel):
+    name: str = ""
+
+
+class OwnerSpec(KubernetesModel):
+    """Any level of an owner's spec, on the way down to the names of its pod's containers."""
+
+    spec: "OwnerSpec | None" = None
+    job_template: "OwnerSpec | None" = None
+    template: "OwnerSpec | None" = None
+    containers: Items[Named] = []
+    init_containers: Items[Named] = []
+
+    @property
+    def container_names(self) -> set[str]:
+        if inner := self.spec or self.job_template or self.template:
+            return inner.container_names
+        return {one.name for one in self.containers + self.init_containers}
+
+
+class Controller(Object):
+    """A Deployment, CronJob or other object that has a pod template."""
+
+    spec: OwnerSpec | None = None
+
+
 class PodStatus(KubernetesModel):
     phase: str = ""
     reason: str = ""

@@ -40,7 +40,7 @@ class KubernetesOptions(CloudOptions):
     cluster: str = Field(
         "",
         title="Cluster name",
-        description="The source's name if empty. Sources that see one cluster must agree on it.",
+        description="The source's name if empty.",
     )
     namespaces: Annotated[str, Advanced] = Field(
         "",

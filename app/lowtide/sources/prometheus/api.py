@@ -9,6 +9,7 @@ import numpy as np
 
 from lowtide.sources.base import SourceError
 from lowtide.sources.http import ReplyTooLargeError, ReplyTooSlowError, retry_after
+from lowtide.sources.prometheus import google
 from lowtide.sources.prometheus.rows import LARGEST_VALUE, Row, group, merge
 from lowtide.units import HOUR, LAST_TIME, MINUTE
 
@@ -75,8 +76,8 @@ class _Failure(msgspec.Struct):
 
 
 class Api:
-    def __init__(self, client: httpx.Client) -> None:
-        self._client = client
+    def __init__(self, client: httpx.Client, *, is_google: bool = False) -> None:
+        self._client, self.is_google = client, is_google
         self._use_get = False
         self._always = _ALWAYS
         self.warnings: list[str] = []
@@ -84,10 +85,14 @@ class Api:
 
     def apart(self, timeout: int | None = None) -> "Api":
         """For extras, whose warnings and partial replies say nothing about the memory."""
-        other = Api(self._client)
+        other = Api(self._client, is_google=self.is_google)
         other._use_get = self._use_get
         other._always = {**self._always, "timeout": f"{timeout}s"} if timeout else self._always
         return other
+
+    def by_cluster(self, label: str) -> str:
+        """The labels that a `by` clause needs to keep clusters apart."""
+        return ",".join(google.LABELS) if self.is_google else label
 
     def samples(self, selector: str, start: int, end: int, scale: int = 1) -> list[Row]:
         """The samples as scraped: no peak is skipped, and no value outlives its series."""
@@ -146,6 +151,8 @@ class Api:
             self.warnings.append(f"Prometheus warns: {warning[:MAX_QUOTE]}")
             self.partial |= not warning.startswith("PromQL")  # Those only remark on the query.
         self.partial |= reply.is_partial
+        if self.is_google:
+            return [row._replace(labels=google.with_full_name(row.labels)) for row in rows]
         return rows
 
     def _send(self, path: str, parameters: dict[str, str | int]) -> httpx.Response:

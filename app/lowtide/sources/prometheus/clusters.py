@@ -16,7 +16,14 @@ from lowtide.sources.prometheus.dialects import (
     Dialect,
 )
 from lowtide.sources.prometheus.rows import Row, group
-from lowtide.sources.prometheus.shards import LOOK_BACK, any_of, by_pods, equals, selector
+from lowtide.sources.prometheus.shards import (
+    LOOK_BACK,
+    any_of,
+    by_pods,
+    equals,
+    in_cluster,
+    selector,
+)
 
 _MARK = "lowtide_dialect"  # A label for the part of a query that a row answers.
 _PLACE = ("namespace", "pod", "container")
@@ -41,11 +48,11 @@ def find_clusters(api: Api, label: str, start: int, end: int) -> list[Cluster]:
     rows = by_pods(lambda pods: api.over(partial(_count_samples, label, pods), start, end))
     if not rows:
         return []
-    signs = api.over(partial(_find_state, label), start, end)
+    signs = api.over(partial(_find_state, api.by_cluster(label)), start, end)
     places = group(_without_copies(rows, label), lambda row: _cluster_of(row, label))
     clusters: dict[str, Cluster] = {}
     for (own, otel), found in sorted(places.items()):
-        where = equals(label, own)
+        where = in_cluster(api, label, own)
         # With several clusters that only OpenTelemetry names, an unnamed series could be of any.
         names = [otel] + [""] * (sum(place[0] == own for place in places) == 1)
         of_state = ",".join([where, any_of(OTEL_CLUSTER, names)]) if otel else where

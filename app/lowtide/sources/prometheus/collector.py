@@ -23,7 +23,7 @@ from lowtide.sources.prometheus.shards import (
     Selector,
     Shard,
     ShardSize,
-    equals,
+    in_cluster,
     plan,
     sizes_of,
     survey,
@@ -47,14 +47,15 @@ class PrometheusCollector(Collector[PrometheusOptions]):
         if options.memory_query or options.traffic_query or options.latency_query:
             return []  # A person's own query cannot be narrowed to some namespaces.
         with connect(options, self.access) as client:
-            clusters = find_clusters(api := Api(client), options.cluster_label, start, end)
+            api = Api(client, is_google=options.is_google)
+            clusters = find_clusters(api, options.cluster_label, start, end)
         _refuse_partial(api)
         return parts.split(clusters, count)
 
     def collect(self, start: int, end: int) -> Iterator[CollectedBatch]:
         part = msgspec.convert(self.share, parts.Part) if self.share else None
         with connect(self.options, self.access) as client:
-            api = Api(client)
+            api = Api(client, is_google=self.options.is_google)
             reading = _Reading(
                 api, self.options, self.options.cluster or self.name, start, end, part
             )
@@ -198,12 +199,12 @@ class _Reading:
             yield from self._read_pods(shard)
 
     def _survey(self, selectors: list[Selector], *labels: str) -> list[Row]:
-        by = ", ".join([self._options.cluster_label, "namespace", *labels])
+        by = ", ".join([self._api.by_cluster(self._options.cluster_label), "namespace", *labels])
         return survey(self._api, selectors, by, self._start, self._end)
 
     def _read_all(self, counts: Iterable[Row], reader: Reader) -> Iterator[list[History]]:
         for name, rows in sorted(group(counts, self._cluster).items()):
-            as_written = Dialect().where(equals(self._options.cluster_label, name))
+            as_written = Dialect().where(in_cluster(self._api, self._options.cluster_label, name))
             for shard in plan(
                 self._api, name, (as_written,), sizes_of(rows), self._start, self._end
             ):

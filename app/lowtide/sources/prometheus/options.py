@@ -48,8 +48,7 @@ class PrometheusOptions(CloudOptions):
     cluster: str = Field(
         "",
         title="Cluster name",
-        description="For series with no cluster label; the source's name if empty. Sources that "
-        "see one cluster must agree on it.",
+        description="For series with no cluster label; the source's name if empty.",
     )
     token: SecretStr = Field(SecretStr(""), title="Bearer token", description="If it needs one.")
     username: str = Field(
@@ -129,6 +128,13 @@ class PrometheusOptions(CloudOptions):
         title="Latency query",
         description="PromQL for response time in seconds, by pod or by workload.",
     )
+
+    @property
+    def is_google(self) -> bool:
+        """Whether `cluster` is Google's label, which is unique only in a project and location."""
+        host = parse_url(self.url).host
+        is_managed = self.provider == "google" or host == "monitoring.googleapis.com"
+        return is_managed and self.cluster_label == "cluster"
 
     @model_validator(mode="before")
     @classmethod

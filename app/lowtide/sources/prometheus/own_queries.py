@@ -7,6 +7,7 @@ import numpy as np
 
 from lowtide.sources.base import SourceError
 from lowtide.sources.pod_names import guess_owner
+from lowtide.sources.prometheus import google
 from lowtide.sources.prometheus.api import Api, QueryError
 from lowtide.sources.prometheus.machines import pod_of, profile_of
 from lowtide.sources.prometheus.options import PrometheusOptions
@@ -89,7 +90,8 @@ class OwnQueries:
             if keys := [
                 key
                 for key in candidates
-                if namespace in ("", key.namespace) and cluster in ("", key.scope)
+                if namespace in ("", key.namespace)
+                and cluster in ("", key.scope, google.labels_of(key.scope).get("cluster"))
             ]:
                 # A name that two clusters or namespaces share is given to neither.
                 return keys if len({key[:2] for key in keys}) == 1 else []

@@ -29,7 +29,7 @@ class Runtimes:
     def __init__(self, api: Api, cluster_label: str, known: Processes, within: list[str]) -> None:
         """It reads the series that any of the matchers in `within` selects."""
         self._api, self._known, self._within = api, known, within
-        self._by = ",".join(dict.fromkeys([cluster_label, OTEL_CLUSTER, *LABELS]))
+        self._by = ",".join(dict.fromkeys([api.by_cluster(cluster_label), OTEL_CLUSTER, *LABELS]))
         self.joiner = Joiner(known.locate, known.last_seen)
 
     def read(self, start: int, end: int) -> Iterator[list[History]]:

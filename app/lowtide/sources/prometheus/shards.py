@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.sources.base import SourceError
+from lowtide.sources.prometheus import google
 from lowtide.sources.prometheus.api import Api, TooMuchError
 from lowtide.sources.prometheus.dialects import Dialect
 from lowtide.sources.prometheus.rows import Row, group
@@ -205,6 +206,12 @@ def _ending_in(endings: str) -> str:
 
 def equals(label: str, value: str) -> str:
     return f"{label}={json.dumps(value, ensure_ascii=False)}"
+
+
+def in_cluster(api: Api, label: str, name: str) -> str:
+    """Matchers for one cluster's series."""
+    labels = (api.is_google and google.labels_of(name)) or {label: name}
+    return ",".join(equals(*pair) for pair in labels.items())
 
 
 def any_of(label: str, values: Iterable[str]) -> str:

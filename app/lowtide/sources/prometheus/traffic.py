@@ -34,6 +34,7 @@ class Traffic:
         """It reads the series that any of the matchers in `within` selects."""
         self._api, self._cluster_label, self._default_scope = api, cluster_label, scope
         self._known, self._within = known, within
+        self._by_cluster = api.by_cluster(cluster_label)
         self._in_use = cache(self._read_in_use)
 
     def read(self, start: int, end: int) -> Iterator[dict[WorkloadKey, Series]]:
@@ -70,7 +71,7 @@ class Traffic:
         def query(pods: str) -> str:
             parts = []
             for rank, (metric, matchers, labels) in enumerate(COUNTERS):
-                by = ",".join([self._cluster_label, TARGET_LABELS, COPY_LABELS, labels])
+                by = ",".join([self._by_cluster, TARGET_LABELS, COPY_LABELS, labels])
                 value = function.format(shards.selector(metric, matchers, pods))
                 parts.append(f'label_replace(sum by({by})({value}){then},"{_RANK}","{rank}","","")')
             return " or ".join(parts)
@@ -121,7 +122,7 @@ class Traffic:
             yield key, Row({}, *np.array(kept, np.int64).reshape(-1, 2).T.copy())
 
     def _endpoints(self, pods: str) -> str:
-        by = f"{self._cluster_label},{recipients.ENDPOINT_LABELS}"
+        by = f"{self._by_cluster},{recipients.ENDPOINT_LABELS}"
         return " or ".join(
             f"max by({by})(last_over_time({shards.selector(metric, pods)}[{WINDOW}s]))"
             for metric in recipients.ENDPOINT_METRICS
