@@ -29,7 +29,7 @@ app.conf.update(
     task_time_limit=30 * MINUTE,
     worker_enable_remote_control=False,
     worker_pool="lowtide.workers.prefork:Pool",
-    worker_cancel_long_running_tasks_on_connection_loss=True,  # None acks late; False only warns.
+    worker_cancel_long_running_tasks_on_connection_loss=True,  # No task acks late; False warns.
     worker_prefetch_multiplier=1,
     worker_max_memory_per_child=300_000,  # In KiB. Checked only after a task, so it leaves room.
     beat_scheduler="celery.beat:Scheduler",  # The default keeps a file, and dies on a full disk.

@@ -27,7 +27,7 @@ class Channel(virtual.Channel):
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         for path in sorted(_folder(queue).glob("*.json")):
-            # Whoever deletes it has it. One that a power cut damaged is dropped, and sent again.
+            # The worker that deletes the file owns it. A damaged message is dropped, and resent.
             with suppress(FileNotFoundError, ValueError):
                 message = path.read_bytes()
                 path.unlink()

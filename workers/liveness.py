@@ -9,7 +9,7 @@ PULSE_SECONDS = 10
 
 
 class WorkerPulse(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Beats while the worker is connected to the broker, however busy its processes are."""
+    """Touches the file while the worker is connected to the broker, however busy it is."""
 
     requires = ("celery.worker.consumer.tasks:Tasks",)
     _timer: Any = None
@@ -24,7 +24,7 @@ class WorkerPulse(bootsteps.StartStopStep):  # type: ignore[misc]
 
 
 def scheduler_pulse(**_: object) -> None:
-    """Beats with each tick that reaches the broker."""
+    """Touch the file on each tick that reaches the broker."""
     signals.after_task_publish.connect(lambda **_: _touch("scheduler"), weak=False)
 
 

@@ -18,7 +18,7 @@ from lowtide.workers.app import app
 
 logger = logging.getLogger(__name__)
 
-URGENT_SECONDS = 5  # Between two steps of other work, so that a storm of kills stops no poll.
+URGENT_SECONDS = 5  # The most spent on urgent jobs at once, so that polls still run.
 LARGE_JOB_SECONDS = 0.5  # Of CPU.
 
 
@@ -50,7 +50,7 @@ def run_jobs(job_ids: list[int]) -> None:
 
 
 def _run(job_id: int) -> bool:
-    """False if it raised an error."""
+    """Run a job, and return whether it succeeded."""
     began = time.process_time()
     try:
         run_job(job_id)
@@ -59,7 +59,7 @@ def _run(job_id: int) -> bool:
         close_old_connections()
         return False
     finally:
-        # Arrays are few objects, so Python would keep the cycles that hold them for many jobs.
+        # Python's collector counts objects, not bytes, so it would keep large arrays too long.
         if time.process_time() - began > LARGE_JOB_SECONDS:
             gc.collect()
     return True

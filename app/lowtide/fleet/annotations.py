@@ -1,4 +1,4 @@
-"""Reading and changing annotations. A change has the workloads under it looked at again."""
+"""Read and edit annotations. An edit queues a refresh of the workloads that it covers."""
 
 from collections.abc import Iterable
 
@@ -34,7 +34,7 @@ def workloads_under(annotation: Annotation) -> QuerySet[Workload]:
 
 @transaction.atomic
 def save_annotation(annotation: Annotation, workloads: Iterable[Workload] | None = None) -> None:
-    """Save a person's annotation, edit or deletion. Without `workloads` it covers what it did."""
+    """Save a user's annotation, edit or deletion. With no `workloads`, coverage is unchanged."""
     organization_id = annotation.organization_id
     stored = Annotation.of(organization_id).filter(pk=annotation.pk).first()
     affected = _judged_under(stored) if stored else set()
@@ -49,5 +49,5 @@ def save_annotation(annotation: Annotation, workloads: Iterable[Workload] | None
 
 def _judged_under(annotation: Annotation) -> set[int]:
     if annotation.fleet_wide and not annotation.is_change:
-        return set()  # An alert that names no workload must not set the whole fleet to work.
+        return set()  # A fleet-wide note or incident must not refresh every workload.
     return set(workloads_under(annotation).values_list("pk", flat=True))

@@ -6,7 +6,7 @@ from django.db.models import Q, QuerySet
 
 from lowtide.fleet.models import Workload
 
-NONE = "-"  # In an address, chooses the workloads that have no team, no namespace and so on.
+NONE = "-"  # In a URL, selects the workloads that have no team, no namespace and so on.
 COLUMNS = {
     "team": "team",
     "environment": "environment",
@@ -17,7 +17,7 @@ COLUMNS = {
 
 
 def as_stored(labels: Mapping[str, str | None]) -> dict[str, str]:
-    """Those that were given, with none as the empty text."""
+    """The filters that were given, with NONE turned into the empty string."""
     return {name: "" if value == NONE else value for name, value in labels.items() if value}
 
 

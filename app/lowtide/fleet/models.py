@@ -29,7 +29,7 @@ class SourceKind(models.TextChoices):
 
 
 POLLED_KINDS = (SourceKind.PROMETHEUS, SourceKind.KUBERNETES, SourceKind.AZURE)
-LIVE_KINDS = (*POLLED_KINDS, SourceKind.PUSH)  # They may report again, unlike files.
+LIVE_KINDS = (*POLLED_KINDS, SourceKind.PUSH)  # These sources may report again, unlike files.
 
 
 class Source(Configurable):
@@ -50,11 +50,11 @@ class Source(Configurable):
     deleted = models.BooleanField(default=False)  # The row stays, since samples refer to it.
     created_at = models.DateTimeField(auto_now_add=True)
 
-    revision = models.IntegerField(default=0)  # Counts edits. A read begun before one is void.
-    # All up to `watermark` is stored, but for the [start, end] ranges in these two lists.
+    revision = models.IntegerField(default=0)  # Counts edits, to discard a scan begun before one.
+    # Everything up to `watermark` is stored, except the [start, end] ranges in these two lists.
     watermark = models.BigIntegerField(null=True)
     backlog = models.JSONField(default=list)
-    unanswered = models.JSONField(default=list)  # Read while it was `empty`.
+    unanswered = models.JSONField(default=list)  # Ranges read while the source was `empty`.
     backfilled_seconds = models.BigIntegerField(default=0)  # Since the backlog was last empty.
     backfill_after = models.BigIntegerField(default=0)  # Later than now while it backs off.
     backfill_error = models.TextField(blank=True)
@@ -104,7 +104,7 @@ class Source(Configurable):
 
 
 class ScanPart(Owned):
-    """One worker's share of a large source's poll or slice, until all of them are stored."""
+    """One worker's share of a large source's scan. Deleted when every share has been read."""
 
     source = models.ForeignKey(Source, models.CASCADE, related_name="+")
     # The fields of ingest.scans.Scan.
@@ -139,7 +139,7 @@ class Workload(Keyed):
     simulated = models.BooleanField(default=False)
     retired = models.BooleanField(default=False)
     created_at = models.DateTimeField(db_default=Now())
-    # Of the compacted samples.
+    # The times of the oldest and newest compacted samples.
     first_seen = models.BigIntegerField(null=True)
     last_seen = models.BigIntegerField(null=True)
 
@@ -158,17 +158,17 @@ class Workload(Keyed):
         return reverse("workload", args=[self.organization.slug, self.pk])
 
     def live_sources(self) -> models.QuerySet[Source]:
-        """Those that may report it again, unlike files."""
+        """The sources that may report this workload again, unlike files."""
         sources = Source.of(self.organization_id).filter(aliases__workload=self, deleted=False)
         return sources.filter(kind__in=LIVE_KINDS).distinct()
 
     def failed_refreshes(self) -> int:
-        """In a row, up to now."""
+        """The number of consecutive refreshes that have failed."""
         job = Job.of(self.organization_id).filter(kind=JobKind.DETECT, subject_id=self.pk)
         return job.values_list("failures", flat=True).first() or 0
 
     def lock(self) -> None:
-        """Until the transaction ends. Writers of samples are not held up by this kind of lock."""
+        """Lock the row until the transaction ends, without blocking writers of samples."""
         locked = Workload.of(self.organization_id).select_for_update(no_key=True)
         self.refresh_from_db(fields=["first_seen", "last_seen"], from_queryset=locked)
 
@@ -182,7 +182,7 @@ class Alias(Keyed):
 
     source = models.ForeignKey(Source, models.CASCADE, related_name="aliases")
     workload = models.ForeignKey(Workload, models.CASCADE, related_name="aliases")
-    # Of what the source last said besides samples. A change is news, and is looked at at once.
+    # Hash of the last events, releases, sizes and profile. A change triggers a refresh at once.
     digest = models.CharField(max_length=32, blank=True)
     blind_spots = models.JSONField(null=True)  # As in types.Profile, for this source alone.
 
@@ -220,11 +220,11 @@ class Annotation(Owned):
     )
     key = models.CharField(max_length=300, blank=True)  # Given by a source, or through the API.
     automatic = models.BooleanField(default=False)
-    # Collecting again undoes neither of these.
+    # Set by a user. Later collection never overwrites or restores such an annotation.
     edited = models.BooleanField(default=False)
     deleted = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
-    never_expires = models.BooleanField(db_default=False)  # As 0.1.0 promised, if it stored it.
+    never_expires = models.BooleanField(db_default=False)  # 0.1.0 kept annotations for ever.
 
     class Meta:
         indexes = [models.Index(fields=["organization", "fleet_wide", "start"])]

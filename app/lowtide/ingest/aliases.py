@@ -52,10 +52,10 @@ def resolve(source: Source, histories: Sequence[History]) -> dict[WorkloadKey, K
 def known_workloads(
     organization_id: int, new: dict[WorkloadKey, History], source: Source | None = None
 ) -> dict[WorkloadKey, int]:
-    """The ids of those that are stored already. With no source, they come from a file."""
+    """The workload id of each key that is already stored. `source` is None for a file."""
     workloads = Workload.of(organization_id)
     ids = _ids_by_key(organization_id, new)
-    # Two sources may name a cluster differently. A process that both see shows that it is one.
+    # Two sources may name a cluster differently. A shared replica shows that it is the same.
     lookalikes: dict[tuple[str, ...], list[int]] = {}
     for key, pk in ids.items():
         lookalikes.setdefault((key.namespace, key.name, key.container), []).append(pk)
@@ -129,7 +129,7 @@ def _make_aliases(source: Source, new: dict[WorkloadKey, History]) -> None:
             for key in sorted(map(stored_as.__getitem__, missing))
         ],
         500,
-        ignore_conflicts=True,  # Another push may be making it. An update would lock out of order.
+        ignore_conflicts=True,  # A concurrent push may create it too. An upsert could deadlock.
     )
     ids = _ids_by_key(organization_id, stored_as.values())
     _save_aliases(source, {key: ids[stored_as[key]] for key in unmatched})
@@ -166,7 +166,7 @@ def _ids_by_key(organization_id: int, keys: Collection[WorkloadKey]) -> dict[Wor
 def _namesakes(
     rows: QuerySet[Keyed], keys: Collection[WorkloadKey], *columns: str
 ) -> Iterator[tuple[WorkloadKey, tuple[Any, ...]]]:
-    """At least the rows with the name and namespace of a key, without reading the whole fleet."""
+    """The rows with any key's name and namespace, and maybe more. Avoids reading the fleet."""
     places = sorted({(key.name, key.namespace) for key in keys})
     for first in range(0, len(places), KEYS_AT_ONCE):
         names, namespaces = map(set, zip(*places[first : first + KEYS_AT_ONCE], strict=True))

@@ -1,4 +1,4 @@
-"""Annotations that write themselves, from a workload's releases, resizes and kills."""
+"""Automatic annotations, made from a workload's releases, resizes and kills."""
 
 import re
 from collections.abc import Iterator
@@ -31,14 +31,14 @@ _TEMPLATE_HASH = re.compile(r"(^|-)(?=\d*[a-z])[bcdfghjklmnpqrstvwxz2456789]{8,1
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Deploy:
-    key: str  # Of its annotation, after the workload's id.
+    key: str  # The annotation's key, without the workload id that prefixes it.
     old: Release
     new: Release
     differences: list[ReleaseDifference]
 
     @property
     def kind(self) -> AnnotationKind:
-        """That of its weightiest difference."""
+        """The annotation kind of the most significant difference."""
         subject = self.differences[0].subject if self.differences else IMAGE
         if subject in (*RESOURCES, COMMAND):
             return AnnotationKind.CONFIG
@@ -47,7 +47,7 @@ class Deploy:
 
 @transaction.atomic
 def annotate(workload: Workload, history: History) -> list[Deploy]:
-    """Make or update them, leaving alone those that a person edited or deleted."""
+    """Create or update automatic annotations, except those that a user edited or deleted."""
     workload.lock()  # A worker that was stalled past its lease may be here too.
     organization_id, prefix = workload.organization_id, f"{workload.pk}:"
     annotations = Annotation.of(organization_id).filter(automatic=True)
@@ -68,7 +68,7 @@ def annotate(workload: Workload, history: History) -> list[Deploy]:
             annotations.filter(pk=kept.pk, edited=False).update(**fields)
         if others:
             annotations.filter(pk__in=[one.pk for one in others], edited=False).delete()
-    # One that a person moved to another workload is not in `stored`, but its key is taken.
+    # An annotation that a user moved to another workload is not in `stored`, but keeps its key.
     taken = set(annotations.filter(key__in=[one.key for one in new]).values_list("key", flat=True))
     made = annotations.bulk_create([one for one in new if one.key not in taken], 500)
     Coverage.of(organization_id).bulk_create(
@@ -81,7 +81,7 @@ def annotate(workload: Workload, history: History) -> list[Deploy]:
 
 
 def unfounded_annotations(workload: Workload, history: History) -> list[Annotation]:
-    """Those for which the history no longer gives a reason, unless a person has edited them."""
+    """The unedited automatic annotations that the history no longer supports."""
     prefix = f"{workload.pk}:"
     marks = _marks(workload, history, deploys_of(workload))
     wanted = {prefix + key for mark in marks for key in mark.keys}
@@ -138,7 +138,7 @@ def retitle_restarts(workload: Workload) -> None:
 
 
 def _deploys_beside(workload: Workload) -> list[tuple[str, Deploy]]:
-    """Those that changed the pod's other containers, each with the container's name."""
+    """The deploys that changed the pod's other containers, each with the container's name."""
     others = _others_in_pod(workload)
     return [(one.container, own) for one in others for own in deploys_of(one) if own.differences]
 
@@ -153,7 +153,7 @@ def _others_in_pod(workload: Workload) -> list[Workload]:
 
 
 def _restart(deploy: Deploy, beside: list[tuple[str, Deploy]]) -> str:
-    """The title of a deploy that changed nothing of this container that is known."""
+    """The title of a deploy that made no known change to this container."""
     old, new = deploy.old, deploy.new
     for container, other in beside:
         # A source that knows only images gives each container its own keys.

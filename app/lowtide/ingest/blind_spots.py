@@ -24,7 +24,7 @@ class Signal(StrEnum):
 class SignalCoverage:
     signal: Signal
     seen: int = 0  # Workloads.
-    total: int = 0  # Those to which it applies.
+    total: int = 0  # Workloads to which the signal applies.
     remedies: list[str] = field(default_factory=list)
 
 
@@ -127,7 +127,7 @@ def explain_blind_spots(source: Source) -> list[SignalCoverage]:
 
 
 def _sight(source: Source, one: Delivered, killed: set[str]) -> dict[Signal, bool]:
-    """A collector says what it cannot see. Other samples show only what came with them."""
+    """Which signals are visible. Collectors declare their blind spots; pushes are inferred."""
 
     def claims(spot: BlindSpot) -> bool:
         return one.blind_spots is not None and spot not in one.blind_spots

@@ -1,4 +1,4 @@
-"""How a polled source is made, changed and given its collector."""
+"""Create, edit and delete polled sources, and build their collectors."""
 
 import re
 from typing import Any
@@ -22,7 +22,7 @@ _CHOSEN = ("encrypted_options", "operator", "relay_digest", "include", "exclude"
 
 
 def collector_for(source: Source) -> Collector[Any]:
-    if source.relayed:  # Or its empty options would mean the server's own identity.
+    if source.relayed:  # A relayed source has empty options, which mean the server's identity.
         raise SourceError("Only its relay can reach this source.", retry=False)
     collector = collector_class(source.kind)
     try:
@@ -43,7 +43,7 @@ def start_collecting(
 ) -> None:
     """Save a new or changed source, and poll it at once.
 
-    Its history is read if it is new, and again if it may now give what it did not before.
+    History is backfilled for a new source, and again if the edit may bring in more data.
     """
     if source.pk:
         _change(source, history_days, read_again)
@@ -82,14 +82,14 @@ def _change(source: Source, history_days: int | None, read_again: bool) -> None:
 
 
 def _subject(connection: SourceOptions | str | None) -> object:
-    """The settings that decide what is read, and not how it signs in."""
+    """The options that decide which data is read, leaving out credentials."""
     if isinstance(connection, SourceOptions):
         return {name: value for name, value in connection if _SUBJECT.search(name)}
     return connection
 
 
 def _set_samples_aside(source: Source) -> None:
-    """They stay as a deleted source's, so the new ones win, and a mistake can be deleted alone."""
+    """Leave old samples under a deleted source, so new ones win and either can be purged."""
     Source.of(source.organization_id).filter(pk=source.pk).update(
         name=(source.name + EARLIER)[:100], deleted=True, managed=False, encrypted_options=""
     )
@@ -97,7 +97,7 @@ def _set_samples_aside(source: Source) -> None:
 
 
 def _connection(source: Source) -> SourceOptions | str | None:
-    """Equal where two spell the same settings differently, as a form and a command do."""
+    """The validated options, so that a form and a command with equal settings compare equal."""
     if source.relayed:
         return source.relay_digest
     try:

@@ -1,4 +1,4 @@
-"""Kills that come close together are one incident, and so are crashes that keep coming."""
+"""Group kills that are close in time, and recurring crashes, into incidents."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The one way in: histories from any source become workloads, samples and detection jobs."""
+"""Store histories from any source as workloads and samples, and queue their refreshes."""
 
 import hashlib
 import math
@@ -20,19 +20,19 @@ from lowtide.types import ContainerRole, History, Profile
 from lowtide.units import HOUR, MINUTE, InputError
 
 MAX_NAME_LENGTH = 255  # Kubernetes names end at 253.
-# Analysis ends at the newest sample, so one from the future would blind it until then.
+# Analysis ends at the newest sample, so a sample from the future would hide the present.
 MOST_AHEAD = HOUR
 LATE_SECONDS = HOUR  # A poll reaches this far back. What arrives later than that is backfill.
 # Detection is spread out so that it takes about the same share of a core in any fleet.
 SECONDS_PER_WORKLOAD = 2
 QUICKEST_ROUND, SLOWEST_ROUND = 5 * MINUTE, HOUR
-NEW_SHARE = 0.02  # A short history is looked at again as soon as it has grown by this much.
-# Only some of a poll's batches say these, so they are left out of its digest.
+NEW_SHARE = 0.02  # A short history is refreshed as soon as it has grown by this share.
+# Profile fields from runtime metrics. Only some batches have them, so the digest omits them.
 _FROM_INSIDE: dict[str, Any] = dict.fromkeys(("runtime", "allocator", "may_be_jvm"))
 
 
 def source_named(organization: Organization, kind: SourceKind, name: str) -> Source:
-    """The source for samples that are brought and not polled, made on first use."""
+    """Get or create the source for pushed or imported samples."""
     sources = Source.of(organization)
     return sources.get_or_create(organization=organization, kind=kind, name=name, deleted=False)[0]
 
@@ -52,7 +52,7 @@ def name_fault(history: History) -> str | None:
 def receive(source: Source, histories: Sequence[History], *, backfill: bool = False) -> list[int]:
     """Store all of the histories or none. Returns the id of each one's workload.
 
-    Backfill is the past, so it describes only a workload that no poll has, such as a CronJob
+    Backfill is old data, so it sets the profile only of a workload that no poll has seen (a CronJob
     between runs or an app that is scaled to zero.
     """
     if fault := next(filter(None, map(name_fault, histories)), None):
@@ -81,7 +81,7 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
             _describe(source, alias, digest, history.profile)
             if digest[:8] == alias.digest[:8]:  # The same events, which are stored already.
                 history = replace(history, events=[])
-            due_at = now - SLOWEST_ROUND  # News goes ahead of the routine round.
+            due_at = now - SLOWEST_ROUND  # A change goes ahead of routine refreshes.
         else:
             history = History(history.key, history.series, history.spans)
             covered = (alias.last_seen or 0) - (alias.first_seen or 0)
@@ -106,13 +106,13 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
 
 
 def _only_continues(history: History, alias: Known) -> bool:
-    """Unlike a push of last week's samples, which may change what was concluded of that week."""
+    """Whether all samples are recent. Older ones may change past findings and verdicts."""
     since = (alias.last_seen or math.inf) - LATE_SECONDS
     return all(one.times[0] >= since for one in history.series if len(one.times))
 
 
 def _digest(history: History, previous: str) -> str:
-    """Eight digits for each kind of news. A kind that this poll leaves unsaid keeps its digits."""
+    """Eight hex digits each for events, releases, sizes and profile. Absent parts keep theirs."""
     news = (
         sorted(history.events),
         sorted(repr(replace(release, at=0)) for release in history.releases),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Mark(NamedTuple):
-    """An annotation, and the keys that it may have been stored under while less was known."""
+    """A wanted annotation, with every key under which an earlier refresh may have stored it."""
 
     keys: list[str]
     kind: str

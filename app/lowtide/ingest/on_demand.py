@@ -1,4 +1,4 @@
-"""Collecting to the end in this process, under the same lease as the workers."""
+"""Collect in the current process, holding the same job lease as a worker would."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def _range(source: Source, start: int | None, end: int | None) -> Iterator[None]
     start = max(0, end - (kept or 1)) if start is None else start
     step = watermark.SLICE_SECONDS if kept else end - start
     results = []
-    # Oldest first, so that the last word on each workload is the newest.
+    # Oldest first, so that each workload ends up with its newest profile.
     for first in range(start, end, step):
         results.append(result := read(source, Scan(first, min(first + step, end))))
         if result.error:
@@ -45,7 +45,7 @@ def _range(source: Source, start: int | None, end: int | None) -> Iterator[None]
                 watermark.note_failure(source, result)
             raise SourceError(result.error, retry=True)
         yield
-    # What holds for only part of a range, such as an empty day, is no fault of the source.
+    # Keep only the warnings of every slice: one empty day is no fault of the source.
     warnings = [text for text in result.warnings if all(text in one.warnings for one in results)]
     found, excluded = any(one.found for one in results), any(one.excluded for one in results)
     with watermark.locked(source):

@@ -1,4 +1,4 @@
-"""What an object's annotations or tags set, and what is wrong with them."""
+"""Parse and validate the overrides in an object's annotations or tags."""
 
 import re
 from difflib import get_close_matches
@@ -28,11 +28,11 @@ class Override(msgspec.Struct, frozen=True):
     origin: str  # Such as "annotation lowtide.io/team on the namespace".
 
 
-@lru_cache(4096)  # Every poll says the same again.
+@lru_cache(4096)  # Every poll repeats the same annotations.
 def read_values(
     said: tuple[tuple[str, str], ...], level: Level, kind: str
 ) -> tuple[dict[str, Override], list[str]]:
-    """By setting, and a sentence for each mistake. `kind` is the workload's."""
+    """The valid overrides by setting, and a message per mistake. `kind` is the workload's."""
     found: dict[str, Override] = {}
     mistakes = []
     for name, text in said:
@@ -47,7 +47,7 @@ def read_values(
                 raise ValueError(f"It contradicts the {found[meant].origin}.")
         except ValueError as error:
             outcome = "is ignored"
-            if meant == POLICY:  # Whatever was meant, this is no bolder.
+            if meant == POLICY:  # A mistyped policy falls back to the safest one.
                 found[POLICY] = Override(Policy.CAUTIOUS.value, origin)
                 outcome = f"counts as the {Policy.CAUTIOUS} policy until it is fixed"
             mistakes.append(f"The {origin}, “{text[:60]}”, {outcome}. {error}")

@@ -1,6 +1,6 @@
 """The team, policy and thresholds that a workload's annotations or tags set.
 
-Each source's last word on each level is kept, so that what one cannot see undoes nothing.
+Each source's latest values are kept by level, so a source that cannot see a level erases nothing.
 """
 
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ from lowtide.units import MINUTE
 
 KEY = "overrides"  # In a workload's stored profile.
 POLICY_COLUMN = f"profile__{KEY}__settings__policy__value"
-OUTDATED_SECONDS = 15 * MINUTE  # Before its newest sample. More than two clocks differ.
+OUTDATED_SECONDS = 15 * MINUTE  # Older than the newest sample by more than any clock skew.
 MOST_WARNINGS = 5  # For a batch, so that a source's other warnings keep their room.
 
 
@@ -32,7 +32,7 @@ class Claim(msgspec.Struct):
 class Overrides(msgspec.Struct):
     settings: dict[str, Override] = {}
     mistakes: list[str] = []
-    labelled_team: str = ""  # It returns when the annotation goes.
+    labelled_team: str = ""  # The team from labels, restored when the override is removed.
     claims: dict[int, dict[Level, Claim]] = {}  # By source.
 
 
@@ -50,7 +50,7 @@ def set_labelled_team(workload: Workload, team: str) -> None:
 
 
 def mistakes_in(histories: Iterable[History]) -> list[str]:
-    """A source's warnings. A mistake that many workloads share is said once."""
+    """Warnings about invalid overrides. A mistake that many workloads share is listed once."""
     names: dict[str, set[str]] = {}
     for history in histories:
         key = history.key
@@ -97,7 +97,7 @@ class OverrideWriter:
         for level, raw in declared.levels.items():
             said, last = own_annotations(raw), own.get(level)
             if not (said or last) and self._source.kind == SourceKind.PROMETHEUS:
-                continue  # Its allowlist may be what hides them.
+                continue  # kube-state-metrics' allowlist may be hiding the annotations.
             if not last or (last.said != said and last.at <= at):
                 own[level] = Claim(at, said)
         known = stored.claims | {self._source.pk: own}
@@ -106,7 +106,7 @@ class OverrideWriter:
 
     @cached_property
     def _ranking(self) -> list[int]:
-        """The most trusted first. A source that was deleted with its samples has no say."""
+        """Source ids by precedence, leaving out sources that were deleted with their samples."""
         sources = Source.of(self._source.organization_id).filter(
             Q(deleted=False) | Q(newest_sample__isnull=False), kind__in=POLLED_KINDS
         )

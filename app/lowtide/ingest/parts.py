@@ -18,7 +18,7 @@ from lowtide.jobs.dispatch import BACKFILL_QUEUE
 from lowtide.jobs.models import JobKind
 
 PART_REPLICAS = 2500  # About five seconds of a poll.
-SLICE_FACTOR = 4  # A day of samples is cut finer, since a poll may have to wait for its worker.
+SLICE_FACTOR = 4  # Backfill gets smaller parts, since a poll may be waiting for the worker.
 MAX_PARTS = 100
 
 
@@ -44,7 +44,7 @@ def assign_parts(source: Source, scan: Scan, shares: list[Any]) -> None:
 
 
 def request_unread(source: Source) -> set[bool]:
-    """Asking again is harmless, so no part is lost with its job. Returns which are backfill."""
+    """Queue each unread part, in case its job was lost. Returns the parts' `backfill` flags."""
     unread = dict(parts_of(source).filter(result__isnull=True).values_list("pk", "backfill"))
     for backfill in set(unread.values()):
         due = {pk: queue.now() for pk in unread if unread[pk] == backfill}
@@ -56,7 +56,7 @@ def request_unread(source: Source) -> set[bool]:
 @transaction.atomic
 def finish_part(part: ScanPart, result: ScanResult) -> None:
     source = part.source
-    with watermark.locked(source):  # Or two last parts would each wait for the other.
+    with watermark.locked(source):  # Otherwise two parts could each see the other as unfinished.
         together = parts_of(source).filter(backfill=part.backfill)
         is_wanted = together.filter(pk=part.pk).update(result=asdict(result))
     results = list(together.order_by("pk").values_list("result", flat=True))
@@ -67,7 +67,7 @@ def finish_part(part: ScanPart, result: ScanResult) -> None:
 
 
 def drop_parts(source: Source) -> None:
-    """Call it while holding the source's job. Once it returns, nothing is reading the source."""
+    """Delete a source's parts, waiting for running ones. The caller must hold its collect job."""
     for part in parts_of(source).defer("share"):
         with queue.held(
             source.organization_id, JobKind.PART, part.pk, JobKind.COLLECT, again=False

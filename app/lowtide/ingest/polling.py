@@ -21,7 +21,7 @@ from lowtide.sources.base import SourceError
 from lowtide.types import History
 from lowtide.units import MINUTE, iso
 
-RELAY_SILENCE_SECONDS = 5 * MINUTE  # It checks in at least once a minute.
+RELAY_SILENCE_SECONDS = 5 * MINUTE  # A relay checks in at least once a minute.
 WORKER_DIED = (
     "A worker died while reading it. If that recurs, it runs out of memory or time: give workers"
     " more memory, or narrow the source."
@@ -49,7 +49,7 @@ def collect_due(source: Source) -> None:
 
 
 def begin_scan(source: Source, scan: Scan) -> bool:
-    """Read it here, or hand it out in parts. Returns whether it did the latter."""
+    """Read the scan here, or queue it in parts. Returns True if it was queued."""
     planning, shares = ScanResult(), []
     if (count := parts.parts_wanted(source, scan)) > 1:
         with noting_failure(planning, DatabaseError):
@@ -88,7 +88,7 @@ def read(source: Source, scan: Scan, share: object = None) -> ScanResult:
 
 
 def note_lost_read(source: Source) -> None:
-    """Its size may be why, so it is tried in more parts."""
+    """Record that a worker died. It may have run out of memory, so retry in more parts."""
     with watermark.locked(source):
         watermark.note_failure(source, ScanResult(error=WORKER_DIED, retry=True))
         most = parts.MAX_PARTS * parts.PART_REPLICAS
@@ -96,7 +96,7 @@ def note_lost_read(source: Source) -> None:
 
 
 def note_lost_part(part: ScanPart) -> None:
-    """It fails its scan, so that the source's other parts can go on to the next."""
+    """Record a dead worker's part as failed, so that the scan can end and the next begin."""
     parts.finish_part(part, ScanResult(error=WORKER_DIED, retry=True))
 
 
@@ -106,7 +106,7 @@ def store(
     backfill: bool,
     fault_of: Callable[[History], str | None] = name_fault,
 ) -> list[str]:
-    """One odd workload does not hold back the rest. Returns a warning for each."""
+    """Store the valid histories that fit under the workload cap. Returns warnings."""
     checked = [(one, fault_of(one)) for one in histories]
     sound = separate_subscriptions(source, [one for one, fault in checked if not fault])
     warnings = [f"Left out: {fault}" for _, fault in checked if fault]

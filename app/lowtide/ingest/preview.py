@@ -14,7 +14,7 @@ from lowtide.types import MEASURES, WorkloadKey
 from lowtide.units import MINUTE, plural
 
 PREVIEW_SECONDS = 10 * MINUTE
-PATIENCE_SECONDS: float = 15  # With the grace and a command's start, under 20.
+PATIENCE_SECONDS: float = 15  # Under 20 s with GRACE_SECONDS and a command's start-up.
 GRACE_SECONDS: float = 1  # For the collector to say what it was waiting for.
 
 

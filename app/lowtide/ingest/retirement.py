@@ -1,4 +1,4 @@
-"""Workloads that are gone retire by themselves, but not because their source is down."""
+"""Retire workloads that are no longer reported, unless their source is simply down."""
 
 from collections import defaultdict
 
@@ -20,7 +20,7 @@ def retire_gone(organization: Organization) -> None:
 
 
 def gone_ids(organization: Organization | int, *, with_files: bool = False) -> set[int]:
-    """A workload is gone when each of its sources has reported others for long without it."""
+    """The workloads missing for a long time from every source, while it reported others."""
     now = queue.now()
     heard: defaultdict[int, list[int]] = defaultdict(list)
     aliases = Alias.of(organization)

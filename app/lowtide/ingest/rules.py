@@ -43,7 +43,7 @@ def patterns(text: str) -> list[str]:
 
 
 def paths_of(key: WorkloadKey, team: str) -> list[str]:
-    """Each run of the parts of its name, and its place with its team as Reclaim shows them."""
+    """The strings that patterns match: each run of the key's parts, and "place · team"."""
     parts = [part for part in (key.scope, key.namespace, key.name, key.container) if part]
     count = len(parts)
     paths = ["/".join(parts[a:b]) for a in range(count) for b in range(a + 1, count + 1)]

@@ -28,7 +28,7 @@ class Scan:
 @dataclass
 class ScanResult:
     found: bool = False  # Any sample that the rules admit.
-    excluded: bool = False  # Any workload that they do not.
+    excluded: bool = False  # Any workload that the rules exclude.
     warnings: list[str] = field(default_factory=list)
     error: str = ""
     retry: bool = False
@@ -41,7 +41,7 @@ class ScanResult:
 
 
 def merged(results: list[ScanResult]) -> ScanResult:
-    """Of a scan's parts. It fails if any did, and waits as long as any was told to."""
+    """Combine the results of a scan's parts. Any error fails it; the longest wait applies."""
     warnings = dict.fromkeys(text for one in results for text in one.warnings)
     return replace(
         max(results, key=lambda one: (bool(one.error), one.retry_after, one.retry)),
@@ -59,7 +59,7 @@ def run_scan(
     store: Callable[[list[History]], list[str]],
     passing: type[Exception],
 ) -> ScanResult:
-    """Give each batch to `store`, which returns warnings. Its `passing` errors are raised."""
+    """Give each batch to `store`, which returns warnings. Only `passing` errors propagate."""
     result, warnings = ScanResult(), []
     replicas: set[int] = set()
     with noting_failure(result, passing):

@@ -1,4 +1,4 @@
-"""What a source has given and still owes, whether a worker reads it or a relay.
+"""Track which time ranges of a source are stored and which are missing, for workers and relays.
 
 The watermark and the backlog move only after the samples are committed, and writing a sample twice
 is harmless.
@@ -60,7 +60,7 @@ def next_backfill(source: Source) -> float:
 
 
 def record(source: Source, scan: Scan, result: ScanResult) -> None:
-    """A scan that the source would no longer ask for is void: it was edited, or has had it."""
+    """Record a scan's result, unless the source was edited or the scan is already recorded."""
     with locked(source):
         if scan == backfill_scan(source):
             _record_slice(source, scan, result)
@@ -72,7 +72,7 @@ def note_failure(source: Source, result: ScanResult) -> None:
     # Even a refused credential is tried now and then: the fix may be on the other side.
     wait = queue.backoff_seconds(source.failures) if result.retry else queue.MAX_BACKOFF_SECONDS
     if result.retry and not collector_class(source.kind).history_seconds:
-        wait = min(wait, MINUTE)  # Each minute that is not asked for is lost.
+        wait = min(wait, MINUTE)  # The source keeps no history, so a skipped poll is lost data.
     source.poll_after = queue.now() + max(wait, min(result.retry_after, HOUR))
     source.error, source.failures, source.empty = result.error, source.failures + 1, False
 
@@ -94,7 +94,7 @@ def request_full_backfill(source: Source) -> None:
 
 
 def _history_start(source: Source) -> int:
-    """An old source goes back no further than it asked for, or than its kind usually keeps."""
+    """Where backfill starts: as first requested, but within what the source still keeps."""
     now, kept = queue.now(), collector_class(source.kind).history_seconds
     asked = kept if source.history_days is None or not kept else source.history_days * DAY
     added = min(int(source.created_at.timestamp()), now) if source.pk else now
@@ -116,12 +116,12 @@ def _record_poll(source: Source, scan: Scan, result: ScanResult) -> None:
         if missing:
             source.backlog = _joined(source.backlog + missing)
     source.watermark, source.poll_after = scan.end, scan.end + collector.poll_seconds
-    source.replicas = 0 if source.relayed else result.replicas  # A relay reads it whole.
+    source.replicas = 0 if source.relayed else result.replicas  # A relay never splits a scan.
     note_answer(source, result)
 
 
 def _record_slice(source: Source, scan: Scan, result: ScanResult) -> None:
-    """A failure waits behind the others."""
+    """Take a slice off the backlog. A failed slice goes to the back, to be retried."""
     now = queue.now()
     (first, _), *backlog = source.backlog
     source.backlog = [[first, scan.start], *backlog] if first < scan.start else backlog
@@ -140,14 +140,14 @@ def _record_slice(source: Source, scan: Scan, result: ScanResult) -> None:
 
 
 def _set_aside(source: Source, scan: Scan) -> None:
-    """To be read once more when samples come. Until then it costs nothing, however long that is."""
+    """Remember an empty range, to read it again once the source has samples."""
     oldest = min(_history_start(source), scan.start)
     ranges = _joined([*source.unanswered, [scan.start, scan.end]])
     source.unanswered = [[max(start, oldest), end] for start, end in ranges if end > oldest]
 
 
 def _joined(ranges: list[list[int]]) -> list[list[int]]:
-    """Newest first, with those that touch made one."""
+    """Merge the ranges that touch or overlap, and sort them newest first."""
     joined: list[list[int]] = []
     for start, end in sorted(ranges):
         if joined and start <= joined[-1][1]:

@@ -17,8 +17,8 @@ QUEUES = [
     *(one for one in JobKind.values if one not in _ON_OTHER_QUEUES),
     BACKFILL_QUEUE,
 ]
-RESEND_SECONDS = queue.LEASE_SECONDS  # A message not taken up may be lost with the broker.
-# Of each kind, shared evenly by the organizations that have work. The rest wait in the database.
+RESEND_SECONDS = queue.LEASE_SECONDS  # An unclaimed job's message may have been lost.
+# Per job kind, shared evenly by the organizations with work. The rest wait in the database.
 MAX_IN_FLIGHT = 200
 DETECTIONS_PER_TASK = 5  # Saves trips to the broker, and still frees the worker within a second.
 _LANE = ("urgent", "kind", "queue")
@@ -47,9 +47,9 @@ def take_due() -> Iterator[tuple[str, str, list[int]]]:
 
 
 def next_urgent(queues: Collection[str], after: Job | None) -> Job | None:
-    """For a worker between two steps: of the next organization, an alert or else the oldest kill.
+    """The next urgent job. Organizations take turns; alerts go first, then the oldest kill.
 
-    One that has failed waits for a task of its own, so that it takes no other job down with it.
+    A job that has failed waits for its own task, so that it takes no other job down with it.
     """
     urgent = queue.runnable().filter(urgent=True, failures=0, queue__in=queues)
     urgent = urgent.order_by("organization", "kind", "due_at")
@@ -59,7 +59,7 @@ def next_urgent(queues: Collection[str], after: Job | None) -> Job | None:
 
 @transaction.atomic
 def _take(unsent: QuerySet[Job], room: int, size: int) -> list[list[int]]:
-    """Mark the oldest as sent, and group them into tasks. One that has failed goes alone."""
+    """Mark the oldest jobs as sent, and group them into tasks. A failed job runs alone."""
     # Waiting for a row that a poll has locked could deadlock, since that locks in another order.
     oldest = unsent.select_for_update(skip_locked=True).order_by("due_at", "pk")
     failures = dict(oldest.values_list("pk", "failures")[:room])

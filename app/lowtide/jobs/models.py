@@ -28,7 +28,7 @@ class Job(Owned):
     lease = models.UUIDField(null=True)
     leased_until = models.BigIntegerField(default=0)
     failures = models.IntegerField(default=0)
-    # Since its last run, nothing but new samples has asked for it.
+    # True if only new samples have requested the job since its last run.
     routine = models.BooleanField(default=False, db_default=False)
     urgent = models.BooleanField(default=False, db_default=False)  # Cleared by a claim.
     urgent_since = models.BigIntegerField(null=True)  # Cleared by a run that succeeds.

@@ -1,4 +1,4 @@
-"""Asking for work, and doing it under a lease that lapses if its worker dies."""
+"""Request jobs, and run them under a lease that expires if the worker dies."""
 
 import threading
 import time
@@ -56,7 +56,7 @@ def request(
 ) -> None:
     """Have each subject's job run no later than its time in `due`, unless it is backing off.
 
-    `routine` and `urgent` name the subjects that are so. Sending alerts is always urgent.
+    `routine` and `urgent` hold the subject ids that get those flags. Alerts are always urgent.
     """
     lane, rows = (organization_id, kind.value, queue or kind.value), []
     for pk in sorted(due):  # In one order, or two callers would deadlock.
@@ -67,7 +67,7 @@ def request(
 
 
 def retry_now(jobs: QuerySet[Job]) -> None:
-    """End their backoff, for a person who is waiting."""
+    """End these jobs' backoff, because a user is waiting."""
     jobs.filter(failures__gt=0, due_at__gt=now()).update(due_at=now())
 
 
@@ -85,7 +85,7 @@ def yield_to_urgent() -> None:
 
 
 def fail_abandoned(jobs: QuerySet[Job]) -> list[Job]:
-    """Count a failure for each whose worker died, since it may be what killed it. Returns those."""
+    """Fail and return the jobs whose lease expired: each may have killed its worker."""
     lapsed = jobs.filter(lease__isnull=False, leased_until__lt=now())
     return [job for job in lapsed if _fail(lapsed, job, job.leased_until)]
 
@@ -123,7 +123,7 @@ def claimed(job_id: int) -> Iterator[Job | None]:
 def held(
     organization_id: int, kind: JobKind, subject_id: int, queue: str | None = None, *, again: bool
 ) -> Iterator[None]:
-    """Take a job, after any worker that is at it. With `again`, it is due once it is let go."""
+    """Claim a job, waiting for any worker that has it. With `again`, it is due on release."""
     jobs = Job.of(organization_id).filter(kind=kind, subject_id=subject_id)
     while True:
         request(organization_id, kind, {subject_id: now()}, queue)

@@ -1,1 +1,1 @@
-"""The collectors run beside the data, pushing to a server. It loads no Django."""
+"""Runs a collector near the data and pushes to a server. Loads no Django."""

@@ -32,7 +32,7 @@ class Relay:
     ) -> None:
         self._server, self._sender, self._settings = server, sender, settings
         self._collector, self._say = collector, say
-        # Its own rules hold whatever the server says, so they bound what leaves the network.
+        # The relay's own rules always apply, so they bound what leaves the network.
         self._own_rules = admitted
         self._server_rules = rules.admits("", "")
         self._paused = self._once = False
@@ -42,7 +42,7 @@ class Relay:
         self._said: set[str] = set()
 
     def run(self, *, once: bool) -> bool:
-        """Until interrupted or, if `once`, until nothing is missing. Says if the source works."""
+        """Relay until interrupted or, with `once`, caught up. Returns whether the source works."""
         self._once = once
         orders = self._check_in(None, starting=True)
         self._say(f"Relaying {self._sender.name}.")
@@ -63,7 +63,7 @@ class Relay:
                 return not result.error and orders.has_samples
 
     def flush(self) -> None:
-        """One last try, as it stops."""
+        """Try once more to send the buffer, at shutdown."""
         deadline = time.monotonic() + FLUSH_SECONDS
         self._server.client.timeout = FLUSH_SECONDS
         with suppress(ServerError):
@@ -159,7 +159,7 @@ class Relay:
                 return answer
 
     def _wait(self, seconds: int) -> None:
-        """A source with no history is polled meanwhile, since it cannot be asked later."""
+        """Sleep, but keep polling a source with no history, since it cannot be backfilled."""
         until = time.monotonic() + seconds
         polling = not (self._collector.history_seconds or self._paused or self._once)
         while polling and (due := self._polled_at + self._collector.poll_seconds) < until:
@@ -172,7 +172,7 @@ class Relay:
         time.sleep(max(0, until - time.monotonic()))
 
     def _tell(self, problems: list[str]) -> None:
-        """Each problem once, and not at every poll."""
+        """Print each problem when it first appears, not at every poll."""
         for text in dict.fromkeys(filter(None, problems)):
             if text not in self._said:
                 self._say(text)

@@ -1,4 +1,4 @@
-"""What a relay and its server say to each other. Histories travel as they are, in JSON."""
+"""The JSON messages between a relay and its server."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,7 +25,7 @@ class Sender(msgspec.Struct):
 
 
 class Settings(msgspec.Struct):
-    digest: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]  # Of all but its secrets.
+    digest: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]  # Of the non-secret options.
     history_days: Annotated[int, msgspec.Meta(ge=0, le=MAX_HISTORY_DAYS)] | None = None
 
 
@@ -44,7 +44,7 @@ class Orders(msgspec.Struct):
     paused: bool
     include: str
     exclude: str
-    error: str  # As its page shows it.
+    error: str  # As the source's page shows it.
     has_samples: bool
 
 
@@ -71,7 +71,7 @@ def _array(model: type, numbers: object) -> Any:
 
 
 def parts(histories: list[History]) -> Iterator[list[History]]:
-    """The same content, in lists that each fit a request."""
+    """Split histories into lists that each fit in one request."""
     part: list[History] = []
     size = 0
     for piece in (piece for history in histories for piece in _pieces(history)):
@@ -90,7 +90,7 @@ def _size(history: History) -> int:
 
 
 def _pieces(history: History) -> Iterator[History]:
-    """Halve its longest list or, with only one series left, that series."""
+    """Split a history until each piece fits, halving its largest list or its last series."""
     if _size(history) <= PART_BYTES:
         yield history
         return

@@ -63,7 +63,7 @@ class Server:
         message = f"The server answered {status}. {reason}".strip()
         if status in _BAD_BODY and (reason or self._ever_answered):
             return RejectedError(message)
-        # Once it has worked, an odd answer is a proxy's, while the server restarts.
+        # After a first success, an odd status most likely comes from a proxy during a restart.
         if status in (408, 429) or reply.is_server_error or self._ever_answered:
             return UnavailableError(message, retry_after(reply) or 0)
         return ServerError(f"{message} Check its address, and that it is as new as this relay.")

@@ -96,7 +96,7 @@ class Collector(ABC, Generic[Options]):
         self.name = name  # The scope of workloads whose cluster is not named otherwise.
         self.options = options
         self.access = access
-        self.share: Any = None  # One of those that `split` gave, as JSON. It then reads only that.
+        self.share: Any = None  # A share from `split`, as JSON. If set, only it is read.
 
     def split(self, start: int, end: int, count: int) -> list[Any]:
         """About `count` shares of a window that workers can read apart, or none if they cannot."""

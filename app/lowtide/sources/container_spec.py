@@ -79,7 +79,7 @@ def describe_release(
         if equals and _is_setting(name)
     }
     settings = _settings({**environment, **inline})
-    # A heap's size that is set there must be changed there: the environment's would be overridden.
+    # A heap size set in the command overrides the environment's, so it must be changed there.
     in_script = [word for word in words if re.fullmatch(_INLINE_HEAP, word)]
     if flags := " ".join([_heap_flags(words), *in_script]).strip():
         settings[COMMAND_LINE] = flags
@@ -103,7 +103,7 @@ def describe_release(
 
 
 def comparable(release: Release) -> Release:
-    """With only the settings that every stored release has."""
+    """The release without the settings that version 2 added, to compare with older ones."""
     if release.settings is None:
         return release
     kept = {

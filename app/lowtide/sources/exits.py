@@ -1,4 +1,4 @@
-"""What kind of end a container had, from Kubernetes' reason for it and its exit code."""
+"""Classify a container's exit by Kubernetes' reason and the exit code."""
 
 from lowtide.types import Event, EventKind
 

@@ -41,7 +41,7 @@ _ENDS_IN_IPV4 = tuple(
 
 
 class NameNotFoundError(SourceError):
-    """A proxy may still know it."""
+    """The name did not resolve here, though an outbound proxy may resolve it."""
 
 
 def resolve(host: str) -> list[str]:

@@ -189,7 +189,7 @@ class GuardedTransport(httpx.BaseTransport):
         return bytes(body)
 
     def _explain(self, error: Exception, url: httpx.URL) -> SourceError:
-        """Quotes no protocol error, since those quote headers."""
+        """Turn a network error into advice, without quoting it: it may contain headers."""
         origin = _origin(url)
         cause = error.args[0] if error.args else None
         if isinstance(cause, ssl.SSLCertVerificationError):

@@ -23,7 +23,7 @@ def setting_named(name: str) -> str | None:
 
 
 def own_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
-    """Others may hold secrets. An empty one is unset, as a Helm template leaves it."""
+    """Only Lowtide's annotations, since others may hold secrets. Empty values count as unset."""
     found = {
         _printable(name): text
         for name, value in annotations.items()
@@ -33,7 +33,7 @@ def own_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
 
 
 def of_newest_template(pods: Iterable[AnnotatedPod]) -> dict[str, str] | None:
-    """A template is as old as its oldest pod, since a rollout may still replace an old pod."""
+    """The newest template's annotations. A template is dated by revision, then oldest pod."""
     templates: dict[str, list[AnnotatedPod]] = {}
     for pod in sorted(pods, key=lambda pod: (pod.revision, pod.created_at, pod.template)):
         templates.setdefault(pod.template, []).append(pod)

@@ -1,4 +1,4 @@
-"""The outbound proxy that the operator sets: which requests take it, and what it is told."""
+"""The operator's outbound proxy: which requests use it, and which host it is asked for."""
 
 import os
 from base64 import b64encode
@@ -62,7 +62,7 @@ def route_to(url: httpx.URL, access: Access, resolver: Resolver = resolve) -> Ro
 
 
 def check_destination(url: httpx.URL, access: Access) -> None:
-    """Refuse now what a request to it would be refused for."""
+    """Raise now if the address guard would refuse a request to this URL."""
     if not route_to(url, access):
         check_url(url, access)
 
@@ -72,7 +72,7 @@ def port_of(url: httpx.URL) -> int:
 
 
 def refusal(status: int, route: Route, url: httpx.URL) -> SourceError:
-    """Says nothing of the proxy's address, since tenants read it."""
+    """The error for a proxy's refusal. It omits the proxy's address, since tenants read it."""
     host = url.raw_host.decode()
     if status == httpx.codes.PROXY_AUTHENTICATION_REQUIRED:
         fix = f"check the user name and password in {url.scheme.upper()}_PROXY"

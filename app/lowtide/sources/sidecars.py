@@ -11,7 +11,7 @@ class Injector(NamedTuple):
 
     request: str = ""
     limit: str = ""
-    caution: str = ""  # Why they cannot be added without a person's look.
+    caution: str = ""  # Why a person must review the annotations before they are added.
 
 
 INJECTORS = {  # By the name of the container.

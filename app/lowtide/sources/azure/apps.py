@@ -18,7 +18,7 @@ APPS_API, SUBSCRIPTIONS_API = "2025-01-01", "2022-12-01"
 
 
 class Size(NamedTuple):
-    """Of a replica: the sum over its containers, since Azure measures them together."""
+    """A replica's size: the sum over its containers, since Azure measures them together."""
 
     limit_bytes: int | None = None
     cpu_millicores: int | None = None
@@ -46,7 +46,7 @@ class Revision(NamedTuple):
 
 
 def discover_apps(clients: Clients, options: AzureOptions) -> tuple[list[App], list[str]]:
-    """The apps, and warnings. Part of a list will not do, since keys depend on the whole."""
+    """All apps, and warnings. A temporary failure raises, since keys depend on the full list."""
     named, groups = split_list(options.subscriptions), split_list(options.resource_groups)
     apps: dict[AppId, App] = {}
     refusals, warnings = [], []
@@ -86,7 +86,7 @@ def workload_keys(apps: list[App], namespace: str) -> dict[AppId, WorkloadKey]:
 def read_revisions(
     clients: Clients, app: App, running: set[str], start: int, end: int
 ) -> dict[str, Revision]:
-    """Those that ran or were made in the window, and the one before each, to compare it with."""
+    """The revisions that ran or were made in the window, each with its predecessor."""
     with reading(f"the revisions of {app.id.name}"):
         listed = [
             (parse_time(item["properties"]["createdTime"]), item["name"].lower(), item)
@@ -198,7 +198,7 @@ def _quantity(text: object) -> int:
 
 
 def revision_of(app: App, name: str, at: int, template: Any) -> Revision:
-    """Told by its main container: the one named after the app, or else the first."""
+    """Describe a revision by its main container: the one named after the app, or the first."""
     containers = template.get("containers") or [{}]
     main = next((one for one in containers if one.get("name") == app.id.name), containers[0])
     size = _size(template)

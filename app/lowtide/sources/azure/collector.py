@@ -71,7 +71,7 @@ class _Target(NamedTuple):
     app: App
     key: WorkloadKey
     environment: Environment
-    refreshed: bool  # It is its turn to have its revisions read.
+    refreshed: bool  # This poll reads the app's revisions even if it has not changed.
 
 
 @dataclass
@@ -231,7 +231,7 @@ class _Poll:
             history.profile = replace(history.profile, blind_spots=(BlindSpot.KILLS,))
 
     def _revisions(self, app: App, metrics: AppMetrics) -> dict[str, Revision]:
-        """Each list costs a read of Resource Manager, and most apps have nothing new to tell."""
+        """Read revisions only if they may have changed: each list costs a rate-limited request."""
         running = set(metrics.revisions.values())
         changed = app.settled_at is None or app.settled_at >= self._start - SETTLE_SECONDS
         refresh = running and app.id in self._refreshed

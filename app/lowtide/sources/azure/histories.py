@@ -14,7 +14,7 @@ COUNTED_SECONDS = 3 * MINUTE  # RestartCount rises within this long of the logge
 
 
 def measured_history(key: WorkloadKey, metrics: AppMetrics, start: int, end: int) -> History:
-    """Only minutes that have memory: in the others, Azure pads counts with zeros."""
+    """Keep only the minutes that have a memory sample: Azure pads the others with zeros."""
     alive = {replica: one.times for replica, one in metrics.memory.items()}
     if alive:
         alive[""] = np.concatenate(list(alive.values()))

@@ -26,7 +26,7 @@ QUERIES = (
 
 
 def runtime_series(exported: list[ExportedSeries], history: History) -> list[Series]:
-    """At each step's last minute, if the replica ran then. Its containers are measured as one."""
+    """Runtime series, stamped at each step's last minute and summed over a replica's containers."""
     if not exported:
         return []
     processes: dict[str, dict[str, list[ExportedSeries]]] = defaultdict(lambda: defaultdict(list))

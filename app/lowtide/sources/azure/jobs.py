@@ -64,7 +64,7 @@ def events(
     names = sorted({*metrics.memory, *metrics.failed_minutes})
     found = histories.events(metrics, names, kills, start, until)
     for name, minutes in metrics.failed_minutes.items():
-        # Azure may count it again for as long as it keeps it, so only the first minute is news.
+        # Azure may keep counting a failed execution, so only its first minute is an event.
         at = min(minutes, default=0)
         is_logged = any(abs(kill.at - at) <= LOOKBACK_SECONDS for kill in kills.get(name, []))
         if start <= at <= until and not is_logged:

@@ -21,9 +21,9 @@ TABLES = {
 }
 MISSING_TABLE = "SEM0100"
 SAME_END_SECONDS = 5  # A crash loop backs off for at least ten.
-ECHO_SECONDS = 30  # Azure tells of some ends again, without the reason, about six seconds later.
+ECHO_SECONDS = 30  # Azure logs some exits again, without the reason, about six seconds later.
 GRACE_SECONDS = MINUTE  # From a failed probe's notice to the end of the process.
-MARGIN_SECONDS = 5 * MINUTE  # Read beyond the window, so that its edges part no rows of one kill.
+MARGIN_SECONDS = 5 * MINUTE  # Read past the window, so that no kill's rows are cut in two.
 
 # Nothing that a user or a reply wrote goes into the query.
 _QUERY = """{table}
@@ -41,7 +41,7 @@ _MOST_TELLING_FIRST = (EventKind.OOM_KILL, EventKind.PROBE_KILL, EventKind.KILL,
 class _Row(NamedTuple):
     event: Event
     container: str
-    is_notice: bool = False  # That a probe has failed, and the container will be ended.
+    is_notice: bool = False  # The row says that a probe failed and the container will be killed.
     is_echo: bool = False
     origin: str = ""  # The environment, as the table identifies it.
 
@@ -140,7 +140,7 @@ def _parse(at: int, replica: str, text: str) -> _Row | None:
 
 
 def _merge(rows: list[_Row]) -> list[Event]:
-    """One event for each end, at the time of its first row and with the most telling cause."""
+    """One event for each exit, at the time of its first row and with the most specific cause."""
     ends: dict[tuple[str, str], list[list[_Row]]] = {}
     for row in sorted(rows):
         groups = ends.setdefault((row.event.replica, row.container), [])

@@ -182,7 +182,7 @@ def _add(readings: Readings, id: AppId, more: AppMetrics) -> None:
     known.failures |= more.failures
     for name, code in more.failures.items():
         message = f"Azure did not give {name} for {id.name} ({code})."
-        # Asking again would not mend an invalid query, and would hold memory back.
+        # Retrying cannot fix an invalid query, and would delay the memory samples.
         if name not in (WORKING_SET, JOB_MEMORY) and code.startswith(("Invalid", "BadRequest")):
             readings.warnings.append(message)
         else:

@@ -153,7 +153,7 @@ def _read_metric(app: AppMetrics, name: str, metric: Any, seconds: int) -> None:
             app.restart_counts.setdefault(replica, {}).update(counts)
         for aggregation, kind, stat, factor in _READINGS.get(name, ()):
             samples = _samples(points, aggregation, factor / (seconds if name == REQUESTS else 1))
-            if kind in MEASURES:  # No process holds nothing: Azure has not filled the minute.
+            if kind in MEASURES:  # Zero memory means that Azure has not filled the minute.
                 samples = [sample for sample in samples if sample[1]]
             if samples:
                 times, values = np.array(samples, dtype=np.int64).T.copy()

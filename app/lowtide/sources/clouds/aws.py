@@ -61,7 +61,7 @@ class AwsSigner(httpx.Auth):
             raise SourceError(f"AWS refused the query ({code}). {_FIXES[code]}", retry=False)
 
     def eks_token(self, cluster: str) -> str:
-        """A signed request for who we are, which the cluster sends on. It lasts 15 minutes."""
+        """A presigned GetCallerIdentity URL, which EKS forwards to STS. It lasts 15 minutes."""
         if not re.fullmatch(r"[A-Za-z0-9_-]+", cluster):
             raise SourceError("Give the EKS cluster name, which a token is made for.", retry=False)
         keys, now, url = self._current_keys(), _now(), httpx.URL(self._sts)

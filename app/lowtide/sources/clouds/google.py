@@ -18,7 +18,7 @@ from lowtide.sources.http import retry_after
 
 
 class GoogleToken:
-    """Call it for a current token. With no key, it is the server's own."""
+    """A callable that returns a current token. With no key, it uses the server's identity."""
 
     def __init__(self, key: str, scopes: Sequence[str], client: httpx.Client) -> None:
         self._key, self._scopes, self._client = key, scopes, client
@@ -28,7 +28,7 @@ class GoogleToken:
         try:
             self._credentials = self._credentials or self._load()
             if not self._credentials.valid:
-                # The server's own is not guarded: it comes from an address that the guard refuses.
+                # The server's identity bypasses the guard, which refuses the metadata address.
                 self._credentials.refresh(self._send if self._key else Request())
         except (GoogleAuthError, ValueError, TypeError, OverflowError):
             message = (

@@ -15,7 +15,7 @@ from lowtide.units import MIB
 if TYPE_CHECKING:
     from lowtide.sources.clouds.aws import AwsSigner
 
-TOKEN_SECONDS = 30  # Each answers in about one.
+TOKEN_SECONDS = 30  # Token endpoints answer in about a second.
 AKS_SCOPE = "6dae42f8-4368-4678-94ff-3960e28e3630/.default"  # The same for every AKS cluster.
 _GOOGLE = "https://www.googleapis.com/auth"
 MONITORING_SCOPES = (f"{_GOOGLE}/monitoring.read",)
@@ -69,7 +69,7 @@ def _check_access(options: CloudOptions, access: Access) -> None:
 
 
 def _token_client(access: Access) -> httpx.Client:
-    """It trusts the public authorities, and sends none of the source's headers."""
+    """A client for token requests, with the public CAs and none of the source's headers."""
     return guarded_client(access, max_bytes=MIB, max_seconds=TOKEN_SECONDS)
 
 
@@ -85,7 +85,7 @@ def _aws_signer(options: CloudOptions, access: Access, host: str) -> Iterator["A
 def _tokens(
     options: CloudOptions, access: Access, host: str, *, for_cluster: bool
 ) -> Iterator[Callable[[], str]]:
-    """What gives a current token from Google or Entra."""
+    """Yield a function that returns a current token from Google or Entra."""
     if options.provider == "google":
         from lowtide.sources.clouds.google import GoogleToken
 

@@ -43,7 +43,7 @@ class KubernetesCollector(Collector[KubernetesOptions]):
     late_seconds = 0
 
     def split(self, start: int, end: int, count: int) -> list[list[str]]:
-        """By namespace, which takes a set of requests for each."""
+        """Split by namespace. Each namespace then costs its own set of requests."""
         if self.options.rss:  # Every part would read every kubelet.
             return []
         if not (names := split_list(self.options.namespaces)):
@@ -96,7 +96,7 @@ class _Reader:
         jobs = self._list(api.JOBS, Object, readable, guessed)
         events = self._list(api.KILLING_EVENTS, ClusterEvent, readable, "Failed probes go unnamed.")
         scalers = self._list(api.AUTOSCALERS, Autoscaler, readable, "Autoscalers are unknown.")
-        # A role for some namespaces cannot list them, and need not be told so at every poll.
+        # A role limited to some namespaces cannot list namespaces, so that needs no warning.
         loss = "" if namespaces else "Namespace labels are not read."
         labelled = self._list(api.NAMESPACES, Object, [""], loss) or []
         owners = {
@@ -160,7 +160,7 @@ class _Reader:
         namespaces: list[str],
         loss: str | None = None,
     ) -> list[Listed] | None:
-        """None if it failed this time. With a `loss` to warn of, the list need not be offered."""
+        """The objects, or None on failure. With `loss`, a refusal only adds that as a warning."""
         if any(error.retry_after for error in self.errors):
             return None
         found: list[Listed] = []

@@ -163,7 +163,7 @@ def _credentials(options: KubernetesOptions, host: str, user: User, server: _Ser
 
 
 def _cloud_token(options: KubernetesOptions, host: str, user: User, access: Access) -> str:
-    """What the kubeconfig's plugin would have been told fills in for empty options."""
+    """Get a cloud token. Empty options default to the kubeconfig plugin's arguments."""
     said = user.exec.value_of if user.exec else lambda *_: ""
     from_plugin = {
         "aws_region": options.aws_region or said("--region", "AWS_REGION", "AWS_DEFAULT_REGION"),

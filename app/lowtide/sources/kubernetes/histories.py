@@ -114,7 +114,7 @@ def _add_replica(history: History, poll: Poll, pod: Pod, container: Container) -
         for metric, (time, value) in readings.items()
     ]
 
-    # After a resize in place, the spec is a wish and the status is the fact.
+    # After an in-place resize, the spec is the desired size and the status the actual one.
     applied = container.resources if status.resources == Resources() else status.resources
     sizes = (*_limit_and_request(pod, applied), (applied.requests.cpu or 0) // 1000)
     latest = LAST_TIME

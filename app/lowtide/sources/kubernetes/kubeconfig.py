@@ -41,7 +41,7 @@ class Plugin(Section):
     env: Items[Variable] = []
 
     def value_of(self, *names: str) -> str:
-        """Of the first of these flags or variables that it is given."""
+        """The value of the first of these flags or variables that the plugin is given."""
         words = [
             word for argument in self.args for word in argument.split("=", argument[:1] == "-")
         ]

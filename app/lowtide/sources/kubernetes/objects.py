@@ -152,7 +152,7 @@ class PodSpec(KubernetesModel):
 
     @property
     def lasting_containers(self) -> list[Container]:
-        """With native sidecars, and without init containers that run once."""
+        """The containers and native sidecars, without init containers that run once."""
         sidecars = [one for one in self.init_containers if one.restart_policy == "Always"]
         return self.containers + sidecars
 

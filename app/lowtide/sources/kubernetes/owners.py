@@ -12,7 +12,7 @@ Owners = Mapping[str, Mapping[tuple[str, str], Object]]  # By kind, then namespa
 
 
 def find_owner(pod: Pod, owners: Owners) -> tuple[str, str]:
-    """Its kind and name. ReplicaSets and Jobs come and go, so their own controller counts."""
+    """The owner's kind and name. For a ReplicaSet or Job, its own controller is the owner."""
     owner = pod.metadata.controller
     if owner is None or owner.kind == "Node":  # A node owns its static pods.
         return "Pod", pod.metadata.name

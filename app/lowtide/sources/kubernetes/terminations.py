@@ -1,4 +1,4 @@
-"""Why a container stopped. Every poll sees the same termination, and must say the same of it."""
+"""Why a container stopped. Every poll that sees a termination must classify it alike."""
 
 import re
 from collections.abc import Iterable

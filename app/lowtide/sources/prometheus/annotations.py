@@ -17,14 +17,14 @@ _NAME_LABELS = {
     kind: "job_name" if kind == "Job" else kind.lower()
     for kind in ("Namespace", "Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "Pod")
 }
-# Two names that it spells alike get the ending.
+# kube-state-metrics adds _conflictN when two annotations map to the same label name.
 _EXPORTED = re.compile(r"annotation_(lowtide\w+?)(?:_conflict\d+)?")
 
 Objects = dict[tuple[str, str, str], dict[str, str]]  # By kind, namespace and name.
 
 
 class Annotations:
-    """Those of one shard's workloads, as they were at its newest sample."""
+    """The annotations of one shard's workloads, as of its newest sample."""
 
     def __init__(self, shard: Shard) -> None:
         self._shard = shard
@@ -33,13 +33,13 @@ class Annotations:
     def note(self, replicas: Iterable[Replica]) -> Iterator[Replica]:
         for replica in replicas:
             pods = self._pods.setdefault(replica.key, {})
-            if replica.rows or replica.key.kind in ENDING_KINDS:  # Not one that was evicted.
+            if replica.rows or replica.key.kind in ENDING_KINDS:  # Skips evicted pods.
                 template = replica.releases[-1][1] if replica.releases else replica.name
                 pods[replica.name] = template, replica.created_at or min(replica.starts, default=0)
             yield replica
 
     def add_to(self, histories: list[History]) -> None:
-        """In one query, whose failure must not hold memory back."""
+        """Add annotations to the histories, in one query. A failure is only a warning."""
         ends = [span.end for history in histories for span in history.spans]
         at = min(max(ends, default=self._shard.end) + MINUTE, self._shard.end)
         try:

@@ -84,7 +84,7 @@ class Api:
         self.partial = False  # Whether the server said that some reply lacked data.
 
     def apart(self, timeout: int | None = None) -> "Api":
-        """For extras, whose warnings and partial replies say nothing about the memory."""
+        """A copy for optional queries, whose warnings and partial replies are tracked apart."""
         other = Api(self._client, is_google=self.is_google)
         other._use_get = self._use_get
         other._always = {**self._always, "timeout": f"{timeout}s"} if timeout else self._always
@@ -149,7 +149,7 @@ class Api:
             raise QueryError(f"Prometheus failed a query: {reply.error[:MAX_QUOTE]}", retry=True)
         for warning in reply.warnings or ():
             self.warnings.append(f"Prometheus warns: {warning[:MAX_QUOTE]}")
-            self.partial |= not warning.startswith("PromQL")  # Those only remark on the query.
+            self.partial |= not warning.startswith("PromQL")  # PromQL notes lose no data.
         self.partial |= reply.is_partial
         if self.is_google:
             return [row._replace(labels=google.with_full_name(row.labels)) for row in rows]

@@ -1,4 +1,4 @@
-"""Which workloads are scaled on memory, as far as kube-state-metrics is left to say."""
+"""Find the workloads that are autoscaled on memory, from kube-state-metrics."""
 
 from collections.abc import Collection
 
@@ -33,7 +33,7 @@ class Autoscalers:
                 self._guessed.setdefault(workload, []).append(scaler)
 
     def memory_targets(self, key: WorkloadKey) -> dict[str, int] | None:
-        """By their type, the lowest of each. None if it may be scaled on something unknown."""
+        """The lowest memory target of each type. None if an autoscaler's metrics are unknown."""
         scalers = self._scalers.get((key.namespace, key.kind.lower(), key.name), [])
         if not scalers and key.kind in SCALABLE_KINDS:
             scalers = self._guessed.get((key.namespace, key.name), [])
@@ -46,7 +46,7 @@ class Autoscalers:
 
 
 def _named_after(scaler: Name, workloads: Collection[Name]) -> list[Name]:
-    """As in `api-hpa` or `keda-hpa-api`. One that is named after none could scale any."""
+    """The workloads that an HPA such as `api-hpa` is named after, or else all in its namespace."""
     namespace, name = scaler
     nearby = [workload for workload in workloads if workload[0] == namespace]
     named = [workload for workload in nearby if f"-{workload[1]}-" in f"-{name}-"]

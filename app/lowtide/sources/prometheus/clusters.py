@@ -43,7 +43,7 @@ class Cluster(NamedTuple):
 
 
 def find_clusters(api: Api, label: str, start: int, end: int) -> list[Cluster]:
-    """In two queries, or one where there are no pods."""
+    """Find every cluster that has pods, in at most two queries."""
     start -= LOOK_BACK
     rows = by_pods(lambda pods: api.over(partial(_count_samples, label, pods), start, end))
     if not rows:
@@ -112,13 +112,13 @@ def _dialect(row: Row) -> Dialect:
 
 
 def _cluster_of(row: Row, label: str) -> tuple[str, str]:
-    """By the cluster label or, for OpenTelemetry's series that lack it, by their own."""
+    """A row's cluster label and, for OpenTelemetry series without one, k8s_cluster_name."""
     own = row.label(label)
     return own, "" if own or _dialect(row) in CADVISOR else row.label(OTEL_CLUSTER)
 
 
 def _without_copies(rows: list[Row], label: str) -> list[Row]:
-    """cAdvisor may leave unnamed a cluster that OpenTelemetry names. A shared pod shows it."""
+    """Drop an OpenTelemetry cluster that shares a pod with cAdvisor's unlabelled series."""
     named = [row for row in rows if _cluster_of(row, label)[1]]
     unnamed = {
         row.label("exported_pod", "pod") for row in rows if _cluster_of(row, label) == ("", "")
@@ -157,7 +157,7 @@ def _state(marks: set[str]) -> Iterator[Dialect]:
 
 
 def _namesakes(name: str, rows: list[Row]) -> list[str]:
-    """Google names a cluster by its project and location too."""
+    """Warn if one cluster name occurs in several Google projects or locations."""
     homes = {(row.label("project_id"), row.label("location")) for row in rows}
     if len(found := sorted("/".join(home) for home in homes if all(home))) < 2:
         return []

@@ -32,7 +32,7 @@ from lowtide.sources.runtimes.joiner import described
 from lowtide.types import History, Metric, Profile, Series, WorkloadKey
 from lowtide.units import DAY, HOUR, MINUTE
 
-OWN_QUERY_SLICE = 2 * HOUR  # Its size is unknown beforehand, so it is read a little at a time.
+OWN_QUERY_SLICE = 2 * HOUR  # A user's query has an unknown size, so it is read in slices.
 
 Reader = Callable[[Shard], Iterable[Replica]]
 
@@ -72,7 +72,7 @@ class PrometheusCollector(Collector[PrometheusOptions]):
             yield CollectedBatch(warnings=[self._nothing_found()])
 
     def _nothing_found(self) -> str:
-        """It names no times, so that a range with nothing in any slice gives one warning."""
+        """The warning has no times in it, so that many empty slices give a single warning."""
         if self.options.memory_query:
             return "The memory query returned nothing for the time asked. Try it in Prometheus."
         return (
@@ -119,12 +119,12 @@ class _Reading:
         for metric in (Metric.REQUESTS, Metric.LATENCY):
             try:
                 for series in self._load(metric):
-                    # With the same profile as its memory, or each poll would be stored as news.
+                    # Repeat the profile, or every poll would look like a change.
                     yield [
                         History(key, [one], profile=self._profiles[key])
                         for key, one in series.items()
                     ]
-            except SourceError as error:  # An extra must not hold memory back.
+            except SourceError as error:  # Optional metrics must not fail the poll.
                 what = "Traffic" if metric is Metric.REQUESTS else "Latency"
                 self._api.warnings.append(f"{what} could not be read. {error}")
                 yield []

@@ -16,7 +16,7 @@ OUTAGE = 5 * MINUTE  # With no sample this near, the better scrape was down.
 
 
 def best(rows: list[Row]) -> list[Row]:
-    """The series that say most of which run they are; those of one scrape, if none says."""
+    """The series whose labels best identify a container's run, or else those of one scrape."""
 
     def rank(row: Row) -> tuple[int, list[str]]:
         is_bare = _vagueness(row) == len(RUNTIME_LABELS)
@@ -27,7 +27,7 @@ def best(rows: list[Row]) -> list[Row]:
 
 
 def as_one_scrape(usage: dict[Metric, list[Row]]) -> dict[Metric, list[Row]]:
-    """Vaguer series only fill the gaps of the best, as part of the run that was going on."""
+    """Merge duplicate scrapes. Series with fewer labels only fill gaps in the best ones."""
     memory = [row for metric in MEASURES for row in usage.get(metric, ()) if len(row.times)]
     least = min(map(_vagueness, memory), default=len(RUNTIME_LABELS))
     if all(_vagueness(row) <= least for rows in usage.values() for row in rows):

@@ -16,7 +16,7 @@ _CHORES = '"/?(actuator.*|metrics|health.*|livez?|readyz?)/?"'
 class Counter(NamedTuple):
     metric: str
     matchers: str = ""
-    labels: str = _RELAYED  # Any others that say whose requests they are.
+    labels: str = _RELAYED  # Further labels that identify the workload.
 
 
 def _without_chores(metric: str, *route_labels: str) -> Counter:

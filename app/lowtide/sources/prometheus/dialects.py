@@ -36,7 +36,7 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<metric>\w+\{(?:resource="\w+",?)?)|\
 
 @dataclass(frozen=True)
 class Dialect:
-    family: str = ""  # It has every metric that begins so, unless it lists its `metrics`.
+    family: str = ""  # The prefix of the dialect's metrics, unless it lists its `metrics`.
     metrics: Mapping[str, str] = field(default_factory=dict)  # Each up to its first matchers.
     labels: Mapping[str, str] = field(default_factory=dict)
     matchers: str = ""  # These tell its series from others of the same name.
@@ -52,7 +52,7 @@ class Dialect:
         return self.where(*(f'exported_{label}=""' for label in sorted(labels)))
 
     def translate(self, query: str) -> str | None:
-        """None if it lacks one of the query's metrics."""
+        """The query in this dialect, or None if the dialect lacks one of its metrics."""
         wanted = (token["metric"] for token in _TOKEN.finditer(query) if token["metric"])
         if not all(map(self._metric, wanted)):
             return None

@@ -34,7 +34,7 @@ class Evictions:
         return sorted(at for at in firsts if at >= self._shard.start - LOOK_AHEAD)
 
     def event(self, at: int, replica: str, node: str | None) -> Event | None:
-        """None if it was for disk space or process ids, or while the node may yet say why."""
+        """The eviction, or None if it was for disk or PIDs, or is too recent to classify."""
         if "memorypressure" in (pressures := self._pressures(node, at)):
             return Event(at, EventKind.EVICTION, replica, LOW_ON_MEMORY)
         if pressures or at + MINUTE + LOOK_AHEAD > time.time():
@@ -66,7 +66,7 @@ class Evictions:
 
 
 def last_use(usage: dict[Metric, list[Row]], at: int) -> int | None:
-    """None if it was not running: it was refused by its node, or evicted long ago."""
+    """A container's last memory reading before `at`, or None if it was not running."""
     rows = usage.get(Metric.WORKING_SET) or usage.get(Metric.RSS, [])
     recent = [point for row in rows for point in row.between(at - LOOK_BACK, at).points()]
     return max(recent)[1] if recent else None

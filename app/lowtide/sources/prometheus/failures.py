@@ -8,7 +8,7 @@ from lowtide.sources.prometheus.shards import Shard
 
 class Failures:
     def __init__(self, shard: Shard | None) -> None:
-        """With no shard, as where nothing runs to completion, nothing is asked."""
+        """Pass no shard to skip the queries, where no workload runs to completion."""
         pods: list[Row] = []
         jobs: list[Row] = []
         if shard:

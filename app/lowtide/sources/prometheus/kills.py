@@ -29,7 +29,7 @@ class ContainerChanges:
 
 
 def rises(counters: list[Row]) -> list[int]:
-    """The end of each minute in which a counter went up. A count that stands is old news."""
+    """The end of each minute in which a counter went up. Its first value is not a rise."""
     pairs = (pair for row in counters for pair in pairwise(row.points()))
     return sorted({at for (_, before), (at, after) in pairs if after > before})
 
@@ -65,7 +65,7 @@ def counted_kills(counters: list[Row], replica: str) -> list[Event]:
 
 
 def worker_kills(counters: list[Row], replica: str, terminated: list[Event]) -> list[Event]:
-    """The counted kills that the container survived, once it is clear that it did."""
+    """OOM kills that the container survived, once enough time has passed to be sure."""
     fatal = [event.at for event in terminated if event.kind is EventKind.OOM_KILL]
     return [
         event
@@ -76,7 +76,7 @@ def worker_kills(counters: list[Row], replica: str, terminated: list[Event]) -> 
 
 
 def _restarts(status: ContainerChanges) -> Changes[int]:
-    """When each was seen, and when it happened: the reported time, or else its minute's start."""
+    """Each restart as (seen, happened). With no reported time, its minute's start is used."""
     if status.last_ended_at:
         first_seen = {at: seen for seen, at in reversed(points(status.last_ended_at)) if at}
         return [(seen, at) for at, seen in first_seen.items()]
@@ -92,6 +92,6 @@ def _is_new(status: ContainerChanges, seen: int) -> bool:
 
 
 def _was_running(status: ContainerChanges, seen: int) -> bool:
-    """Otherwise it ended long ago, and only the scraping is new."""
+    """Whether the container ran just before `seen`. If not, the exit is old but newly scraped."""
     first, last = status.sampled or (seen, 0)
     return _is_new(status, seen) or (first <= seen - MINUTE and seen - last <= LOOK_BACK)

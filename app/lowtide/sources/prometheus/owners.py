@@ -30,7 +30,7 @@ _REVISION = "label_controller_revision_hash"
 
 
 class Owners:
-    """Read across the whole shard, so that a deleted pod keeps its owner."""
+    """Pods' owners and labels, read over the whole shard so that a deleted pod keeps its owner."""
 
     def __init__(self, shard: Shard, options: PrometheusOptions, usage: Usage) -> None:
         self._labelled = {

@@ -21,7 +21,7 @@ _NAMESPACE_LABELS = (
     "instance",
     "exported_instance",
 )
-# A query repeats it in up to 20 selectors, and VictoriaMetrics takes 16 KB.
+# A query repeats the pattern in up to 20 selectors, and VictoriaMetrics takes 16 KB.
 _LONGEST_PATTERN = 400
 
 
@@ -34,7 +34,7 @@ class Part:
 
 
 def split(clusters: list[Cluster], count: int) -> list[Part]:
-    """A namespace stays whole, and with its namesakes in other clusters."""
+    """Split by namespace name, so that one name is in the same part for every cluster."""
     sizes = {cluster.name: sizes_of(cluster.counts) for cluster in clusters}
     pods = Counter[str]()
     for own in sizes.values():
@@ -49,7 +49,7 @@ def split(clusters: list[Cluster], count: int) -> list[Part]:
 
 
 def matchers_for(namespaces: Collection[str]) -> list[str]:
-    """Between them they select these namespaces' series, and maybe more: a long list is cut to
+    """Matchers that together select these namespaces' series, and maybe more: a long list is cut to
     the names' beginnings."""
     names = sorted(filter(None, namespaces))
     pattern = ""

@@ -156,7 +156,7 @@ class Pods:
         return replace(profile, autoscaler_percent=percent, autoscaler_bytes=size)
 
     def _unseen_kills(self, place: Place, kind: str) -> dict[BlindSpot, bool]:
-        """Reasons are left out while there are none, so only what is always there can tell."""
+        """Which kills cannot be seen, judged by the series that exist even without a kill."""
         has_counter = place in self._oom_counters
         if kind in JOB_KINDS:  # Their containers end for good, and are never counted as restarted.
             has_reasons = bool(self._final_reason)

@@ -23,7 +23,7 @@ class Processes:
         self._docker: dict[tuple[str, str], set[Measured]] = defaultdict(set)
 
     def note(self, replicas: Iterable[Replica]) -> Iterator[Replica]:
-        """Pass them on."""
+        """Index the replicas while yielding them unchanged."""
         for replica in replicas:
             rows = [x for metric in MEASURES for x in replica.rows.get(metric, ()) if len(x.times)]
             if rows and replica.key.kind != "Host":

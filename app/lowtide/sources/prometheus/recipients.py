@@ -1,4 +1,4 @@
-"""Which of the workloads that were measured a pod, a process or a service stands for."""
+"""Map the pod, process or service that received requests to a measured workload."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,7 @@ class Recipients:
         return len(self._replicas)
 
     def note(self, replicas: Iterable[Replica]) -> Iterator[Replica]:
-        """Pass them on. One that ended just before the window still has requests in it."""
+        """Index the replicas while yielding them, even those that ended just before the window."""
         for replica in replicas:
             if replica.rows and replica.key.kind != "Host":
                 key, name = whole(replica.key), replica.name.partition("/")[0]  # Not the pid.
@@ -46,7 +46,7 @@ class Recipients:
             yield replica
 
     def of_pod(self, scope: str, namespace: str, pod: str) -> Workloads:
-        """One that is long gone, or whose node is not scraped, goes with its namesakes."""
+        """A pod's workloads. An unmeasured pod is matched by the owner that its name suggests."""
         if known := self._replicas.get((scope, namespace, pod)):
             return known
         return _sole(self._siblings.get((scope, namespace, *guess_owner(pod)[:2]), NONE))
@@ -59,7 +59,7 @@ class Recipients:
         return _sole(self._named.get((scope, namespace, name), NONE))
 
     def behind(self, rows: Iterable[tuple[str, Row]]) -> dict[Place, dict[int, set[Workloads]]]:
-        """What each service led to in each minute, given endpoints and pods with their scopes."""
+        """The workloads behind each service in each minute, from endpoint and pod series."""
         members: list[tuple[Place, str, set[int]]] = []
         addresses: list[tuple[Place, str, set[int]]] = []
         holders: dict[Place, list[tuple[str, set[int]]]] = defaultdict(list)

@@ -28,7 +28,7 @@ def read_earlier(shard: Shard, counters: list[Row]) -> list[Row]:
 
 
 def resets(counters: list[Row]) -> list[int]:
-    """The time of the first sample after each. A new id is another container, with its own."""
+    """The time of the first sample after each counter reset. Each container id is separate."""
     found: set[int] = set()
     for rows in group(counters, lambda row: (row.label("id"), row.label("cpu"))).values():
         last, reached = -1, 0

@@ -27,13 +27,13 @@ _MARKERS = sorted({term.name for library in _SCRAPED for term in library.markers
 
 class Runtimes:
     def __init__(self, api: Api, cluster_label: str, known: Processes, within: list[str]) -> None:
-        """It reads the series that any of the matchers in `within` selects."""
+        """`within` holds matchers; a series is read if any of them selects it."""
         self._api, self._known, self._within = api, known, within
         self._by = ",".join(dict.fromkeys([api.by_cluster(cluster_label), OTEL_CLUSTER, *LABELS]))
         self.joiner = Joiner(known.locate, known.last_seen)
 
     def read(self, start: int, end: int) -> Iterator[list[History]]:
-        """A slice of time at once. Any failure ends it, since part of a sum would mislead."""
+        """Yield one time slice at a time. A failure raises, since a partial sum would mislead."""
         length = STEP * max(3, SLICE_READINGS // len(self._known.last_seen))
         for first in range(start + -start % STEP, end + 1, length):
             last = min(end, first + length - 1)
@@ -47,7 +47,7 @@ class Runtimes:
             yield self.joiner.histories(targets, first, last, STEP)
 
     def _terms_in_use(self, start: int, end: int, within: str) -> list[Term]:
-        """In one query. Each metric has its own selector, as Azure demands."""
+        """Find the exported terms in one query. Azure requires a selector for each metric."""
 
         def query(pods: str, window: str) -> str:
             return " or ".join(

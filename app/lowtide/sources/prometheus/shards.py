@@ -103,11 +103,11 @@ class Shard:
 
     @property
     def is_crowded(self) -> bool:
-        """Only one namespace alone can be, and it is then read in halves."""
+        """Whether the shard has too many pods. Only a single large namespace can cause that."""
         return self.pods * len(self.pod_endings) > 2 * SHARD_PODS * len(_POD_ENDINGS)
 
     def halves(self) -> list["Shard"]:
-        """By namespace, then by the last letter of the pod's name; none when it is down to one."""
+        """Split by namespace, then by pod names' last letter. Empty if it cannot be split."""
         if middle := len(self.namespaces) // 2:
             parts = self.namespaces[:middle], self.namespaces[middle:]
             return [replace(self, namespaces=part) for part in parts]
@@ -224,7 +224,7 @@ def place_of(row: Row) -> tuple[str, str, str]:
 
 
 def all_by_pods(api: Api, read: Callable[[str], list[Row]], within: str = "") -> list[Row]:
-    """For what is added up, where a part would mislead. `within` is a further matcher."""
+    """Like `by_pods`, but raises on a partial reply. `within` is a further matcher."""
     rows = by_pods(lambda pods: read(",".join(filter(None, (within, pods)))))
     if api.partial:
         raise SourceError("Prometheus gave only part of its data.", retry=True)

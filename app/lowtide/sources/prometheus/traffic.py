@@ -31,14 +31,14 @@ class Traffic:
     def __init__(
         self, api: Api, cluster_label: str, scope: str, known: Recipients, within: list[str]
     ) -> None:
-        """It reads the series that any of the matchers in `within` selects."""
+        """`within` holds matchers; a series is read if any of them selects it."""
         self._api, self._cluster_label, self._default_scope = api, cluster_label, scope
         self._known, self._within = known, within
         self._by_cluster = api.by_cluster(cluster_label)
         self._in_use = cache(self._read_in_use)
 
     def read(self, start: int, end: int) -> Iterator[dict[WorkloadKey, Series]]:
-        """A slice of time at once. Any failure ends it, since part of a sum looks like a lull."""
+        """Yield one time slice at a time. A failure raises: a partial sum looks like low load."""
         length = max(shards.LOOK_BACK, shards.SHARD_SAMPLES // max(1, len(self._known)) * MINUTE)
         while start <= end:
             chosen_at = start - start % CHOICE_PERIOD
@@ -62,7 +62,7 @@ class Traffic:
         return series
 
     def _read_in_use(self, at: int) -> Counted:
-        """Libraries also export counters that have never counted."""
+        """The counters above zero at `at`. Libraries also export counters that are never used."""
         return self._count(self._counters(f"last_over_time({{}}[{WINDOW}s])", ">0", at, at))
 
     def _counters(self, function: str, then: str, start: int, end: int) -> list[Row]:
@@ -155,7 +155,7 @@ def _target(row: Row) -> tuple[str, str]:
 
 
 def _add_up(rows: list[Row]) -> Row:
-    """Over whatever counted them, with each pod or process once, however often it is scraped."""
+    """Sum the rows, counting each pod or process once however often it is scraped."""
 
     def pod(row: Row) -> str:
         return row.label("controller_pod") or _target(row)[1]

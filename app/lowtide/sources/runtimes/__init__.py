@@ -1,1 +1,1 @@
-"""What processes say of their own memory, whichever source brings it."""
+"""Runtime metrics (heap, threads, allocator), shared by every source."""

@@ -35,7 +35,7 @@ class Container(NamedTuple):
 
 
 def possible_owners(report: RuntimeReport, label: str, pod: Sequence[Container]) -> list[Container]:
-    """One if it can be told, and none if the process is not in this pod or is not measured."""
+    """The containers that the report may belong to; none if the process is not measured here."""
     library = report.library
     named = next((one for one in pod if one.name == label), None)
     if library.program:

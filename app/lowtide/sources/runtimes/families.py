@@ -1,4 +1,4 @@
-"""Rows of the table that differ from each other only in their names."""
+"""Builders for entries of LIBRARIES that differ only in their metric names."""
 
 from collections.abc import Callable
 

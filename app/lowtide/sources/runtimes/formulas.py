@@ -26,9 +26,9 @@ _GO_UNBOUND_SHARE = 0.8  # Of GOMEMLIMIT. Above it, fragmentation may have lower
 
 
 def jvm_pools(pool: str, *metrics: Term, heap: dict[str, str]) -> tuple[Figure, ...]:
-    """From what is used, committed, the most and, if exported, left by the last collection.
+    """JVM figures from the pools' used, committed, max and (optional) after-GC metrics.
 
-    Each has a series for each `pool`. The labels in `heap` pick the heap's.
+    Each metric has a series per `pool` label. The labels in `heap` select the heap's pools.
     """
     used, committed, largest, *left = (term.only(**{pool: ".+"}) for term in metrics)
     old, shared, twin = ({pool: names} for names in (_OLD_POOLS, _SHARED_POOLS, _TWIN_POOLS))

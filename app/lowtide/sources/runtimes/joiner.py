@@ -1,4 +1,4 @@
-"""Gives what scraped processes say of themselves to the replicas whose memory was measured."""
+"""Attach scraped runtime metrics to the replicas whose memory was measured."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -43,7 +43,7 @@ class Measured(NamedTuple):
 
 class Whereabouts(NamedTuple):
     pod: Mapping[Measured, Container] = {}
-    container: str = ""  # The one that the labels name.
+    container: str = ""  # The container that the labels name.
     itself: Collection[Measured] = ()  # Outside a pod.
 
 
@@ -93,7 +93,7 @@ class Joiner:
     def histories(
         self, targets: Mapping[Target, Mapping[Term, Track]], start: int, end: int, step: int = 0
     ) -> list[History]:
-        """Only series, and what `described` takes. `step` is as for `reports.add_up`."""
+        """Histories with only series and runtime profile fields. See `add_up` for `step`."""
         histories: dict[WorkloadKey, History] = {}
         placed = self._place(targets)
         # The replica that was seen last names the workload's runtime.

@@ -1,4 +1,4 @@
-"""From the terms that were read of processes to one replica's series."""
+"""Turn the terms read from each process into one replica's runtime series."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -88,7 +88,7 @@ def read_process(tracks: Mapping[Term, Track]) -> list[RuntimeReport]:
 
 
 def add_up(workers: Sequence[RuntimeReport], step: int = 0) -> RuntimeReport:
-    """One library's reports on the processes of one replica.
+    """Sum one library's reports over the worker processes of one replica.
 
     A `step` says that each reading stands for that long. It then holds both a worker that ended and
     the one that replaced it, so only those that were there in the step before are counted.
@@ -117,7 +117,7 @@ def runtimes_in(reports: Iterable[RuntimeReport]) -> set[Runtime]:
 
 
 def series_of(replica: str, reports: Sequence[RuntimeReport], start: int, end: int) -> list[Series]:
-    """Reports on one replica are views of the same thing, so one gives each reading."""
+    """One series per metric. Where reports overlap, the library listed first wins."""
     times = _union([one.times for one in reports])
     figures: dict[Metric, Floats] = {}
     for report in sorted(reports, key=lambda one: _RANKS[one.library]):
@@ -143,7 +143,7 @@ def _union(times: list[Ints]) -> Ints:
 
 
 def _placed(own: Ints, values: Ints | Floats | float, times: Ints) -> Floats:
-    """On `times`, which include its own."""
+    """Spread values onto `times`, a superset of `own`, with NaN elsewhere."""
     placed = np.empty(len(times))
     if len(own) == len(times):
         placed[:] = values

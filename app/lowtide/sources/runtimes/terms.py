@@ -7,7 +7,7 @@ from typing import Literal
 
 from lowtide.types import Floats, Metric, Runtime
 
-# Of the samples in one step. A setting is scraped rarely by some, and holds until it changes.
+# Which sample of a step to use. A setting may be scraped rarely, and holds until it changes.
 Take = Literal["last", "lowest", "highest", "setting"]
 
 
@@ -62,7 +62,7 @@ def figure(
 
 
 class Library:
-    """Of two figures for one metric, the first that has a value counts."""
+    """A client library's metrics. Of two figures for one metric, the first with a value wins."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Library:
         self.name, self.runtime, self.figures = name, runtime, figures
         self.signs = signs  # These show the runtime, whether or not there is a figure.
         self.relayed = relayed  # An exporter or a collector may serve it for another process.
-        self.program = program  # A pattern for the name or image of the container that it is of.
-        self.allocator = allocator  # That a program with no runtime has, if it exports these.
+        self.program = program  # Matches the name or image of the container that it describes.
+        self.allocator = allocator  # The allocator that these metrics imply.
         self.terms = list(dict.fromkeys([*(x for one in figures for x in one.terms), *signs]))
-        self.markers = [*self.terms[:1], *signs]  # Where none is, the rest are not looked for.
+        self.markers = [*self.terms[:1], *signs]  # Other terms are read only if one exists.
