@@ -99,8 +99,8 @@ class Source(Configurable):
     @property
     def stale(self) -> bool:
         expected = self.kind in LIVE_KINDS and not self.paused
-        heard = self.newest_sample or self.created_at.timestamp()
-        return expected and not self.deleted and time.time() - heard > STALE_SECONDS
+        newest = self.newest_sample or self.created_at.timestamp()
+        return expected and not self.deleted and time.time() - newest > STALE_SECONDS
 
 
 class ScanPart(Owned):

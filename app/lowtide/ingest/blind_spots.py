@@ -116,7 +116,7 @@ def explain_blind_spots(source: Source) -> list[SignalCoverage]:
     for one, count in alike.most_common():
         is_outside = source.kind == SourceKind.PROMETHEUS and one.kind not in KUBERNETES_KINDS
         remedies = _REMEDIES.get(one.kind, {}) if is_outside else _REMEDIES[source.kind]
-        for signal, is_seen in _sight(source, one, killed).items():
+        for signal, is_seen in _visibility(source, one, killed).items():
             if remedy := remedies.get(signal):
                 row = rows[signal]
                 row.total += count
@@ -126,7 +126,7 @@ def explain_blind_spots(source: Source) -> list[SignalCoverage]:
     return [row for row in rows.values() if row.total]
 
 
-def _sight(source: Source, one: Delivered, killed: set[str]) -> dict[Signal, bool]:
+def _visibility(source: Source, one: Delivered, killed: set[str]) -> dict[Signal, bool]:
     """Which signals are visible. Collectors declare their blind spots; pushes are inferred."""
 
     def claims(spot: BlindSpot) -> bool:
@@ -134,7 +134,7 @@ def _sight(source: Source, one: Delivered, killed: set[str]) -> dict[Signal, boo
 
     is_silent = one.blind_spots is None
     has_reasons = claims(BlindSpot.KILL_REASONS) and one.kind != "Container"
-    sight = {
+    visible = {
         Signal.RESTARTS: one.starts if is_silent else claims(BlindSpot.KILLS),
         Signal.KILLS: one.kind in killed if is_silent else has_reasons,
         Signal.WORKER_KILLS: claims(BlindSpot.WORKER_KILLS),
@@ -146,5 +146,5 @@ def _sight(source: Source, one: Delivered, killed: set[str]) -> dict[Signal, boo
     if one.kind in SCALABLE_KINDS or source.kind == SourceKind.AZURE:
         # With no kube-state-metrics, which would give requests too, no autoscaler shows at all.
         could_show = one.requests or source.kind != SourceKind.PROMETHEUS
-        sight[Signal.AUTOSCALERS] = claims(BlindSpot.AUTOSCALERS) and could_show
-    return sight
+        visible[Signal.AUTOSCALERS] = claims(BlindSpot.AUTOSCALERS) and could_show
+    return visible

@@ -28,7 +28,7 @@ SECONDS_PER_WORKLOAD = 2
 QUICKEST_ROUND, SLOWEST_ROUND = 5 * MINUTE, HOUR
 NEW_SHARE = 0.02  # A short history is refreshed as soon as it has grown by this share.
 # Profile fields from runtime metrics. Only some batches have them, so the digest omits them.
-_FROM_INSIDE: dict[str, Any] = dict.fromkeys(("runtime", "allocator", "may_be_jvm"))
+_RUNTIME_FIELDS: dict[str, Any] = dict.fromkeys(("runtime", "allocator", "may_be_jvm"))
 
 
 def source_named(organization: Organization, kind: SourceKind, name: str) -> Source:
@@ -70,8 +70,8 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
     for history in sorted(histories, key=lambda one: known[one.key].workload_id):
         alias = known[history.key]
         overridden = overrides.write(alias.workload_id, alias.profile, history)
-        if inside := _news_from_inside(history.profile, alias.profile, backfill):
-            _add_to_profile(source, alias, inside)
+        if runtime := _runtime_changes(history.profile, alias.profile, backfill):
+            _add_to_profile(source, alias, runtime)
         is_routine = False
         if backfill:
             due_at = now + max(10, fleet_size // 5)
@@ -87,7 +87,7 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
             covered = (alias.last_seen or 0) - (alias.first_seen or 0)
             period = max(1, min(round_seconds, int(covered * NEW_SHARE)))
             due_at = now + (alias.workload_id * 7919 - now) % period  # A prime scatters the ids.
-            is_routine = not (inside or overridden) and _only_continues(history, alias)
+            is_routine = not (runtime or overridden) and _only_continues(history, alias)
         if not is_routine or source.kind not in LIVE_KINDS:
             changed.add(alias.workload_id)
         if source.kind in LIVE_KINDS and any(one.at > now - LATE_SECONDS for one in history.events):
@@ -117,7 +117,7 @@ def _digest(history: History, previous: str) -> str:
         sorted(history.events),
         sorted(repr(replace(release, at=0)) for release in history.releases),
         sorted({repr((span.limit_bytes, span.request_bytes)) for span in history.spans}),
-        [replace(history.profile, **_FROM_INSIDE)],
+        [replace(history.profile, **_RUNTIME_FIELDS)],
     )
     return "".join(
         hashlib.blake2b(repr(said).encode(), digest_size=4).hexdigest()
@@ -127,8 +127,8 @@ def _digest(history: History, previous: str) -> str:
     )
 
 
-def _news_from_inside(profile: Profile, stored: dict[str, Any], backfill: bool) -> dict[str, Any]:
-    said = {name: getattr(profile, name) for name in _FROM_INSIDE}
+def _runtime_changes(profile: Profile, stored: dict[str, Any], backfill: bool) -> dict[str, Any]:
+    said = {name: getattr(profile, name) for name in _RUNTIME_FIELDS}
     return {
         name: value
         for name, value in said.items()
@@ -137,7 +137,7 @@ def _news_from_inside(profile: Profile, stored: dict[str, Any], backfill: bool) 
 
 
 def _describe(source: Source, alias: Known, digest: str, profile: Profile) -> None:
-    fields = asdict(replace(profile, **_FROM_INSIDE))
+    fields = asdict(replace(profile, **_RUNTIME_FIELDS))
     said = {name: value for name, value in fields.items() if value is not None}
     own = {"blind_spots": said.pop("blind_spots")} if "blind_spots" in said else {}
     Alias.of(source.organization_id).filter(pk=alias.alias_id).update(digest=digest, **own)

@@ -22,17 +22,17 @@ def retire_gone(organization: Organization) -> None:
 def gone_ids(organization: Organization | int, *, with_files: bool = False) -> set[int]:
     """The workloads missing for a long time from every source, while it reported others."""
     now = queue.now()
-    heard: defaultdict[int, list[int]] = defaultdict(list)
+    reported_until: defaultdict[int, list[int]] = defaultdict(list)
     aliases = Alias.of(organization)
     if not with_files:
         aliases = aliases.filter(source__kind__in=LIVE_KINDS)
     rows = aliases.values_list("workload", "source__newest_sample", "source__deleted")
     for workload_id, newest_sample, deleted in rows:
-        heard[workload_id].append(now if deleted else newest_sample or 0)
+        reported_until[workload_id].append(now if deleted else newest_sample or 0)
     workloads = Workload.of(organization).exclude(last_seen=None)
     return {
         pk
         for pk, last_seen, *key in workloads.values_list("pk", "last_seen", *WorkloadKey._fields)
-        if min(heard.get(pk, [0])) - (last_seen or 0)
+        if min(reported_until.get(pk, [0])) - (last_seen or 0)
         > (GONE_SECONDS_FOR_JOBS if WorkloadKey(*key).runs_now_and_then else GONE_SECONDS)
     }

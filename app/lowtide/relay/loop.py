@@ -58,7 +58,7 @@ class Relay:
             orders = self._check_in(done)
             result = done[1] if done else None
             if done and result and (result.error or not done[0].backfill):  # Old days may be empty.
-                self._tell([result.error or orders.error, *result.warnings])
+                self._report_new([result.error or orders.error, *result.warnings])
             if once and result and (result.error or not (orders.scan and orders.scan.backfill)):
                 return not result.error and orders.has_samples
 
@@ -166,12 +166,12 @@ class Relay:
             time.sleep(max(0, due - time.monotonic()))
             now = int(time.time())
             if error := self._poll_into_buffer(Scan(now, now)).error:
-                self._tell([error])
+                self._report_new([error])
             if time.monotonic() >= until:
                 break
         time.sleep(max(0, until - time.monotonic()))
 
-    def _tell(self, problems: list[str]) -> None:
+    def _report_new(self, problems: list[str]) -> None:
         """Print each problem when it first appears, not at every poll."""
         for text in dict.fromkeys(filter(None, problems)):
             if text not in self._said:

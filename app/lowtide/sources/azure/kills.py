@@ -35,7 +35,7 @@ _TERMINATED = re.compile(
     r"(?: and reason '(\w*)')?"
 )
 _NOTICE = re.compile(r"Container '?([\w.-]{1,100})'? failed (\w{1,20}) probe, will be restarted")
-_MOST_TELLING_FIRST = (EventKind.OOM_KILL, EventKind.PROBE_KILL, EventKind.KILL, EventKind.CRASH)
+_MOST_SPECIFIC_FIRST = (EventKind.OOM_KILL, EventKind.PROBE_KILL, EventKind.KILL, EventKind.CRASH)
 
 
 class _Row(NamedTuple):
@@ -144,14 +144,14 @@ def _merge(rows: list[_Row]) -> list[Event]:
     ends: dict[tuple[str, str], list[list[_Row]]] = {}
     for row in sorted(rows):
         groups = ends.setdefault((row.event.replica, row.container), [])
-        if groups and _tells_of(row, groups[-1]):
+        if groups and _is_same_exit(row, groups[-1]):
             groups[-1].append(row)
         else:
             groups.append([row])
     return [_event(group) for groups in ends.values() for group in groups]
 
 
-def _tells_of(row: _Row, group: list[_Row]) -> bool:
+def _is_same_exit(row: _Row, group: list[_Row]) -> bool:
     ended_at = next((one.event.at for one in group if not one.is_notice), None)
     if ended_at is None:
         return row.event.at - group[0].event.at <= GRACE_SECONDS
@@ -159,5 +159,5 @@ def _tells_of(row: _Row, group: list[_Row]) -> bool:
 
 
 def _event(group: list[_Row]) -> Event:
-    best = min(group, key=lambda row: _MOST_TELLING_FIRST.index(row.event.kind))
+    best = min(group, key=lambda row: _MOST_SPECIFIC_FIRST.index(row.event.kind))
     return best.event._replace(at=group[0].event.at)

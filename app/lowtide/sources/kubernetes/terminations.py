@@ -60,7 +60,9 @@ def find_events(
             kind, detail = EventKind.OOM_KILL, "OOMKilled"
         elif probe:
             kind, detail = EventKind.PROBE_KILL, f"Failed its {probe} probe"
-        elif (may_be_probe and evidence_gone) or (not restarted and _meant(pod, container, life)):
+        elif (may_be_probe and evidence_gone) or (
+            not restarted and _is_deliberate(pod, container, life)
+        ):
             continue
         else:
             kind, detail = _kind_of_exit(life), life.reason or "Stopped"
@@ -75,7 +77,7 @@ def _kind_of_exit(life: StateDetails) -> EventKind:
     return EventKind.KILL if life.exit_code == SIGKILL_EXIT else EventKind.CRASH
 
 
-def _meant(pod: Pod, container: Container, life: StateDetails) -> bool:
+def _is_deliberate(pod: Pod, container: Container, life: StateDetails) -> bool:
     """Whether the container finished, or was stopped with its pod, if need be by force."""
     return bool(
         _kind_of_exit(life) is EventKind.RESTART

@@ -10,7 +10,7 @@ COPY_LABELS = "service,container,prometheus,prometheus_replica,replica"
 
 _RELAYED = "k8s_cluster_name,k8s_namespace_name,k8s_pod_name,exported_job"
 # Probes and scrapes come at a fixed rate, and would make a busy worker's load look steady.
-_CHORES = '"/?(actuator.*|metrics|health.*|livez?|readyz?)/?"'
+_PROBE_ROUTES = '"/?(actuator.*|metrics|health.*|livez?|readyz?)/?"'
 
 
 class Counter(NamedTuple):
@@ -19,8 +19,8 @@ class Counter(NamedTuple):
     labels: str = _RELAYED  # Further labels that identify the workload.
 
 
-def _without_chores(metric: str, *route_labels: str) -> Counter:
-    return Counter(metric, ",".join(f"{label}!~{_CHORES}" for label in route_labels))
+def _without_probes(metric: str, *route_labels: str) -> Counter:
+    return Counter(metric, ",".join(f"{label}!~{_PROBE_ROUTES}" for label in route_labels))
 
 
 # The caller's proxy reports each request too.
@@ -42,15 +42,15 @@ INGRESS = Counter(
 COUNTERS = (
     ISTIO,
     Counter("grpc_server_handled_total", 'grpc_service!~"grpc.(health|reflection).*"'),
-    _without_chores("http_server_request_duration_seconds_count", "http_route"),  # OpenTelemetry
-    _without_chores("http_server_duration_milliseconds_count", "http_route"),  # Its older name
-    _without_chores("http_server_duration_count", "http_route"),  # The same, with no unit
-    _without_chores("http_server_requests_seconds_count", "uri"),  # Micrometer
-    _without_chores("http_requests_received_total", "endpoint"),  # prometheus-net
+    _without_probes("http_server_request_duration_seconds_count", "http_route"),  # OpenTelemetry
+    _without_probes("http_server_duration_milliseconds_count", "http_route"),  # Its older name
+    _without_probes("http_server_duration_count", "http_route"),  # The same, with no unit
+    _without_probes("http_server_requests_seconds_count", "uri"),  # Micrometer
+    _without_probes("http_requests_received_total", "endpoint"),  # prometheus-net
     Counter("django_http_requests_before_middlewares_total"),
     Counter("flask_http_request_total"),
-    _without_chores("starlette_requests_total", "path"),
-    _without_chores("http_requests_total", "handler", "path", "route"),  # promhttp, FastAPI
-    _without_chores("http_request_duration_seconds_count", "handler", "path", "route"),
+    _without_probes("starlette_requests_total", "path"),
+    _without_probes("http_requests_total", "handler", "path", "route"),  # promhttp, FastAPI
+    _without_probes("http_request_duration_seconds_count", "handler", "path", "route"),
     INGRESS,
 )
