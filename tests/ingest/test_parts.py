@@ -100,6 +100,14 @@ def test_a_poll_that_kills_its_worker_shows_on_its_source_and_is_tried_in_parts(
     assert len(handed_out(large)) == 2
 
 
+def test_a_good_poll_does_not_bring_back_the_size_that_killed_a_worker(large, monkeypatch):
+    monkeypatch.setattr(polling.parts, "PART_REPLICAS", 2)
+    lose(large, large.job())
+    for _ in range(2):
+        large.now += MINUTE
+        assert [run_job(job.pk) for job in handed_out(large)] == [True, True]
+
+
 def test_polls_go_on_while_a_slice_of_history_is_read(large):
     Source.unscoped.update(backlog=[[MONDAY - DAY, MONDAY]])
     for minute in (1, 2):

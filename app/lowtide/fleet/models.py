@@ -62,7 +62,7 @@ class Source(Configurable):
     polled_at = models.BigIntegerField(default=0)  # The last good poll.
     poll_after = models.BigIntegerField(default=0)
     empty = models.BooleanField(default=False)  # Its last answer held no samples.
-    replicas = models.IntegerField(default=0, db_default=0)  # In its last good poll.
+    replicas = models.IntegerField(default=0, db_default=0)  # Decides how a scan is split.
     failures = models.IntegerField(default=0)
     error = models.TextField(blank=True)
     warnings = models.JSONField(default=list)

@@ -116,7 +116,9 @@ def _record_poll(source: Source, scan: Scan, result: ScanResult) -> None:
         if missing:
             source.backlog = _joined(source.backlog + missing)
     source.watermark, source.poll_after = scan.end, scan.end + collector.poll_seconds
-    source.replicas = 0 if source.relayed else result.replicas  # A relay never splits a scan.
+    # The size falls slowly, so that a source whose read killed a worker stays split for hours.
+    size = max(result.replicas, source.replicas - source.replicas // 1000)
+    source.replicas = 0 if source.relayed else size  # A relay never splits a scan.
     note_answer(source, result)
 
 
