@@ -16,6 +16,8 @@ from lowtide.types import (
     EventKind,
     History,
     Metric,
+    Profile,
+    Runtime,
     Span,
     WorkloadKey,
 )
@@ -88,6 +90,26 @@ def test_less_data_is_less_claim(history, reason):
 def test_rss_that_climbs_under_page_cache_is_a_climb():
     rss = life("a", 0, 2, climbing, every=60, metric=Metric.RSS)
     assert cause(drawn(1015, rss)) is KillCause.SLOW_CLIMB
+
+
+@pytest.mark.parametrize(
+    ("metric", "mib", "expected"),
+    [
+        (Metric.HEAP_LIVE, lambda age: 100 + 300 * age, KillCause.SLOW_CLIMB),
+        (Metric.HEAP_LIVE, lambda age: 100 + 100 * (3 * age // 1), KillCause.SLOW_CLIMB),
+        (Metric.HEAP_OLD, lambda age: 100 + 200 * age + 200 * (10 * age % 1), KillCause.SLOW_CLIMB),
+        (Metric.HEAP_OLD, lambda age: 100 + 600 * (10 * age % 1), KillCause.AT_CAP),
+        (Metric.HEAP_OLD, lambda age: 100 + 300 * age, KillCause.AT_CAP),
+        (Metric.HEAP_LIVE, lambda age: (100 + 1200 * age).clip(0, 600), KillCause.AT_CAP),
+        (Metric.HEAP_LIVE, lambda age: 500 + 20 * age, KillCause.AT_CAP),
+    ],
+    ids=["leak", "few-collections", "under-garbage", "garbage", "uncollected", "cache", "drift"],
+)
+def test_a_leak_in_a_pre_touched_heap_is_a_slow_climb(metric, mib, expected):
+    history = drawn(980, life("a", 0, 2, mib, every=60, metric=metric))
+    why = explained(replace(history, profile=Profile(runtime=Runtime.JVM)))[1]
+    assert why.cause is expected
+    assert why.evidence.startswith("Its live data climbed") is (expected is KillCause.SLOW_CLIMB)
 
 
 def test_a_kill_in_its_first_minutes_is_at_start_up():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lowtide.analysis.incidents.facts import Records
-from lowtide.analysis.incidents.memory import cannot_tell, explain_memory, seen
+from lowtide.analysis.incidents.memory import cannot_tell, explain_live_data, explain_memory, seen
 from lowtide.analysis.incidents.model import Explanation, Facts, KillCause, Neighbour
 from lowtide.analysis.runtime.exits import FULL_HEAP, LAST_WORDS
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
@@ -37,6 +37,8 @@ def explain(
     by_memory = explain_memory(
         facts, run, records.run(event, Metric.RSS), thresholds.cap_percent / 100
     )
+    if run and by_memory.cause is KillCause.AT_CAP:
+        by_memory = explain_live_data(facts, records.live_data(run)) or by_memory
     if event.kind is not EventKind.OOM_KILL:
         return facts, _unconfirmed(facts, by_memory)
     if LOW_ON_MEMORY in event.detail and by_memory.cause in _UNEXPLAINED:

@@ -2,11 +2,13 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from lowtide.analysis.incidents.model import Facts, MemoryReading, Sibling
+from lowtide.analysis.model.lives import Life, StartOrigin, constant
+from lowtide.analysis.runtime.live import Readings
 from lowtide.types import CAP_MEASURES, PROCESS_KILLED, Event, History, Metric, Series, Span
 from lowtide.units import DAY, HOUR, MINUTE
 
@@ -20,7 +22,7 @@ class Records:
     """A history, arranged for looking up any number of its events."""
 
     def __init__(self, history: History) -> None:
-        self._peaks = cache(history.peaks)
+        self._history, self._peaks = history, cache(history.peaks)
         self._spans = history.spans_by_replica()
         self._ends: defaultdict[str, list[Event]] = defaultdict(list)
         for event in sorted(history.events):
@@ -73,6 +75,16 @@ class Records:
         if len(falls) and metric in CAP_MEASURES:
             times, values = times[: falls[-1] + 1], values[: falls[-1] + 1]
         return Series(event.replica, metric, times, values, own.stat) if len(times) else None
+
+    def live_data(self, run: Series) -> Series:
+        """What each garbage collection left during a run. Empty without runtime metrics."""
+        limits = constant(0, len(run.times))
+        life = Life(run.replica, run.times, run.values, limits, None, StartOrigin.UNKNOWN)
+        return Series(run.replica, Metric.HEAP_LIVE, *self._runtime.live(life).collections)
+
+    @cached_property
+    def _runtime(self) -> Readings:
+        return Readings(self._history)
 
     def _previous(self, event: Event) -> Event | None:
         ends = self._ends[event.replica]

@@ -7,9 +7,11 @@ from lowtide.analysis.incidents.shapes import (
     SHORTEST_CLIMB,
     FinalClimb,
     find_climb,
+    find_live_climb,
     scrape_interval,
     stay_above,
 )
+from lowtide.analysis.scales import MOST
 from lowtide.types import NO_LIMIT, Metric, Series
 from lowtide.units import DAY, HOUR, MINUTE, format_bytes, format_duration, format_rate, format_size
 
@@ -62,6 +64,14 @@ def explain_memory(facts: Facts, run: Series | None, rss: Series | None, cap: fl
         f"{format_bytes(limit - int(run.values[-1]))} more, which no scrape saw.{doubt}",
         f"{_FIND_THE_SPIKE} Cap that work's size, or raise the limit: the true peak is unknown.",
     )
+
+
+def explain_live_data(facts: Facts, live: Series) -> Explanation | None:
+    """A leak inside a pre-touched or fully expanded heap does not move the working set."""
+    climb, at = find_live_climb(live, facts.limit_bytes or 0), facts.event.at
+    if not climb or live.times[-1] - climb.start < max(SLOW, MOST * (at - climb.start)):
+        return None  # Too brief for a leak, or its readings stop long before the kill.
+    return _slow_climb(facts, climb, "Its live data")
 
 
 def cannot_tell(reason: str, known: str = "", next_step: str = "") -> Explanation:

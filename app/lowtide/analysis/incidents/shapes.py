@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.analysis.robust import median
+from lowtide.analysis.scales import LITTLE
 from lowtide.types import Series
 from lowtide.units import DAY, MINUTE
 
@@ -32,6 +33,21 @@ def find_climb(run: Series, limit: int) -> FinalClimb | None:
             return climb
         length //= 2
     return None
+
+
+def find_live_climb(live: Series, limit: int) -> FinalClimb | None:
+    """A steady rise in what collections left, by a share of the limit and of its own size."""
+    times, sizes = live.times, live.values
+    if len(sizes) < PARTS // 2:
+        return None
+    level, climb = round(median(sizes[-3:])), None
+    if len(sizes) >= PARTS:
+        climb = find_climb(live, level)
+    elif 0 < np.diff(sizes).min() <= np.diff(sizes).max() <= np.ptp(sizes) / 2:
+        # A large heap is seldom collected, so it is enough that each leaves more than the last.
+        climb = FinalClimb(int(times[0]), int(sizes[0]), np.ptp(sizes) * DAY / np.ptp(times))
+    least = max(SMALLEST_CLIMB * limit, LITTLE * level)
+    return climb if climb and level - climb.low >= least else None
 
 
 def stay_above(run: Series, level: float) -> int:
