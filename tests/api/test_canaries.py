@@ -135,6 +135,22 @@ CASES = {
         "inconclusive",
         "grows",
     ),
+    "a slow leak": (lambda: [stable(), canary(leak=0.08)], "inconclusive", "grows"),
+    "a slow leak in a smaller release": (
+        lambda: [stable(), canary(mib=300, leak=0.1)],
+        "inconclusive",
+        "grows",
+    ),
+    "the stable release starts larger today too": (
+        lambda: [stable(), pods(STABLE, START - HOUR, NOW, mib=560), canary(mib=560)],
+        "inconclusive",
+        "uncertain",
+    ),
+    "larger than a stable pod that was just restarted": (
+        lambda: [stable(), pods(STABLE, START - HOUR, NOW), canary(mib=560)],
+        "fail",
+        "larger",
+    ),
     "a climb in the last minutes": (
         lambda: [stable(), shaped(canary(), lambda at: 1 + 0.06 * np.maximum(at - 27, 0))],
         "inconclusive",

@@ -13,13 +13,14 @@ from lowtide.analysis.detectors.kills import crash_loops
 from lowtide.analysis.distributions import poisson_at_least
 from lowtide.analysis.effect import Method, percent
 from lowtide.analysis.interval import CONFIDENCE_TO_CALL
-from lowtide.analysis.scales import DRIFT, NEARLY_ALL, NOISE, WARM_UP
+from lowtide.analysis.scales import DRIFT, MOST, NEARLY_ALL, NOISE, WARM_UP
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.analysis.verdicts.newest import HOLD
 from lowtide.analysis.verdicts.sentences import BASIS
 from lowtide.analysis.verdicts.young import OLDEST_YOUNG, Young
 from lowtide.types import KILL_KINDS, OUT_OF_MEMORY, Event, EventKind
 from lowtide.units import (
+    HOUR,
     MINUTE,
     format_bytes,
     format_duration,
@@ -184,6 +185,12 @@ def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Threshol
     if is_on_its_way(known):
         return inconclusive(Reason.LOAD, f"{said}. The gap widens, but load has risen too.")
     if percent(found.high) <= allowed:
+        # A slow leak is still within the tolerance after 20 minutes. Only its slope shows it.
+        rate, error = young.extra_climb
+        rate -= known * HOUR / (checked * 3 / 8)
+        if rate > 0 and percent(rate + error) > MOST * allowed:
+            sentence = f"{said}, but it is climbing faster than the stable pods did at that age."
+            return inconclusive(Reason.GROWS, sentence)
         return Judgement(CanaryResult.PASS, Reason.WITHIN_TOLERANCE, f"{said}, within {tolerance}.")
     if young.is_less_busy and percent(found.high - found.load_doubt[1]) <= allowed:
         sentence = f"{said}, but less load than the stable pods had at that age could hide a rise."

@@ -9,11 +9,12 @@ import numpy as np
 from lowtide.analysis.detectors.at_cap import CACHE_BELOW
 from lowtide.analysis.model.lives import Life, sampling_interval
 from lowtide.analysis.model.measures import best_measure, cache_free_levels
+from lowtide.analysis.model.releases import ROLLOUT_PAUSE
 from lowtide.analysis.model.samples import within
 from lowtide.analysis.robust import median
-from lowtide.analysis.scales import LITTLE, NOISE
+from lowtide.analysis.scales import LITTLE, NEARLY_ALL, NOISE
 from lowtide.types import CAP_MEASURES, Floats, History
-from lowtide.units import MINUTE
+from lowtide.units import HOUR, MINUTE
 
 NEWEST = 2 * MINUTE  # More than one scrape, so that one low reading hides nothing.
 HOLD = 10 * MINUTE  # What is over sooner may be a burst, or a collection that came late.
@@ -52,6 +53,44 @@ def standings(
         held = float(own.min() - median(tops)) if len(own) > 2 else 0
         found.append(Standing(life.replica, gap, held, level > median(tops), level > tops.max()))
     return sorted(found, key=lambda one: -one.gap)
+
+
+def extra_climb(
+    old: list[Life], new: list[Life], logs: Callable[[Life], Floats]
+) -> tuple[float, float]:
+    """How much faster the new replicas climb at equal age, and the standard error of that.
+
+    Both are in log memory an hour. Pods differ far less in slope than in level, so this shows a
+    leak long before the gap itself does.
+    """
+    ages = max(new, key=lambda life: life.ages[-1]).ages
+    ages = ages[ages >= ages[-1] / 10]  # Start-up is too steep to line up.
+    if len(ages) < 4:
+        return 0, 0
+    before, after = (
+        np.mean([np.interp(ages, life.ages, logs(life)) for life in _full_length(side)], axis=0)
+        for side in (old, new)
+    )
+    (slope, _), covariance = np.polyfit(ages / HOUR, after - before, 1, cov=True)
+    return float(slope), float(np.sqrt(covariance[0, 0]))
+
+
+def start_rise(old: list[Life], logs: Callable[[Life], Floats]) -> float:
+    """How much larger the baseline's latest starts were than its average one, in log memory.
+
+    If its data has grown since it was deployed, any release would start larger today.
+    """
+    lives = _full_length(old)
+    levels = np.array([median(logs(life)[len(life.times) // 2 :]) for life in lives])
+    starts = np.array([life.start for life in lives])
+    found = median(levels[starts >= starts.max() - ROLLOUT_PAUSE]) - float(levels.mean())
+    return found if found > NOISE else 0
+
+
+def _full_length(lives: list[Life]) -> list[Life]:
+    """The lives that were seen to nearly the oldest age among them."""
+    oldest = max(life.end - life.start for life in lives)
+    return [life for life in lives if life.end - life.start >= NEARLY_ALL * oldest]
 
 
 def swing(lives: list[Life], percentile: int) -> float:

@@ -19,7 +19,16 @@ from lowtide.analysis.model.workload import Model, fit_lives
 from lowtide.analysis.robust import median
 from lowtide.analysis.scales import LONG_CLIMB, MOST_OF_A_DAY, WARM_UP
 from lowtide.analysis.thresholds import Thresholds
-from lowtide.analysis.verdicts.newest import HOLD, Standing, peaks, rise, standings, swing
+from lowtide.analysis.verdicts.newest import (
+    HOLD,
+    Standing,
+    extra_climb,
+    peaks,
+    rise,
+    standings,
+    start_rise,
+    swing,
+)
 from lowtide.types import Floats, History, Metric, Series
 
 OLDEST_YOUNG = MOST_OF_A_DAY  # From here on, the whole model knows the daily pattern better.
@@ -38,7 +47,8 @@ class Young:
     # How much of the gap's widening came with load: as the baseline shows, and at most.
     widened_by_load: tuple[float, float] = (0, 0)
     standings: Sequence[Standing] = ()  # At equal age only.
-    baseline_rise: float = 0  # Since they started.
+    extra_climb: tuple[float, float] = (0, 0)  # At equal age only: see `newest.extra_climb`.
+    baseline_rise: float = 0  # Since the young replicas started, or in its own latest starts.
     tooth: float = 0  # The height of the baseline's sawtooth, or of its noise.
     burst: float = 0  # What load, or whatever moves the baseline too, could add to the standings.
     # The bytes and limit of each replica at its peak: the baseline's, and the young ones'.
@@ -130,7 +140,8 @@ def estimate_young(
     return replace(
         found,
         standings=standings(youth, young.lives, logs, found.effect.load_explains),
-        baseline_rise=rise(lately, start),
+        extra_climb=extra_climb(youth, young.lives, logs),
+        baseline_rise=max(rise(lately, start), start_rise(youth, logs)),
         burst=found.burst + swing(beside, 100),
         tooth=2 * swing(lately, 90),
         peaks=(peaks(baseline.history, [*youth, *beside]), peaks(young.history, young.lives)),
