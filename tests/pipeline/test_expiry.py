@@ -112,6 +112,20 @@ def test_a_cap_stays_urgent_when_its_kills_are_older_than_its_samples(lives):
     assert (plateau.open, plateau.severity) == (True, "urgent")
 
 
+def test_a_plateau_keeps_its_length_and_its_kills_as_samples_expire(lives, expires, settings):
+    settings.RAW_DAYS = 8
+    shape = Shape("api", lambda *_: 2040, kills=(1, 9, 15))
+    said = "At 100% of its 2 GiB limit for {} days; killed {}."
+    assert lives(shape, 0, 7.5).findings.get(kind="at_cap").sentence == said.format(7, "once")
+    workload = lives(shape, 7.5, 14.5)
+    for day in (14.5, 18):
+        plateau = expires(workload, day).findings.get(kind="at_cap")
+        assert plateau.sentence == said.format(14, "2 times")
+    assert lives(shape, 14.5, 20.5).findings.get(kind="at_cap").sentence == said.format(
+        20, "3 times"
+    )
+
+
 def test_kills_on_both_sides_of_a_fix_stay_two_findings(lives):
     shape = Shape("api", lambda _, __, deploy: 900 if deploy < 5 else 500, (0, 5), kills=(3, 7, 14))
     lives(shape, 0, 16)

@@ -9,7 +9,8 @@ import numpy as np
 
 from lowtide.analysis.advice.window import OLD_ENOUGH
 from lowtide.analysis.detect import Detection
-from lowtide.analysis.detectors.kills import find_kills
+from lowtide.analysis.detectors.at_cap import LONGEST_DIP, plateau_sentence
+from lowtide.analysis.detectors.kills import find_kills, kill_events
 from lowtide.analysis.detectors.leak import describe_climb
 from lowtide.analysis.finding import Cause, DetectedFinding, FindingKind, Severity
 from lowtide.analysis.model.workload import Model
@@ -31,7 +32,9 @@ def with_expired_evidence(
         if not is_expiring(workload, row.evidence.get("dropped_at", row.start)):
             continue
         if same := [one for one in findings if is_same(row, one) or _resumes(row, one)]:
-            findings[findings.index(same[-1])] = _from_its_start(row, same[-1])
+            findings[findings.index(same[-1])] = _from_its_start(
+                row, same[-1], detection.checked(history)
+            )
         elif kept := _continued(row, detection):
             findings.append(kept)
     return replace(detection, findings=sorted(findings, key=lambda one: one.start))
@@ -64,12 +67,31 @@ def _resumes(row: Finding, new: DetectedFinding) -> bool:
     return is_alike and new.ongoing and new.kind is not FindingKind.STEP
 
 
-def _from_its_start(row: Finding, new: DetectedFinding) -> DetectedFinding:
+def _from_its_start(row: Finding, new: DetectedFinding, history: History) -> DetectedFinding:
+    if new.kind is FindingKind.AT_CAP and new.start > row.start:
+        return _whole_plateau(row, new, history)
     if new.start <= row.start + DAY:
         return new
     sentence = f"{new.sentence} It was first seen on {format_time(row.start)}."
-    new = replace(new, start=row.start, sentence=sentence)
-    if row.kind == FindingKind.AT_CAP and row.severity == Severity.URGENT:  # For its early kills.
+    return replace(new, start=row.start, sentence=sentence)
+
+
+def _whole_plateau(row: Finding, new: DetectedFinding, history: History) -> DetectedFinding:
+    """Add back the time at the cap, and the kills, from before the oldest raw sample."""
+    old, now = row.evidence, new.evidence
+    unstored = min(max(new.end - row.end, 0) / max(new.end - new.start, 1), 1)
+    seconds = old.get("seconds_at_cap", row.end - row.start) + unstored * now["seconds_at_cap"]
+    # Events outlast raw samples, so the earlier kills can be counted again.
+    until = min(row.end + LONGEST_DIP, new.start - 1)
+    earlier = sum(row.start <= kill.at <= until for kill in kill_events(history.events))
+    evidence = now | {
+        "seconds_at_cap": min(round(seconds), new.end - row.start),
+        "kills": max(earlier + now["kills"], old.get("kills", 0)),
+        "suspected_kills": max(now["suspected_kills"], old.get("suspected_kills", 0)),
+    }
+    sentence = plateau_sentence(evidence, new.end - row.start)
+    new = replace(new, start=row.start, sentence=sentence, evidence=evidence)
+    if row.severity == Severity.URGENT:  # For its early kills.
         return replace(new, severity=Severity.URGENT, next_step=row.next_step)
     return new
 

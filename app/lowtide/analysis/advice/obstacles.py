@@ -9,7 +9,7 @@ from lowtide.analysis.advice.usage import LEAST_RUNS
 from lowtide.analysis.finding import DetectedFinding, FindingKind
 from lowtide.analysis.scales import NEARLY_ALL
 from lowtide.types import Event, EventKind
-from lowtide.units import DAY, HOUR, WEEK, format_duration, format_size, iso, plural
+from lowtide.units import DAY, HOUR, WEEK, format_duration, format_size, how_often, iso, plural
 
 KILL_MEMORY = 2 * WEEK  # A weekly job that killed it gets two chances to do so again.
 NEAR_CAP_SHARE = 0.9  # Of the limit: a slightly larger peak would be a kill.
@@ -77,9 +77,7 @@ def _full_heap(evidence: Evidence) -> Obstacle | None:
     heap = evidence.heap
     exits = [event for event in recent_events(evidence) if event.kind is EventKind.HEAP_FULL]
     if exits:
-        reason = (
-            f"It ran out of heap {plural(len(exits), 'time')}, last on {iso(exits[-1].at)[:10]}."
-        )
+        reason = f"It ran out of heap {how_often(len(exits))}, last on {iso(exits[-1].at)[:10]}."
         if heap.has_grown_since(exits[-1].at):
             return wait(f"{reason} Its heap has been raised since.")
     elif heap.inside.collections.last_left >= NEARLY_ALL * heap.inside.room_for_live > 0:

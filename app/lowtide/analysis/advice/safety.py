@@ -23,7 +23,7 @@ from lowtide.analysis.model.samples import MetricSamples
 from lowtide.analysis.runtime.wording import uncollected
 from lowtide.analysis.scales import DEEP_FALL
 from lowtide.types import BlindSpot, ContainerRole, Event, EventKind, History, Platform, Stat
-from lowtide.units import HOUR, format_bytes, format_size, iso, plural
+from lowtide.units import HOUR, format_bytes, format_size, how_often, iso
 
 LONGEST_INTERVAL = 3 * HOUR  # Samples further apart can miss the top of a daily pattern.
 UNSEEN_KILL_SHARE = 0.7  # Of the limit: from here, a burst between two samples can reach it.
@@ -72,7 +72,7 @@ def _unseen_kills(evidence: Evidence) -> Obstacle | None:
     since = usage.watched_since(KILL_MEMORY)
     if times := [one.at for one in _possible_kills(evidence) if one.at >= since]:
         return wait(
-            f"It was killed or failed {plural(len(times), 'time')}, last on "
+            f"It was killed or failed {how_often(len(times))}, last on "
             f"{iso(max(times))[:10]}, and nothing rules out an OOM kill."
         )
     if evidence.cannot_see(BlindSpot.KILLS):

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from lowtide.analysis.robust import median, runs
 from lowtide.analysis.scales import NEAR_LIMIT, PASSING, SETTLED
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.types import Event, Metric, Series, limits_at
-from lowtide.units import DAY, HOUR, MINUTE, format_bytes, format_duration, plural
+from lowtide.units import DAY, HOUR, MINUTE, format_bytes, format_duration, how_often, plural
 
 LONGEST_DIP = 20 * MINUTE  # A collection or a quick restart does not end a stay.
 CACHE_BELOW = 0.75  # With RSS under this share of the working set, the rest is page cache.
@@ -158,16 +159,15 @@ def _describe(
     until = min([end + LONGEST_DIP, *(fix for fix in context.fixes if fix >= end)])
     kills = sum(start <= kill.at <= until for kill in context.kills)
     suspected = 0 if kills else _suspected_kills(plateau, lives, context.deploys)
-    sentence = f"At {share:.0%} of its {format_bytes(limit)} limit for "
-    if 2 * plateau.seconds < end - start:
-        sentence += f"{format_duration(plateau.seconds)} in all, over "
-    sentence += format_duration(
-        end - start if end - start < 2 * DAY else (end - start) // DAY * DAY
-    )
-    if kills:
-        sentence += f"; killed {plural(kills, 'time')}"
-    elif suspected:
-        sentence += f"; {plural(suspected, 'suspected OOM kill')}"
+    evidence = {
+        "percent_of_limit": round(100 * share, 1),
+        "limit_bytes": limit,
+        "seconds_at_cap": plateau.seconds,
+        "replicas": len({stay.replica for stay in plateau.stays}),
+        "kills": kills,
+        "suspected_kills": suspected,
+        "line": [[start, round(share * limit)], [end, round(share * limit)]],
+    }
     if kills or suspected:
         next_step = "Raise the limit or run fewer workers now, then find what holds the memory."
     elif measure is Metric.WORKING_SET and not context.rss:
@@ -188,15 +188,20 @@ def _describe(
         severity=Severity.URGENT if kills or suspected else Severity.WARNING,
         ongoing=bool(is_last and same_room)
         and _lasts_until(plateau, newest.end, lives, context.fixes),
-        sentence=f"{sentence}.",
+        sentence=plateau_sentence(evidence, end - start),
         next_step=next_step,
-        evidence={
-            "percent_of_limit": round(100 * share, 1),
-            "limit_bytes": limit,
-            "seconds_at_cap": plateau.seconds,
-            "replicas": len({stay.replica for stay in plateau.stays}),
-            "kills": kills,
-            "suspected_kills": suspected,
-            "line": [[start, round(share * limit)], [end, round(share * limit)]],
-        },
+        evidence=evidence,
     )
+
+
+def plateau_sentence(evidence: dict[str, Any], length: int) -> str:
+    limit, seconds = format_bytes(evidence["limit_bytes"]), evidence["seconds_at_cap"]
+    sentence = f"At {evidence['percent_of_limit']:.0f}% of its {limit} limit for "
+    if 2 * seconds < length:
+        sentence += f"{format_duration(seconds)} in all, over "
+    sentence += format_duration(length if length < 2 * DAY else length // DAY * DAY)
+    if kills := evidence["kills"]:
+        sentence += f"; killed {how_often(kills)}"
+    elif suspected := evidence["suspected_kills"]:
+        sentence += f"; {plural(suspected, 'suspected OOM kill')}"
+    return f"{sentence}."

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from lowtide.analysis.finding import DetectedFinding, FindingKind, Severity
 from lowtide.analysis.thresholds import Thresholds
 from lowtide.types import KILL_KINDS, LOW_ON_MEMORY, Event, EventKind, Metric, Span
-from lowtide.units import DAY, HOUR, WEEK, capitalized, format_duration, plural
+from lowtide.units import DAY, HOUR, WEEK, capitalized, format_duration, how_often, plural
 
 QUIET_TIME = 2 * DAY  # This long without a kill ends a finding, unless its kills recur.
 RECURS_WITHIN = WEEK + DAY  # A kill this soon after the last is the same trouble: a weekly job.
@@ -122,9 +122,7 @@ def _describe(episode: _Episode, measure: Metric, is_open: bool) -> DetectedFind
     start, end = events[0].at, events[-1].at
     counts = Counter(event.kind for event in events)
     parts = [
-        f"{phrase} {'once' if counts[kind] == 1 else plural(counts[kind], 'time')}"
-        for kind, phrase in _PHRASES.items()
-        if counts[kind]
+        f"{phrase} {how_often(counts[kind])}" for kind, phrase in _PHRASES.items() if counts[kind]
     ]
     if looping := counts[EventKind.CRASH] + counts[EventKind.RESTART]:
         parts.append(f"in CrashLoopBackOff with {plural(looping, 'restart')}")
