@@ -26,11 +26,11 @@ class Baseline:
     until: int  # The newest sample that was analyzed.
     changed_at: int  # The last deploy or other change, or when memory last left its range.
     due_at: int  # A sample after this calls for an analysis, whatever its value.
-    ranges: Ranges  # Of the last day.
+    ranges: Ranges  # Each watched metric's range over the last day.
     peak: int  # Of the last week. Advice rests on it.
 
     def explains(self, recent: Indexed) -> bool:
-        """Whether what has come since is more of the same. `recent` reaches back past `until`."""
+        """Whether the new samples fit the baseline. `recent` must start before `until`."""
         peak = recent.samples(self.measure, peaks=True).peak_between(self.until + 1, LAST_TIME)
         return (
             0 < peak <= self.peak
@@ -47,7 +47,7 @@ class Baseline:
         return True
 
     def _has_restarted(self, recent: History) -> bool:
-        """In place, or by replacing every replica. Scaling in or out is neither."""
+        """Whether a replica restarted in place, or all were replaced. Scaling does not count."""
         replicas = recent.levels(self.measure).values()
         old = {one.replica: one.times[-1] for one in replicas if one.times[0] <= self.until}
         starts = (span.started_at or 0 for span in recent.spans if span.replica in old)

@@ -40,7 +40,7 @@ class Detection:
     inside: Inside | None = None
     leaking: Eras | None = None  # Of the part of the process that leaks now, if one does.
     parts: Sequence[Eras] = ()  # Of live data, and of what is outside the heap.
-    source: History | None = None  # As it was given.
+    source: History | None = None  # The history that was passed to `detect`.
 
     def checked(self, history: History) -> Indexed:
         """The history as analysis reads it, with all that detection has already worked out."""
@@ -104,7 +104,7 @@ def detect(
 
 
 def _beside_a_leak(finding: DetectedFinding) -> DetectedFinding:
-    """More room cures no leak, and advice says so too."""
+    """Replace a next step that adds memory with "fix the leak", to agree with the advice."""
     is_out_of_room = finding.kind is FindingKind.AT_CAP or any(
         finding.evidence.get(kind) for kind in OUT_OF_MEMORY
     )
@@ -115,7 +115,7 @@ def _beside_a_leak(finding: DetectedFinding) -> DetectedFinding:
 
 
 def _apart_from(outliers: list[DetectedFinding], timeline: Timeline, eras: Eras) -> Eras:
-    """Growth without the replicas that stood apart, though one that leaks alone gives the rate."""
+    """Measure growth without the outliers. An outlier that leaks by itself still gives the rate."""
     model = timeline.model
     names = np.array([life.replica for life in model.lives])
     apart, is_sick = np.zeros(len(model.level), dtype=bool), np.zeros(len(names), dtype=bool)
@@ -176,7 +176,7 @@ def _limit_findings(model: Model, others: list[DetectedFinding]) -> list[Detecte
 
 
 def _lives_near_limit(model: Model, measure: Metric) -> list[Life]:
-    """None for the many workloads that never reach their cap, which saves finding their lives."""
+    """The lives in `measure`. Empty if none reaches its cap, which saves splitting them."""
     history = model.history
     limit = min(filter(None, history.limits), default=0)
     peak = history.samples(measure, peaks=True).peaks.max()
@@ -186,7 +186,7 @@ def _lives_near_limit(model: Model, measure: Metric) -> list[Life]:
 
 
 def _is_only_growth(step: Step, leaks: list[DetectedFinding], eras: Eras) -> bool:
-    """A release that starts as the last did, and grows at another rate, has made no step."""
+    """Whether a step is only a change of growth rate: the release starts at the old level."""
     sides, effect = step
     leaks_on = any(leak.start - WARM_UP <= sides.cut.at < leak.end - WARM_UP for leak in leaks)
     times = sides.cut.at - WARM_UP, sides.cut.at + WARM_UP

@@ -31,24 +31,24 @@ LOAD_CHANGE = 0.2  # Traffic or replicas: a smaller change counts as none.
 
 class Method(StrEnum):
     EQUAL_AGE = "equal_age"
-    NO_SHARED_AGE = "settled"  # It can show a rise, and nothing else.
+    NO_SHARED_AGE = "settled"  # This method can prove a rise, but not a saving.
     NO_RESTART = "no_restart"  # The same processes ran on through the change.
 
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    """Changes are in log memory per replica."""
+    """An estimate of after against before. Changes are in log memory per replica."""
 
     method: Method
     change: float
     margin: float  # From noise, either way.
     after_bytes: float
-    ages: tuple[int, int]  # Those compared; with no restart, the time since the change.
+    ages: tuple[int, int]  # The ages compared; with no restart, the time since the change.
     latest: float  # The change over the oldest quarter of them, where that differs.
     earliest: float  # The change at the youngest of them.
     grown: float = 0  # The share of memory that came with age.
     unchecked_growth: float = 0  # How much larger the old side was over its whole lives.
-    # How much further down and up the truth could be, for what is unknown:
+    # How much lower and higher the truth could be, because age or load is uncertain:
     age_doubt: tuple[float, float] = (0, 0)
     load_doubt: tuple[float, float] = (0, 0)
     load_explains: float = 0  # Taken out of `change` already.
@@ -75,7 +75,7 @@ def percent(log_change: float) -> float:
 
 
 def estimate(before: Side, after: Side) -> Effect | None:
-    """None if either side has too few samples."""
+    """Estimate the change from `before` to `after`. None if either has too few samples."""
     if not len(before) or not len(after):
         return None
     if before.model is after.model:
@@ -138,7 +138,7 @@ def _at_equal_age(before: Side, after: Side) -> Effect | None:
 
 
 def _without_shared_age(before: Side, after: Side) -> Effect | None:
-    """The later half of each side, with all that a difference in age could explain."""
+    """Compare the later half of each side, widening the interval by what age could explain."""
     (old_part, old), (new_part, new) = _later_half(before), _later_half(after)
     if min(len(old.ages), len(new.ages)) < 2:
         return None
@@ -160,7 +160,7 @@ def _without_shared_age(before: Side, after: Side) -> Effect | None:
 
 
 def _in_place(before: Side, after: Side) -> Effect | None:
-    """Lives against where their own earlier trend would have led."""
+    """Compare lives that ran through the change with the continuation of their earlier trend."""
     if not len(before):
         return None
     width = before.model.bins.width
@@ -300,6 +300,6 @@ def _later_half(side: Side) -> tuple[Side, Table]:
 
 
 def _growth_to_come(table: Table, seconds: float = WEEK) -> float:
-    """What so much longer would add at the rate that a curve shows beyond its noise."""
+    """The log growth that `seconds` more would add, at the curve's rate less its error."""
     trend = fit_trend(table.ages, table.typical())
     return log1p(max(trend.rate - trend.error, 0) * seconds / DAY / max(trend.last, 1))

@@ -45,7 +45,7 @@ class Eras:
 
 
 def measure_eras(timeline: Timeline, kept: Flags | None = None) -> Eras:
-    """`kept` chooses among the model's bins."""
+    """Split the history at level and rate shifts, and measure each era. `kept` masks the bins."""
     model, shifts, whole = timeline.model, timeline.shifts, timeline.whole
     cohort = model.bins.cohort
     walls = sorted({0, *shifts.levels, *shifts.rates, int(cohort.max()) + 1})
@@ -78,6 +78,6 @@ def last_level(side: Side) -> tuple[float, int, int]:
 
 
 def seconds_to_limit(side: Side, trend: Trend) -> float | None:
-    """None unless there is a limit, and memory is clearly growing."""
+    """Seconds until the limit is reached. None without a limit, or without clear growth."""
     level, _, limit = last_level(side)
     return max(0, (limit - level) / trend.rate * DAY) if limit and trend.interval[0] > 0 else None

@@ -20,12 +20,12 @@ class FindingKind(StrEnum):
 
     @property
     def label(self) -> str:
-        """Of all findings of the kind, as in a filter."""
+        """The label for the kind as a whole, as shown in a filter."""
         return _KIND_LABELS.get(self) or self.replace("_", " ").capitalize()
 
 
 class Cause(StrEnum):
-    """What holds the memory of a leak (the first three) or of a retention (heap, and the rest)."""
+    """What holds a leak (heap, threads, native) or a retention (heap, allocator, cache)."""
 
     HEAP = "heap"
     THREADS = "threads"

@@ -65,18 +65,18 @@ class Growth:
     side: Side
     ages: Floats  # The curve, in bytes by age.
     curve: Floats
-    levels: Floats  # For each of the model's bins: what the curve was drawn from.
+    levels: Floats  # The log memory of each of the model's bins, from which the curve was drawn.
     now: Trend  # At the oldest ages.
-    climb: Trend | None  # A steady one: `now`, or one that has stopped.
-    onset: float = 0  # The age at which that began, if memory was level until then.
+    climb: Trend | None  # A steady climb: either `now`, or an earlier one that has stopped.
+    onset: float = 0  # The age at which the climb began, if memory was level until then.
 
     def gain_over(self, other: Trend) -> float:
-        """What it gained at the same ages."""
+        """The bytes that this curve gained over the ages that `other` covers."""
         return float(np.diff(np.interp((other.youngest, other.oldest), self.ages, self.curve))[0])
 
     @property
     def goes_on(self) -> bool:
-        """Whether it still grows at half its overall pace, steadily or not."""
+        """Whether memory still grows at over half its overall pace, steadily or not."""
         overall = (self.curve[-1] - self.curve[1]) / (self.ages[-1] - self.ages[1]) * DAY
         return bool(self.now.interval[0] > 0 and 2 * self.now.rate > overall)
 
@@ -148,7 +148,7 @@ def _growth(side: Side, curves: _Curves, levels: Floats) -> Growth | None:
 
 
 def fit_trend(ages: Floats, curve: Floats, lives: float = 1, decay: float = np.inf) -> Trend:
-    """`lives` is how many independent ones the curve stands for.
+    """Fit a Theil–Sen line. `lives` is how many independent lives the curve stands for.
 
     `decay` is the time constant of the quickest slowing that still counts as steady.
     """
@@ -173,7 +173,7 @@ def fit_trend(ages: Floats, curve: Floats, lives: float = 1, decay: float = np.i
 
 
 def _oldest_of_most(side: Side, ages: Ints) -> int:
-    """One replica that outlives all its siblings may be sick, or hide a restart."""
+    """The oldest age that half of the replicas reach. A lone survivor may be sick or misdated."""
     bins = side.model.bins
     slots = bins.slot[side.bins]
     running = np.bincount(slots - slots.min(), bins.resident[side.bins])
@@ -183,7 +183,7 @@ def _oldest_of_most(side: Side, ages: Ints) -> int:
 
 
 def _steadiest(ages: Floats, curve: Floats, lives: float) -> Trend:
-    """The whole if it is steady, or else what follows a warm-up."""
+    """The trend of the whole curve if that is steady, or else of the part after warm-up."""
     # Days of growth may slow somewhat and still be a leak. A run of hours must be nearly straight.
     length = float(ages[-1] - ages[0])
     decay = min(max(MOST * DAY, length / 2), length / MOST)
@@ -222,7 +222,7 @@ def _rises(ages: Floats, curve: Floats, parts: int) -> list[float]:
 
 
 def _ramp(ages: Floats, curve: Floats) -> tuple[float, float] | None:
-    """The ages between which it climbed, if level, climb, level fits far better than a line."""
+    """The ages between which memory climbed, if level-climb-level fits far better than a line."""
     if ages[-1] - ages[0] < SHORTEST_RAMP_SEARCH or np.ptp(curve[1:]) < NOISE * curve[-1]:
         return None
     ages, curve = ages[1:], curve[1:] - curve[1:].mean()  # The first holds the start-up.

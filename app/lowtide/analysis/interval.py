@@ -19,7 +19,7 @@ SMALLEST_EFFECT_PERCENT = 5  # Less is not worth acting on.
 CONFIDENCE = 0.9  # The usual level for showing that two things are alike.
 CONFIDENCE_TO_CALL = 0.98  # Every deploy is judged, so one false call in twenty would be too many.
 LIFE_SPREAD = 0.011  # Lives of one release differ by about this, and by more as they grow.
-UNEVENTFUL_SHARE = 0.9  # Of changes: these leave memory as it was.
+UNEVENTFUL_SHARE = 0.9  # The share of changes that leave memory as it was.
 
 _RELEASE, _LIFE = (x.ravel() for x in np.meshgrid(*[np.geomspace(1 / 500, 1 / 2, 20)] * 2))
 _RELEASE_PRIOR = -np.log1p(

@@ -105,7 +105,7 @@ def robust_regression(
 
 
 def variance_of_mean(residuals: Floats, fitted: int) -> float:
-    """Allowing for autocorrelation, part of which a fit of so many terms has hidden."""
+    """The variance of a mean under autocorrelation, corrected for a fit of `fitted` terms."""
     count, squares = len(residuals), float(residuals @ residuals)
     if count <= fitted or not squares:
         return 0.0
@@ -123,7 +123,7 @@ def variance_around_trend(values: Floats, degree: int) -> float:
 
 
 def count_distinct(numbers: Ints) -> int:
-    """For numbers that lie close together."""
+    """Count distinct integers. Quick only if their range is small."""
     return int(np.count_nonzero(np.bincount(numbers - numbers.min()))) if len(numbers) else 0
 
 
@@ -179,7 +179,7 @@ def change_points(values: Floats, variances: Floats, least: float) -> list[int]:
 
 @lru_cache(maxsize=128)
 def _trend(count: int, degree: int) -> tuple[Floats, Floats]:
-    """Its terms, and the matrix that fits them."""
+    """A polynomial trend's design matrix, and the matrix that fits it."""
     # A bent trend is drawn against the root of age, where warm-up is nearly straight.
     terms = np.vander(np.linspace(0, 1, count) ** (1 / degree), degree + 1)
     return terms, np.asarray(np.linalg.solve(terms.T @ terms, terms.T))

@@ -12,8 +12,8 @@ WARM_UP = HOUR  # Start-up is mostly over by now, and says little about later.
 SETTLED = 6 * HOUR  # So are most slow warm-ups, and any collector's cycle.
 MOST_OF_A_DAY = 20 * HOUR  # Less cannot show a daily pattern, or that a climb is not one.
 LONG_CLIMB = 2 * DAY  # A climb that stops sooner is a warm-up or a step.
-PASSING = 3 * DAY  # What is over sooner was a long job, a long weekend or the climb after a deploy.
+PASSING = 3 * DAY  # Anything shorter was a long job, a long weekend or a warm-up after a deploy.
 
-# Of a change, a stretch or a set. No result should hang on a finer difference than these.
+# Shares of a change, a period or a set. No result should depend on a finer distinction.
 LITTLE, MOST, NEARLY_ALL = 1 / 4, 2 / 3, 4 / 5
 SIGNIFICANT = 3.5  # Standard errors. Every workload is searched all day, so chance must be rare.

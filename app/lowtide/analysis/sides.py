@@ -53,7 +53,7 @@ class Sides:
 class Timeline:
     """A workload's model, and the cuts that no side reaches across.
 
-    Those are its shifts, its rollbacks and `boundaries`: the times of allocator and config changes.
+    The cuts are its shifts, its rollbacks and `boundaries` (allocator and config changes).
     """
 
     def __init__(self, model: Model, boundaries: Iterable[int] = ()) -> None:
@@ -75,13 +75,13 @@ class Timeline:
             *self.rollbacks.values(),
         }
         self._sides: dict[Cut, Sides] = {}
-        # A proposal that the effect does not bear out would only keep like releases apart.
+        # Drop shifts that the estimate does not confirm: they would only separate similar releases.
         if len(real := list(filter(self._has_moved, self.shifted))) < len(self.shifted):
             self.shifted, self._sides = real, {}
 
     @cached_property
     def rollbacks(self) -> dict[Cut, Cut]:
-        """Each reported release that gave way to the one before it, and when it did."""
+        """Map the start of each release that was rolled back to the start of its rollback."""
         keys, model = self.model.release_keys, self.model
 
         def start(release: int) -> Cut:
@@ -136,7 +136,7 @@ class Timeline:
         return self._sides[cut]
 
     def meant_rollout(self, cut: Cut) -> Cut | None:
-        """A mark with no restart and no jump of its own may be meant for a rollout nearby."""
+        """The nearby rollout that a mark may mean, if nothing restarted or jumped at it."""
         is_bare = cut.release is None and cut not in self.jumps
         return self.rollout_near(cut.at, SETTLED) if is_bare else None
 

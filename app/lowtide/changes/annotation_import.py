@@ -32,8 +32,8 @@ _FILLED = ("kind", "title", "text", "end", "link", "author")
 
 class Imported(NamedTuple):
     made: int
-    filled: int  # Annotations that were there, and gained something.
-    skipped: int  # Rows that were there.
+    filled: int  # Existing annotations that gained a value.
+    skipped: int  # Rows that already had an annotation.
 
 
 def import_annotations(
@@ -55,7 +55,7 @@ def import_annotations(
 
 
 def earlier_imports(organization: Organization) -> list[dict[str, Any]]:
-    """The last ten that still have annotations, each named by its time in microseconds."""
+    """The last ten imports that still have annotations, each named by its time in microseconds."""
     by_import = _imported(organization).values(name=Substr("key", len("csv:") + 1, 16))
     totals = by_import.annotate(count=Count("pk"), first=Min("start"), last=Max("start"))
     return [{**one, "at": int(one["name"]) // 10**6} for one in totals.order_by("-name")[:10]]
@@ -63,7 +63,7 @@ def earlier_imports(organization: Organization) -> list[dict[str, Any]]:
 
 @transaction.atomic
 def delete_import(organization: Organization, name: str) -> int:
-    """Deletes the annotations that it made, and says how many."""
+    """Delete the annotations that an import made, and return their number."""
     made = _imported(organization).filter(key__startswith=f"csv:{name}:")
     _judge_again(organization, made.values_list("pk", flat=True))
     return made.update(deleted=True)
@@ -154,7 +154,8 @@ def _fill_in(
             filled.add(annotation)
         if edits:
             filled.add(annotation)
-            edits["edited"] = annotation.edited or annotation.automatic  # Or collecting undoes it.
+            # Or the next poll would undo the edits.
+            edits["edited"] = annotation.edited or annotation.automatic
         if edits or key != annotation.key:
             for name, value in edits.items():
                 setattr(annotation, name, value)

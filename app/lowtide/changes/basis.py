@@ -42,8 +42,8 @@ class Basis:
     question: ComparisonInputs
     start: int  # Of the two sides together.
     end: int
-    samples: int  # From start to end. Fewer, later, means that some have expired.
-    samples_in_reach: int  # With those that might have been used. More means a backfill.
+    samples: int  # The count from start to end. A lower count later means that some expired.
+    samples_in_reach: int  # Includes samples that could have been used. A rise means a backfill.
     newest: int  # The workload's newest sample then.
     checksum: int | None = None  # Of the values from start to end, which a correction changes.
 
@@ -82,7 +82,7 @@ class SampleTimes:
         return self.count(basis.question.at - LONGEST_SIDE, basis.end) > basis.samples_in_reach
 
     def were_corrected(self, basis: Basis) -> bool:
-        """Whether there are as many as before, but from another file or source."""
+        """Whether the samples are as many as before but have other values, as after a re-import."""
         is_whole = self.count(basis.start, basis.end) == basis.samples
         return is_whole and basis.checksum not in (None, self._checksum(basis.start, basis.end))
 
@@ -92,7 +92,7 @@ class SampleTimes:
 
     @cached_property
     def _sums(self) -> Ints:
-        """Of the values before each time. They may wrap around, which a checksum allows."""
+        """The running sum of the values in time order. It may overflow, which a checksum allows."""
         times = np.concatenate([[-1], *(one.times for one in self._series)])
         values = np.concatenate([[0], *(one.values for one in self._series)])
         return np.cumsum(values[times.argsort(kind="stable")])
@@ -111,7 +111,7 @@ def ranges_still_read(comparisons: QuerySet[Comparison], now: int) -> RangesByWo
 
 
 def ranges_charted(comparisons: QuerySet[Comparison]) -> RangesByWorkload:
-    """The two sides of each, but for routine deploys that moved nothing."""
+    """The time range of each comparison, except routine deploys that moved nothing."""
     return _sides(comparisons.filter(EVENTFUL))
 
 

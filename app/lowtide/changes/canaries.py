@@ -53,8 +53,9 @@ class ContainerCheck(NamedTuple):
     workload: Workload
     judgement: Judgement
     young: Young | None = None
-    choices: tuple[Choice, Choice] | None = None  # Those that give the same figure on the page.
-    exit: Event | None = None  # Where that decided, and not the figure.
+    # The variants that reproduce this figure on the page.
+    choices: tuple[Choice, Choice] | None = None
+    exit: Event | None = None  # Set if an exit decided the result, and not the memory figure.
 
 
 class RunningRelease(NamedTuple):
@@ -84,7 +85,7 @@ class RunningRelease(NamedTuple):
 def check_canary(
     organization: Organization, target: CanaryTarget, rule: Rule, now: int
 ) -> tuple[Judgement, list[ContainerCheck]]:
-    """The worst container decides, and comes first."""
+    """Check every container. The worst one gives the overall result, and is listed first."""
     named = Workload.of(organization).filter(
         namespace=target.namespace, name=target.name, kind__in=KUBERNETES_KINDS, retired=False
     )
@@ -187,7 +188,7 @@ def _runs(
 
 
 def _release(workload: Workload, key: str, now: int) -> RunningRelease | None:
-    """With no key, the release that was started last among those that are running."""
+    """The release with this key or, with no key, the running release that started last."""
     window = Window(workload, now - RECENT, now)
     spans = [span._replace(end=min(span.end, now)) for span in window.spans() if span.start <= now]
     choice = Choice("", workload, key)
@@ -231,7 +232,7 @@ def _latest_run(release: RunningRelease, since: int) -> RunningRelease | None:
 
 
 def _choices(stable: RunningRelease, canary: RunningRelease) -> tuple[Choice, Choice]:
-    """They end at the newest sample, so that a link goes on showing what was judged."""
+    """The two variants. They end at the newest sample, so that a link keeps showing this result."""
     return (
         replace(stable.choice, name="stable", end=canary.end),
         replace(

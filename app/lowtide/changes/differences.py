@@ -11,7 +11,7 @@ from lowtide.sources.container_spec import NOT_READ, digest
 from lowtide.sources.sidecars import INJECTORS
 from lowtide.types import ContainerRole, History
 
-OTHER_SETTINGS = "*"  # In a Setup: what a variable that it does not name is, if that is known.
+OTHER_SETTINGS = "*"  # A Setup's key for the value of any variable that it does not list, if known.
 
 
 def is_sidecar(container: str, role: str | None) -> bool:
@@ -19,7 +19,7 @@ def is_sidecar(container: str, role: str | None) -> bool:
 
 
 def store_differences(workload: Workload, history: History, known: list[Deploy]) -> None:
-    """Call it once the workload's changes have been judged, with its lock held."""
+    """Store what each change altered. Call it after judging, with the workload's lock held."""
     organization_id = workload.organization_id
     if newest := history.newest_release:
         values = setup_of(newest) | dict(newest.settings or {})

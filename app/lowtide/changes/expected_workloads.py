@@ -40,11 +40,11 @@ class Expected:
     waiting: list[int] = field(default_factory=list)  # Ids, in the order of `workloads`.
     left_out: Counter[str] = field(default_factory=Counter)  # By why they cannot switch.
     unmatched: list[str] = field(default_factory=list)  # Patterns that fit no workload at all.
-    is_unknown: bool = False  # What the members share does not tell whom else it will reach.
+    is_unknown: bool = False  # The shared change does not show which other workloads it will reach.
 
 
 def expected(rollout: Rollout, workloads: QuerySet[Workload]) -> Expected:
-    """The running workloads that it is meant for, that could switch, and that have not."""
+    """The running workloads that the rollout targets, that could switch, and that have not."""
     organization, result = rollout.organization_id, Expected()
     fleet = _candidates(organization)
     targets = patterns(rollout.targets)
@@ -100,7 +100,7 @@ class _Rules:
         self._allocator = named[0].lower() if named and not rollout.automatic else None
 
     def applies_to(self, one: _Candidate) -> bool:
-        """Whether it has what the others changed. Those that do not are not worth a mention."""
+        """Whether a workload has the old value that the members changed. Others are not listed."""
         if self._shared.subject == IMAGE or (self._rollout.automatic and self._shared.subject):
             return self._shared.is_old(one.setup)
         return not self._rollout.key

@@ -52,12 +52,12 @@ class FleetHistory:
         self.activity = Activity([at for own in self._deploys.values() for at in own], spans)
 
     def near(self, workload: int, at: int, reach: int = NEAR_SECONDS) -> list[WorkloadChange]:
-        """The nearest first."""
+        """A workload's changes within `reach` of a time, nearest first."""
         found = (one for one in self.by_workload.get(workload, ()) if abs(one.at - at) <= reach)
         return sorted(found, key=lambda one: abs(one.at - at))
 
     def _reach(self) -> int:
-        """From the newest change, and from any older one that an import has just brought."""
+        """How far back to read: 60 days before the newest change, or before any just imported."""
         yesterday = timezone.now() - timedelta(days=1)
         judged = Comparison.of(self._organization).filter(at__lte=queue.now())
         edges = [

@@ -1,4 +1,4 @@
-"""Which stored annotations the rows of a file already are: imported before, or marked otherwise."""
+"""Matches a file's rows to stored annotations, so that an import makes no duplicates."""
 
 import hashlib
 import re
@@ -14,7 +14,7 @@ from lowtide.sources.files.annotations import AnnotationRow
 from lowtide.units import MINUTE
 
 NEAR_SECONDS = 30 * MINUTE  # A rollout takes a while, and people write times from memory.
-CLOSE_SECONDS = 5 * MINUTE  # For a likeness that is weaker.
+CLOSE_SECONDS = 5 * MINUTE  # The window for a weaker match.
 FLEET = 0  # In place of a workload's id.
 # Rows that differ in the first three are different annotations.
 COLUMNS = ("kind", "title", "text", "end", "link", "author", "rollout")
@@ -30,7 +30,8 @@ class RowMatch:
     row: AnnotationRow
     covered: list[int]
     imported: int | None = None  # The annotation that an earlier import made of it.
-    marks: dict[int, int] = field(default_factory=dict)  # Or others of its change, by workload.
+    # Or other annotations of the same change, by workload.
+    marks: dict[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.place = _digest((self.row.start, self.covered))
@@ -40,7 +41,10 @@ class RowMatch:
         return f"csv:{origin}:{self.place}:{'.'.join(self.digests)}"
 
     def added_columns(self, annotation: Annotation) -> list[str]:
-        """Those that no import has given it yet. Its key, still to be saved, now says so."""
+        """The columns that no import has filled yet.
+
+        Records them in the key, which the caller saves.
+        """
         if not (parts := re.match(KEY, annotation.key)):
             return [] if annotation.edited else [one for one in COLUMNS[2:] if one != "author"]
         old = parts[3].split(".")
@@ -50,7 +54,7 @@ class RowMatch:
 
 
 def match(organization: Organization, entries: list[RowMatch], usual_kind: str) -> None:
-    """The likest pairs first, and no annotation for two rows."""
+    """Match rows to annotations, the closest pairs first. No annotation matches two rows."""
     taken = set[int]()
     for _, index, pk in sorted(_pairs_with_imported(organization, entries, usual_kind)):
         if not entries[index].imported and pk not in taken:

@@ -14,7 +14,7 @@ from lowtide.units import InputError
 
 @transaction.atomic
 def add_to(rollout: Rollout, comparisons: Iterable[Comparison]) -> None:
-    """These workloads alone, though their annotations may cover others."""
+    """Add only these comparisons to a rollout, though their annotations may cover more."""
     members, ids = Member.of(rollout.organization_id), []
     for one in comparisons:
         new = {"organization_id": one.organization_id, "workload_id": one.workload_id, "at": one.at}
@@ -24,7 +24,7 @@ def add_to(rollout: Rollout, comparisons: Iterable[Comparison]) -> None:
 
 @transaction.atomic
 def split(rollout: Rollout, members: QuerySet[Member], name: str) -> Rollout:
-    """Move them to the rollout of that name. If it is new, deleting it brings them back."""
+    """Move members to the named rollout. If that is new, deleting it moves them back."""
     other = named_rollout(rollout.organization_id, name)
     if other == rollout:
         raise InputError("That is this rollout’s own name. Give the new one another.")
@@ -68,7 +68,7 @@ def mark_edited(rollout: Rollout) -> None:
 
 
 def _rename_annotations(annotations: QuerySet[Annotation]) -> None:
-    """One has a rollout's name once all of its workloads are in it, and until none is."""
+    """Link an annotation to a rollout once all its workloads are members; unlink once none is."""
     for one in annotations.annotate(covered=Count("coverage")):
         members = Member.of(one.organization_id).filter(comparison__annotation=one, removed=False)
         counts = Counter(members.filter(rollout__automatic=False).values_list("rollout", flat=True))

@@ -27,7 +27,8 @@ class Comparison(Owned):
     annotation = models.ForeignKey(Annotation, models.CASCADE, related_name="comparisons")
     at = models.BigIntegerField()
     verdict = models.CharField(max_length=20)
-    decided_at = models.BigIntegerField()  # By the clock, when samples or an edit last changed it.
+    # The wall-clock time when samples or an edit last changed the verdict.
+    decided_at = models.BigIntegerField()
     change_percent = models.FloatField(null=True)
     cpu_change_percent = models.FloatField(null=True)
     worth_bytes = models.BigIntegerField(null=True)  # Saved across replicas; below zero, it costs.
@@ -67,7 +68,7 @@ class Comparison(Owned):
 
     @property
     def document(self) -> dict[str, Any]:
-        """As it is served and exported, with what a result from an earlier release lacks."""
+        """The result as served and exported, with the fields that older stored results lack."""
         return asdict(self.details) | {
             "container": self.workload.container or None,
             "set_by_hand": [side for side in ("before", "after") if side in self.windows],
@@ -76,7 +77,7 @@ class Comparison(Owned):
 
 
 def standing_comparisons(organization: Organization | int) -> QuerySet[Comparison]:
-    """Those whose annotation, of whatever kind, still exists and still covers the workload."""
+    """Comparisons whose annotation, of any kind, still exists and still covers the workload."""
     covering = Coverage.of(organization).filter(
         annotation=OuterRef("annotation"), workload=OuterRef("workload")
     )
@@ -116,7 +117,7 @@ class Rollout(Owned):
     automatic = models.BooleanField(default=False, db_default=False)
     # Of the difference that its members share. Empty where they share only a step.
     key = models.CharField(max_length=32, blank=True, db_default="")
-    # More data showed otherwise. The row stays, with its id, in case it returns.
+    # Later data disproved the group. The row keeps its id, in case the group is found again.
     withdrawn = models.BooleanField(default=False, db_default=False)
     dismissed = models.BooleanField(default=False, db_default=False)
     renamed = models.BooleanField(default=False, db_default=False)

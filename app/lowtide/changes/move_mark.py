@@ -11,7 +11,7 @@ from lowtide.fleet.models import Annotation, Workload
 
 
 def is_shared(comparison: Comparison) -> bool:
-    """Whether its annotation is on other workloads too, which rolled out at their own times."""
+    """Whether the comparison's annotation also covers other workloads."""
     annotation = comparison.annotation
     others = workloads_under(annotation).exclude(pk=comparison.workload_id)
     return annotation.fleet_wide or others.exists()
@@ -19,7 +19,7 @@ def is_shared(comparison: Comparison) -> bool:
 
 @transaction.atomic
 def move_mark(comparison: Comparison, at: int) -> Annotation:
-    """For this workload alone: where the annotation is shared, a copy of it is moved."""
+    """Move an annotation for one workload. If it is shared, a copy is moved."""
     original, workload = comparison.annotation, comparison.workload
     end = original.end if original.end and original.end > at else None
     if not is_shared(comparison):
@@ -31,7 +31,10 @@ def move_mark(comparison: Comparison, at: int) -> Annotation:
 
 @transaction.atomic
 def copy_for(original: Annotation, workloads: list[Workload], **edits: Any) -> Annotation:
-    """These workloads leave it for an edited copy. A mark on the fleet stays on them too."""
+    """Move workloads to an edited copy of an annotation.
+
+    A fleet-wide original still covers them.
+    """
     copied = ("organization", "start", "end", "kind", "title", "text", "link", "author")
     copy = Annotation(**{name: getattr(original, name) for name in copied} | edits)
     same = {"start": copy.start, "kind": copy.kind, "title": copy.title, "fleet_wide": False}

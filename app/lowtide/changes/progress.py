@@ -57,7 +57,7 @@ class Progress:
 
     @cached_property
     def worth_bytes(self) -> int:
-        """Still saved across replicas; below zero, it costs."""
+        """The bytes still saved across replicas; negative for a regression."""
         return sum(map(self.worth_of, self.entries))
 
     def worth_of(self, entry: MemberProgress) -> int:
@@ -93,7 +93,7 @@ def progress(
     workloads: QuerySet[Workload] | None = None,
     until: int | None = None,
 ) -> list[Progress]:
-    """Of each one's part among `workloads`, in a few queries for any number."""
+    """Each rollout's progress among `workloads`, in a fixed number of queries."""
     if not (listed := list(rollouts)):
         return []
     organization = listed[0].organization_id

@@ -45,7 +45,7 @@ class _Store:
         self._rows = Member.of(organization_id)
         recent = self._rows.filter(Q(at__gte=history.since) | Q(comparison__at__gte=history.since))
         self._members = list(recent.select_for_update(of=["self"]))
-        # Of those that began before the history that was read, too little was seen to judge.
+        # Leave alone the rollouts that began before the history read: too little was seen to judge.
         old = self._rows.filter(at__lt=history.since).values_list("rollout", flat=True)
         self._kept = {*old.distinct(), *(pk for pk, one in self._rollouts.items() if one.edited)}
         self._member_at = self._match_members()
@@ -121,7 +121,7 @@ class _Store:
         return rollout
 
     def _stored_as(self, group: ChangeGroup, taken: set[int]) -> Rollout | None:
-        """The automatic rollout that has, or had, most of its changes."""
+        """The automatic rollout that has, or had, most of the group's changes."""
         votes = Counter[int]()
         for change in group.changes:
             if member := self._member_at.get(change):

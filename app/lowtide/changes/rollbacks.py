@@ -17,7 +17,7 @@ LIKE_SIZE = 1.6  # A step that takes another back is within this factor of it, i
 def rolled_back(
     rollouts: Sequence[Rollout], percents: Mapping[Member, float | None], until: int | None
 ) -> set[Member]:
-    """Of the members in `percents`, which has the change of each. A few queries for any number."""
+    """The members that were rolled back. `percents` maps each member to its change."""
     if not percents:
         return set()
     organization, shared = rollouts[0].organization_id, shared_changes(rollouts)
@@ -52,7 +52,7 @@ def _with_the_old_value(
 def _stepped_back(
     organization: int, percents: Mapping[Member, float], until: int
 ) -> Iterator[Member]:
-    """Where no image or setting tells: those whose next move was as large, the other way."""
+    """With no known image or setting: members whose next move was as large, the other way."""
     ids = {one.workload_id for one in percents}
     times = (min((one.at for one in percents), default=0), until)
     steps = Finding.of(organization).filter(

@@ -20,14 +20,14 @@ from lowtide.units import InputError
 
 LONGEST_NAME = 100
 ACTIVE = Q(rollout__dismissed=False, rollout__withdrawn=False)  # For members.
-# For comparisons: those that a rollout speaks for.
+# Filters comparisons to those that are reported through a rollout.
 IN_A_ROLLOUT = Q(
     member__removed=False, member__rollout__dismissed=False, member__rollout__withdrawn=False
 )
 
 
 def members_of(organization: Organization | int) -> QuerySet[Member]:
-    """Those that nobody took out, and whose change has been made and still stands."""
+    """Members that nobody removed, and whose change has happened and still stands."""
     is_judged = Exists(live_comparisons(organization).filter(pk=OuterRef("comparison")))
     return Member.of(organization).filter(
         is_judged | Q(comparison=None, step__withdrawn=False), removed=False, at__lte=time.time()
@@ -37,7 +37,10 @@ def members_of(organization: Organization | int) -> QuerySet[Member]:
 def listed_rollouts(
     organization: Organization | int, workloads: QuerySet[Workload] | None = None
 ) -> QuerySet[Rollout]:
-    """The latest first, with dismissed ones. One that is only planned is for any `workloads`."""
+    """Rollouts, latest first, including dismissed ones.
+
+    Planned ones ignore the `workloads` filter.
+    """
     rollouts = Rollout.of(organization).filter(withdrawn=False)
     members = members_of(organization).filter(rollout=OuterRef("pk"))
     own = members if workloads is None else members.filter(workload__in=workloads.values("pk"))
@@ -50,7 +53,7 @@ def listed_rollouts(
 def rollouts_between(
     organization: Organization | int, start: int, end: int, workloads: QuerySet[Workload]
 ) -> list[Rollout]:
-    """The oldest first. Each one's `start` and `end` are of its members among `workloads`."""
+    """Rollouts in a period, oldest first, with `start` and `end` set from `workloads`' members."""
     members = members_of(organization).filter(ACTIVE, workload__in=workloads.values("pk"))
     times = members.values_list("rollout").annotate(first=Min("at"), last=Max("at"))
     spans = {pk: span for pk, *span in times.filter(first__lte=end, last__gte=start)}
@@ -61,7 +64,7 @@ def rollouts_between(
 
 
 def rollouts_of(findings: Iterable[Finding]) -> dict[int, Rollout]:
-    """By finding id, for the steps that a rollout explains."""
+    """The rollout that explains each step, by finding id."""
     if not (steps := [one for one in findings if one.kind == FindingKind.STEP]):
         return {}
     members = members_of(steps[0].organization_id).filter(ACTIVE, step__in=steps)
@@ -76,7 +79,7 @@ def request_grouping(organization_id: int, wait: int = 0) -> None:
 
 
 def named_rollout(organization_id: int, name: str) -> Rollout:
-    """The one that a person gave this name, made if new."""
+    """Get or create the rollout that a person gave this name."""
     name = " ".join(name.replace("\0", "").split())
     if not 0 < len(name) <= LONGEST_NAME:
         raise InputError(f"A rollout needs a name, of up to {LONGEST_NAME} characters.")
@@ -115,7 +118,7 @@ def set_rollout(annotations: Iterable[Annotation], name: str) -> None:
 
 
 def follow_switches(comparisons: QuerySet[Comparison]) -> None:
-    """Make members of those whose annotation names a rollout, unless a person placed them."""
+    """Add comparisons to the rollout that their annotation names, unless a person placed them."""
     named = comparisons.filter(annotation__switch__isnull=False)
     has_moved = Q(member__origin=Origin.SWITCH) & ~Q(member__at=F("at"))
     due = named.filter(Q(member=None) | Q(member__origin=Origin.AUTOMATIC) | has_moved)
@@ -132,7 +135,7 @@ def follow_switches(comparisons: QuerySet[Comparison]) -> None:
 
 
 def pattern_for(key: WorkloadKey) -> str:
-    """One for a rollout's targets. A comma would part it in two."""
+    """A target pattern that matches this workload. A comma would split it, so it becomes `?`."""
     parts = (key.scope, key.namespace, key.name, key.container)
     return glob.escape("/".join(filter(None, parts))).replace(",", "?")
 

@@ -51,7 +51,7 @@ class SharedChange:
 
 
 def shared_changes(rollouts: Sequence[Rollout]) -> dict[int, SharedChange]:
-    """By rollout id, in up to two queries for any number."""
+    """Each rollout's shared change, by rollout id, in at most two queries."""
     organization = rollouts[0].organization_id
     members = members_of(organization).filter(rollout__in=rollouts)
     found, names = defaultdict(list), defaultdict(set)

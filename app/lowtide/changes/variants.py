@@ -34,7 +34,7 @@ Choice = VariantRequest[Workload]
 
 
 def compare_choices(choices: Sequence[Choice]) -> list[dict[str, Any]]:
-    """Each after the first against the first, as JSON. The baseline's thresholds apply."""
+    """Compare each later choice with the first, as JSON. The first one's thresholds apply."""
     histories = {one: Window(one).history() for one in {choice.workload for choice in choices}}
     baseline = choices[0].workload
     results = compare_variants(
@@ -49,7 +49,7 @@ def compare_choices(choices: Sequence[Choice]) -> list[dict[str, Any]]:
 
 
 def compare_young_choice(baseline: Choice, young: Choice) -> Young | None:
-    """The estimate alone, from only the days that it needs: a rollout is waiting for it."""
+    """Estimate a young variant, reading only the days that it needs: a rollout is waiting."""
     since, until = young.start or 0, young.end or LAST_TIME
     spans = {one: Window(one, 0, until).spans() for one in {baseline.workload, young.workload}}
     own = [span for span in young.among(spans[young.workload]) if span.end >= since]
@@ -81,7 +81,7 @@ def compare_young_choice(baseline: Choice, young: Choice) -> Young | None:
 def variants_query(
     workload: Workload, choices: Sequence[Choice], names: WorkloadNames | None = None
 ) -> dict[str, object]:
-    """For the address of the workload's variants page. `names` names any other workload."""
+    """The query string of the workload's variants page. `names` spells any other workload."""
     query: dict[str, object] = {}
     for letter, choice in zip(ascii_lowercase, choices, strict=False):
         fields = {

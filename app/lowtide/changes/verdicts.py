@@ -135,7 +135,7 @@ class WorkloadJudge:
             question = self._question(annotation, stored.windows)
             result, basis = stored.details, replace(Basis.load(stored.basis), question=question)
         decided_at = int(time.time())
-        # A verdict that other rules have only corrected is no news, for alerts or for the email.
+        # A verdict changed only by new thresholds or a new method triggers no alert or email.
         if stored and (
             stored.verdict == result.verdict
             or not Basis.load(stored.basis).question.has_same_rules(question)
@@ -177,7 +177,7 @@ class WorkloadJudge:
         return times.newest - basis.newest > ROUTINE_GROWTH * max(basis.newest - stored.at, 0)
 
     def _standing_windows(self, annotation: Annotation, stored: Comparison | None) -> Windows:
-        """None once the mark has moved, and none that lies on the wrong side of it."""
+        """The hand-set windows that still apply: none if the annotation has moved."""
         windows = {}
         if stored and stored.at == annotation.start:
             for side, window in stored.windows.items():

@@ -14,7 +14,7 @@ _NONE = "-"
 
 
 class WorkloadNames:
-    """A name may be led by its scope, namespace and kind, and followed by its container.
+    """Resolves names, which may start with scope, namespace and kind, and end with a container.
 
     In full: prod/shop/Deployment:api/envoy, with `-` for a part that the workload lacks.
     """
@@ -50,7 +50,7 @@ class WorkloadNames:
         return self.without_sidecars(self.fitting(text))
 
     def without_sidecars(self, ids: set[int]) -> set[int]:
-        """An app's own container stands for that app, and never for another of the same name."""
+        """Drop the sidecars of each app whose own container is among the ids."""
         own = {pk for pk in ids if self._keys[pk].container in ("", self._keys[pk].name)}
         apps = {self._keys[pk][:-1] for pk in own}
         return own | {pk for pk in ids if self._keys[pk][:-1] not in apps}

@@ -43,7 +43,7 @@ def with_expired_evidence(
 def _with_kills_as_before(
     workload: Workload, history: History, detection: Detection, thresholds: Thresholds
 ) -> list[DetectedFinding]:
-    """Kills outlast the samples that showed a fix between them, or a quiet time after them."""
+    """Regroup kills with the stored steps down, since events outlast the samples of a fix."""
     kills = [one for one in detection.findings if one.kind is FindingKind.KILLS]
     if not kills or not is_expiring(workload, kills[0].start):
         return list(detection.findings)
@@ -62,7 +62,7 @@ def _with_kills_as_before(
 
 
 def _resumes(row: Finding, new: DetectedFinding) -> bool:
-    """After a silence, which shows nothing."""
+    """Whether `new` continues the stored finding after a gap in the data."""
     is_alike = (row.kind, row.replica) == (new.kind, new.replica or "")
     return is_alike and new.ongoing and new.kind is not FindingKind.STEP
 
@@ -97,7 +97,7 @@ def _whole_plateau(row: Finding, new: DetectedFinding, history: History) -> Dete
 
 
 def _continued(row: Finding, detection: Detection) -> DetectedFinding | None:
-    """None once the samples that are left show it to be over."""
+    """Keep open a finding that was not detected again. None if the samples show it has ended."""
     old = _as_detected(row)
     if detection.timeline is None:
         return old
@@ -116,7 +116,7 @@ def _continued(row: Finding, detection: Detection) -> DetectedFinding | None:
 
 
 def _is_unseen_retention(row: Finding, detection: Detection) -> bool:
-    """Only a replica's first hours can show it, unless the allocator reports its gap."""
+    """Whether a retention finding went undetected only because the first hours have expired."""
     is_leaking = any(one.kind is FindingKind.LEAK and one.ongoing for one in detection.findings)
     is_old = all(era.ages[0] > SETTLED for era in detection.eras.growths)
     is_inferred = row.kind == FindingKind.RETENTION and row.cause != Cause.ALLOCATOR
@@ -124,7 +124,7 @@ def _is_unseen_retention(row: Finding, detection: Detection) -> bool:
 
 
 def _leak_now(old: DetectedFinding, detection: Detection, model: Model) -> DetectedFinding | None:
-    """An old leak is too small a share of what it has piled up to be found afresh."""
+    """Recheck a stored leak by its rate: as a share of today's level it is too slow to detect."""
     rate = old.evidence.get("confirmed_bytes_per_day", old.evidence["bytes_per_day"])
     eras = [era for one in (detection.eras, *detection.parts) for era in one.growths[-1:]]
     alike = [era for era in eras if era.side.model.measure is old.measure]

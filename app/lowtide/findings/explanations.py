@@ -40,7 +40,7 @@ def last_kill(finding: Finding) -> Kill | None:
 
 
 def explanations(findings: Iterable[Finding]) -> dict[int, Annotation]:
-    """By finding id, for the steps that have one; in two queries for any number."""
+    """The annotation that explains each step, by finding id. Takes two queries in all."""
     steps = [finding for finding in findings if finding.kind == FindingKind.STEP]
     if not steps:
         return {}

@@ -1,4 +1,4 @@
-"""Stores a detection so that ids, and what people said, survive the next one."""
+"""Stores detected findings, keeping the ids and responses of those that match stored ones."""
 
 from dataclasses import asdict
 
@@ -68,7 +68,7 @@ def is_expiring(workload: Workload, at: int) -> bool:
 
 
 def _was_seen_with_more(workload: Workload, new: DetectedFinding, row: Finding | None) -> bool:
-    """What is over stays as it was described with all of its evidence, or stays unreported."""
+    """Whether an ended finding was already judged on samples that have since expired."""
     if new.ongoing or (row and row.open) or new.kind is FindingKind.KILLS:
         return False
     summaries = Summary.of(workload.organization_id).filter(workload=workload)

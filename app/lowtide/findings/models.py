@@ -43,12 +43,13 @@ class Finding(Owned):
     next_step = models.TextField()
     evidence = models.JSONField(default=dict)
     open = models.BooleanField()
-    # More data showed otherwise. The row stays, with its id and response, in case it returns.
+    # Later data disproved it. The row keeps its id and response, in case it is found again.
     withdrawn = models.BooleanField(default=False)
     detected_at = models.DateTimeField(auto_now_add=True)
-    never_expires = models.BooleanField(db_default=False)  # As 0.1.0 promised, if it stored it.
+    # Set on findings stored by 0.1.0, which promised to keep them.
+    never_expires = models.BooleanField(db_default=False)
 
-    # The latest of each in the thread. Only findings/thread.py writes them.
+    # The latest values from the thread. Only findings/thread.py writes them.
     response = models.CharField(max_length=20, choices=Response, blank=True)
     snoozed_until = models.BigIntegerField(null=True)
     note = models.TextField(max_length=LONGEST_NOTE, blank=True)
@@ -57,7 +58,7 @@ class Finding(Owned):
     class Meta:
         indexes = [
             models.Index(fields=["organization", "open"]),
-            # SQLite uses no other for a bare `WHERE open`.
+            # SQLite uses only a partial index for a bare `WHERE open`.
             models.Index(
                 fields=["organization", "severity"], condition=Q(open=True), name="open_findings"
             ),
@@ -138,7 +139,7 @@ class Summary(Owned):
     measure = models.CharField(max_length=20)
     sampled_at = models.BigIntegerField(null=True)  # The newest sample.
     replicas = models.IntegerField()  # Running at the newest sample.
-    current_bytes = models.BigIntegerField()  # Of the one nearest to its limit.
+    current_bytes = models.BigIntegerField()  # Of the replica nearest to its limit.
     peak_bytes = models.BigIntegerField()  # In the 30 days to the newest sample.
     limit_bytes = models.BigIntegerField(null=True)  # 0 is no limit, and None is unknown.
     request_bytes = models.BigIntegerField(null=True)  # Likewise.
@@ -151,7 +152,8 @@ class Summary(Owned):
     note = models.TextField(blank=True)
     document = models.JSONField()  # As `lowtide analyze --json` gives it.
     baseline = models.JSONField(null=True)  # See analysis.baseline.
-    is_extended = models.BooleanField(db_default=False)  # By samples that await an analysis.
+    # Updated from samples that have not been analyzed yet.
+    is_extended = models.BooleanField(db_default=False)
 
     class Meta:
         indexes = [models.Index(fields=["organization", "sampled_at"], name="summary_by_age")]
@@ -162,7 +164,7 @@ class Summary(Owned):
 
 
 class RestartCount(Owned):
-    """For each hour that had any, in the week up to a workload's newest sample."""
+    """Restarts in one hour. Kept for the week up to a workload's newest sample."""
 
     # With an index of its own, a planner may scan the organization's rows for each workload.
     organization = models.ForeignKey(Organization, models.CASCADE, "+", db_index=False)

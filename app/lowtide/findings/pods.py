@@ -15,7 +15,7 @@ _APP_NAMES = ("", "app", "main")
 
 
 def app_rank(name: str, container: str, role: str | None) -> int:
-    """By its name and role alone: the lower, the likelier it is the app."""
+    """Rank a container by its name and role. The lower the rank, the likelier it is the app."""
     if role in _SIDECAR_ROLES or container in INJECTORS:
         return SIDECAR
     if container == name or container in _APP_NAMES:
@@ -28,6 +28,6 @@ def app_rank(name: str, container: str, role: str | None) -> int:
 def app_first(
     rank: int | None, is_gone: bool, peak_bytes: int | None, container: str
 ) -> tuple[int, int, str]:
-    """Sorts a pod's containers. One that was removed is not the app, but no proxy takes over."""
+    """Sort key that puts a pod's app first. A removed app still sorts ahead of any sidecar."""
     rank = LIKE_A_SIDECAR - 1 if rank is None else rank
     return rank + SIDECAR * (is_gone or rank >= LIKE_A_SIDECAR), -(peak_bytes or 0), container

@@ -12,7 +12,7 @@ _COLUMNS = ("hour", "restarts", "oom_kills", "unexplained")
 
 
 def sees_restarts(history: History) -> bool:
-    """Where the source makes no claim, as a file does: whether it dates starts or has events."""
+    """Whether the source reports restarts. For files, whether there are start times or events."""
     if (spots := history.profile.blind_spots) is not None:
         return BlindSpot.KILLS not in spots
     return bool(history.events) or any(span.started_at for span in history.spans)
@@ -44,7 +44,7 @@ def _hourly_counts(history: History, end: int) -> set[tuple[int, ...]]:
 
 
 def _restart_times(history: History, events: list[Event]) -> list[int]:
-    """From events or, for a replica that has none, from its starts within one release."""
+    """Restart times from events or, for a replica with none, from its starts in one release."""
     times = [
         event.at
         for event in events

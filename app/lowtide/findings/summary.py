@@ -59,7 +59,7 @@ def store_summary(
 
 
 def extend_summary(workload: Workload, recent: Indexed, measure: Metric) -> None:
-    """Bring up to date what the newest samples alone decide."""
+    """Update the figures that need only the newest samples, without a new analysis."""
     document = _own(workload).values_list("document", flat=True).get()
     counted = parse_time(document["end"])
     levels = recent.levels(measure).values()

@@ -66,7 +66,7 @@ def edit_entry(entry: ThreadEntry, text: str) -> None:
 
 @transaction.atomic
 def remove_entry(entry: ThreadEntry) -> None:
-    """If it was the latest response, the one before it holds again."""
+    """Remove an entry. If it was the latest response, the previous response applies again."""
     _lock(entry.finding)
     _entries(entry.finding).filter(pk=entry.pk).delete()
     _update_state(entry.finding)
@@ -86,7 +86,7 @@ def take_back_note(finding: Finding, author: Author) -> None:
 
 @transaction.atomic
 def end_snooze_if_urgent(finding: Finding) -> None:
-    """Whoever snoozed it while it was already urgent knew that, and so that snooze holds."""
+    """Reopen a snoozed finding that has turned urgent, unless it was urgent when snoozed."""
     _lock(finding)
     if not (finding.snoozed and finding.open and finding.severity == Severity.URGENT):
         return

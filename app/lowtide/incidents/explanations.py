@@ -31,7 +31,7 @@ Explained = tuple[Facts, Explanation]
 
 
 def explain_kills(workload: Workload, history: History) -> History:
-    """Returns the history with its heap exits, which the store then gives to every reader."""
+    """Explain and store the kills. Returns the history with out-of-heap exits marked."""
     history = _with_stored_heap_exits(workload, history)
     rows = ExplainedKill.of(workload.organization_id).filter(workload=workload)
     stored = {(row.at, row.replica): row for row in rows}
@@ -73,14 +73,14 @@ def explain_kills(workload: Workload, history: History) -> History:
             unique_fields=["workload", "at", "replica", "organization"],
             update_fields=["label", "document"],
         )
-        # Their kills were explained without this one.
+        # Other workloads' kills on the same nodes were explained without knowing of these.
         due = dict.fromkeys(concerned - {workload.pk}, queue.now())
         queue.request(workload.organization_id, JobKind.DETECT, due)
     return history
 
 
 def explanation_of(workload: Workload, event: Event) -> tuple[Facts, Explanation, list[Neighbour]]:
-    """As it was stored, or else from the samples that there are now."""
+    """A kill's stored explanation or, if it has none, one made from the remaining samples."""
     rows = ExplainedKill.of(workload.organization_id).filter(workload=workload)
     row = rows.filter(at=event.at, replica=event.replica).first()
     facts, why = decode(row) if row else _from_samples(workload, event)
@@ -131,7 +131,7 @@ def _have_expired(workload: Workload, event: Event) -> bool:
 
 
 def _with_stored_heap_exits(workload: Workload, history: History) -> History:
-    """One that no longer looks like it is a crash again, unless its evidence has expired."""
+    """Mark out-of-heap exits. Unmark those that no longer qualify, unless their samples expired."""
     before = {event for event in history.events if event.kind is EventKind.HEAP_FULL}
     crashes = [
         one._replace(kind=EventKind.CRASH) if one in before else one for one in history.events

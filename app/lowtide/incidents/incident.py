@@ -43,7 +43,7 @@ class Incident:
 
     @cached_property
     def earlier(self) -> list[Event]:
-        """The kills and crashes of the 30 days before, the newest first, but for its burst's."""
+        """Kills and crashes in the 30 days before, newest first, leaving out this burst."""
         kinds, own = (*KILL_KINDS, EventKind.CRASH), set(self.burst)
         before = (one for one in self._events[::-1] if one.at < self.event.at)
         return [one for one in before if one.kind in kinds and one not in own]
@@ -88,7 +88,7 @@ def incident_path(workload: Workload, event: Event) -> str:
 
 
 def find_incident(workload: Workload, at: int, replica: str | None = None) -> Incident | None:
-    """By an event's time, or by the start of its annotation, which a person may have moved."""
+    """Find an incident by its event's time, or by its annotation's, which may have been edited."""
     event = _nearest(workload, at, replica)
     if event is None:
         marks = annotations_on(workload).filter(kind=AnnotationKind.INCIDENT, automatic=True)
@@ -103,7 +103,7 @@ def first_kill_at(annotation: Annotation) -> int:
 
 
 def _nearest(workload: Workload, at: int, replica: str | None) -> Event | None:
-    """A second source can date a kill better, after a link to it has been sent."""
+    """The event nearest to `at`. A second source can correct its time after a link was sent."""
     events = Window(workload, at - TIMING_SLACK, at + TIMING_SLACK).events()
     return min(
         (event for event in events if replica in (None, event.replica)),

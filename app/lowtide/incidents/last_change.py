@@ -33,7 +33,7 @@ def last_change(workload: Workload, facts: Facts) -> LastChange | None:
 
 
 def _reported(workload: Workload, facts: Facts) -> LastChange | None:
-    """From the first replica that was like the killed one, and the one that began before it."""
+    """The limit or release change that began the killed replica's configuration, from spans."""
     at, own = facts.event.at, (facts.release, facts.limit_bytes)
     spans = sorted(Window(workload, max(at - RECENT, 0), at).spans(), key=lambda span: span.start)
     first = next((one for one in spans if (one.release, one.limit_bytes) == own), None)
@@ -51,7 +51,7 @@ def _reported(workload: Workload, facts: Facts) -> LastChange | None:
 
 
 def _inferred(workload: Workload, at: int) -> LastChange | None:
-    """A kill of a workload's only replica looks like a deploy too, so those are left out."""
+    """The last inferred deploy. Those near a kill are skipped: a restart can look like a deploy."""
     summaries = Summary.of(workload.organization_id).filter(workload=workload)
     deploys = summaries.values_list("deploys", flat=True).first() or []
     exits = [event.at for event in Window(workload, max(at - RECENT, 0), at).events()]

@@ -30,7 +30,7 @@ _COMMIT = re.compile(r"(?:^|[-_.]g?)((?=\d*[a-f])[0-9a-f]{7,40})(?:$|[-_.])")
 
 
 def save_link(link: LinkTemplate, label: str, url: str, team: str = "") -> None:
-    """Checks them, and raises an InputError that says what is wrong."""
+    """Validate and save a link. Raises an InputError that says what is wrong."""
     label, url = label.strip(), check_template(url)
     if not (0 < len(label) <= MAX_LABEL_LENGTH and label.isprintable()):
         raise InputError(f"A link needs a label of at most {MAX_LABEL_LENGTH} characters.")
@@ -44,7 +44,7 @@ def save_link(link: LinkTemplate, label: str, url: str, team: str = "") -> None:
 
 
 def check_template(url: str) -> str:
-    """Returns it without the space around it."""
+    """Validate a URL template, and return it stripped of surrounding space."""
     url = url.strip()
     if len(url) > MAX_URL_LENGTH or not url.isprintable():
         raise InputError(f"A link is one line of at most {MAX_URL_LENGTH:,} characters.")
@@ -65,7 +65,7 @@ def check_template(url: str) -> str:
 
 
 def fill(url: str, values: Mapping[str, str | None]) -> str | None:
-    """None if it needs a value that is not known."""
+    """Fill in a template's placeholders. None if it needs a value that is not known."""
     if not all(values.get(name) for name in _PLACEHOLDER.findall(url)):
         return None
     filled = _PLACEHOLDER.sub(lambda match: quote(values[match[1]] or "", safe=""), url)
@@ -99,7 +99,7 @@ def time_values(**times: int) -> dict[str, str]:
 
 
 def image_values(releases: list[Release], key: str | None, at: int) -> dict[str, str | None]:
-    """Of the release `key` or, with none, the newest at the time; and of the image before it."""
+    """Image placeholders for the release `key` (or the newest at `at`) and the image before it."""
     earlier = [release for release in releases if release.at <= at]
     while key and earlier and key not in (earlier[-1].key, earlier[-1].image):
         earlier.pop()

@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
 
 def marked_incidents(organization: Organization, among: QuerySet[Workload]) -> QuerySet[Coverage]:
-    """The newest first."""
+    """The automatic incident annotations of these workloads, newest first."""
     marked = Coverage.of(organization).filter(
         workload__in=among,
         annotation__kind=AnnotationKind.INCIDENT,

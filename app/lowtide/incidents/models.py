@@ -7,12 +7,13 @@ from lowtide.fleet.models import Workload
 
 
 class ExplainedKill(Owned):
-    """It lasts as long as its event, so it outlives the raw samples that it was read from."""
+    """A kill's explanation. It is kept as long as the event, so it outlives the raw samples."""
 
     workload = models.ForeignKey(Workload, models.CASCADE, related_name="+", db_index=False)
     at = models.BigIntegerField()
     replica = models.CharField(max_length=255)
-    label = models.CharField(max_length=100)  # Of its kind, with its node's other kills considered.
+    # The kill's kind, taking other kills on its node into account.
+    label = models.CharField(max_length=100)
     document = models.JSONField()  # Its Facts and its Explanation.
 
     class Meta:

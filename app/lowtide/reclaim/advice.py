@@ -38,7 +38,7 @@ def advise_workload(
     rules: Rules,
     previous: Advice | None = None,
 ) -> Advice:
-    """From the newest days that have data, whichever of them are still raw, and older peaks."""
+    """Advise from the newest days that have data: their raw samples, and peaks for expired days."""
     measure = best_measure(history, CAP_MEASURES)
     if measure is None:
         return advise(history, detection, rules, previous=previous)
@@ -61,7 +61,7 @@ def advise_workload(
 
 
 def _peaks_since(days: list[int]) -> int:
-    """Five weeks of data, with every date of a month: a silence may hide a monthly job."""
+    """From when peaks count: five weeks of data, and every date of a month, for monthly jobs."""
     latest = {to_datetime(day).day: day for day in days}
     return min(
         days[-(PEAK_MEMORY // DAY) :][0], *(latest.get(date, days[0]) for date in range(1, 29))
@@ -74,7 +74,7 @@ def store_advice(workload: Workload, advice: Advice, backtest: Backtest | None =
     row, _ = rows.update_or_create(
         organization_id=workload.organization_id, workload=workload, defaults=values
     )
-    # It has been carried out, and must not come back if the size is ever rolled back.
+    # The accepted advice was applied. Clear the decision, or a rollback would revive it.
     if row.decision == Decision.ACCEPTED and row.reserved_bytes != row.decided_reserved_bytes:
         rows.filter(pk=row.pk).update(decision="")
 

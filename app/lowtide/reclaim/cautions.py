@@ -8,7 +8,7 @@ from lowtide.units import WEEK, parse_time
 
 
 class Cautions(NamedTuple):
-    shared: list[str]  # Those that hold for the whole list, to be said once.
+    shared: list[str]  # Warnings that apply to the whole list, to be shown once.
     own: dict[int, list[str]]  # The others, by workload.
 
 
@@ -20,6 +20,6 @@ def cautions(advice: Mapping[int, Advice], at: int) -> Cautions:
 
 
 def _out_of_date(advice: Advice, at: int) -> list[str]:
-    """It still counts for a while, since a file is not exported again each day."""
+    """Warn of samples over a week old. Their advice still counts: files are not exported daily."""
     end = advice.based_on_end
     return [f"Its samples end on {end[:10]}."] if end and parse_time(end) <= at - WEEK else []

@@ -27,12 +27,18 @@ class AdviceIdentity(NamedTuple):
 
     @property
     def outline(self) -> tuple[str, int, int]:
-        """What stays while sizes drift. A cut that gains a heap change is another cut."""
+        """The part of the identity that survives a drift in sizes.
+
+        Adding a heap change alters it.
+        """
         return self.action, self.reserved_bytes, len(self.advised_sizes.split())
 
 
 def stands(decision: str, decided: AdviceIdentity, today: AdviceIdentity) -> bool:
-    """Putting off or refusing a cut holds while its size drifts. Nothing else does."""
+    """Whether a decision still applies.
+
+    Only a snoozed or declined cut survives a drift in sizes.
+    """
     may_drift = decision != Decision.ACCEPTED and today.action == Action.CUT
     return decided.outline == today.outline if may_drift else decided == today
 
@@ -54,7 +60,10 @@ def decide(
     reason: str = "",
     snoozed_until: int | None = None,
 ) -> None:
-    """`seen` is the token of the proposal that was shown. No decision takes one back."""
+    """Record a decision, or clear it with None.
+
+    `seen` is the token of the advice that was shown.
+    """
     rows = StoredAdvice.of(stored.organization_id).filter(pk=stored.pk)
     row = rows.select_for_update().get()
     if AdviceIdentity.of(row).token != seen:

@@ -17,7 +17,7 @@ class GapRow(NamedTuple):
 
 
 def ranked_gaps(ledger: Ledger) -> list[LedgerLine]:
-    """The most valuable first. Putting off or declining a cut says nothing of the allocator."""
+    """Allocator gaps, most valuable first. Snoozing or declining a cut does not hide one."""
     least = max(ledger.preferences.trivial_mib * MIB, 1)
     lines = (x for x in ledger.lines if x.allocator_gap_bytes >= least and x.status in WATCHED)
     return ledger.ranked(lines, "allocator_gap")

@@ -37,7 +37,7 @@ class StoredAdvice(Owned):
     backtest = models.JSONField(null=True)  # An analysis.advice.track_record.Backtest.
 
     decision = models.CharField(max_length=20, choices=Decision, blank=True)
-    # What it was about. Declining a cut says nothing of a later raise, or of another size.
+    # The advice that was decided on. Declining a cut says nothing of a later raise or size.
     decided_action = models.CharField(max_length=20, blank=True)
     decided_reserved_bytes = models.BigIntegerField(default=0)
     decided_sizes = models.CharField(max_length=50, blank=True, default="")
@@ -57,7 +57,7 @@ class Prediction(Owned):
 
     comparison = models.OneToOneField(Comparison, models.CASCADE, related_name="prediction")
     at = models.BigIntegerField()  # Where the change was marked when this was worked out.
-    samples = models.BigIntegerField()  # That it rests on.
+    samples = models.BigIntegerField()  # The number of samples that the prediction rests on.
     total_bytes = models.BigIntegerField()  # Across replicas; 0 where there was no gap.
     measured = models.BooleanField()
 

@@ -12,7 +12,7 @@ from lowtide.units import format_bytes, plural
 
 
 def node_fit(workload: Workload, advice: Advice, node_bytes: int) -> str | None:
-    """One sentence, for a cut. Pods are placed whole, so their other containers count."""
+    """Say how a cut changes the pods that fit on a node. A pod's other containers count too."""
     today = advice.reserved_bytes
     advised = advice.advised_reserved_bytes or today
     if advice.platform is not Platform.KUBERNETES or advice.action is not Action.CUT:

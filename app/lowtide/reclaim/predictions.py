@@ -23,7 +23,7 @@ from lowtide.units import format_bytes, plural
 def store_predictions(workload: Workload, history: History, deploys: Sequence[int]) -> None:
     """Work out each allocator change's gap from the samples before it, once it has been judged.
 
-    So it is the same whether the change was marked at once, days later or in an imported file.
+    The result is the same whether the change was marked at once, days later or by an import.
     """
     changes = _allocator_changes(workload.organization_id).filter(workload=workload)
     rows = Prediction.of(workload.organization_id)
@@ -34,7 +34,7 @@ def store_predictions(workload: Workload, history: History, deploys: Sequence[in
         start = min([at, *(one for one in deploys if at - ROLLOUT_LENGTH <= one <= at)])
         before = history.between(0, start - 1)
         samples = sum(len(one.times) for one in before.series)
-        # It outlives its samples. Only a backfill or a mark that has moved makes it wrong.
+        # A prediction outlives its samples. Only a backfill or a moved annotation invalidates it.
         is_kept = kept_at is not None and abs(at - kept_at) <= ROLLOUT_LENGTH
         if is_kept and samples <= kept_samples:
             continue
@@ -50,7 +50,8 @@ def store_predictions(workload: Workload, history: History, deploys: Sequence[in
 def _gap_in(workload: Workload, before: History) -> AllocatorGap | None:
     if not before.has_any(MEASURES):
         return None
-    before.profile = replace(before.profile, allocator=None)  # That is today's.
+    # The stored allocator is today's, not the one before the change.
+    before.profile = replace(before.profile, allocator=None)
     return advise(before, WorkloadJudge(workload, before).detection).allocator_gap
 
 
@@ -72,7 +73,7 @@ def predicted_changes(
 
 
 class Score(NamedTuple):
-    """Of the changes that have a verdict. A workload counts by its latest change."""
+    """Predicted against actual savings. Each workload counts by its latest change."""
 
     decided: int
     undecided: int

@@ -97,7 +97,7 @@ def preferences_of(organization: Organization | int) -> Preferences:
 
 
 def rules_for(workload: Workload) -> Rules:
-    """Its organization's, under the policy that its own annotations or tags name."""
+    """The organization's rules, with any policy that the workload's annotations or tags set."""
     rules = preferences_of(workload.organization_id).rules
     own = overrides_of(workload).settings.get(POLICY)
     return rules._replace(policy=Policy(str(own.value))) if own else rules

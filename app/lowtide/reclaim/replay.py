@@ -17,7 +17,7 @@ from lowtide.reclaim.trend import tally_of
 from lowtide.store.reading import Window
 from lowtide.units import DAY
 
-CURRENT_SECONDS = DAY  # Advice that has seen only this much more stands for the earlier time too.
+CURRENT_SECONDS = DAY  # Stored advice is reused if it has seen at most this much later data.
 
 
 class Replay(NamedTuple):
@@ -26,12 +26,12 @@ class Replay(NamedTuple):
 
 
 def moved_on(workloads: QuerySet[Workload], at: int) -> QuerySet[Workload]:
-    """Those that existed at `at`, and whose stored advice rests on later samples."""
+    """The workloads that existed at `at`, and whose stored advice rests on later samples."""
     return workloads.filter(first_seen__lte=at, last_seen__gt=at + CURRENT_SECONDS)
 
 
 def replay(workloads: QuerySet[Workload], at: int) -> Replay:
-    """This takes as long as analyzing them did."""
+    """Analyze the workloads again as of `at`. This costs as much as a full analysis."""
     replayed = Replay({}, {})
     for workload in moved_on(workloads, at):
         history = Window(workload, end=at).history()

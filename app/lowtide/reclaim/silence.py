@@ -14,7 +14,7 @@ def is_outdated(key: WorkloadKey, samples_end: int | None, now: int) -> bool:
 
 
 def is_silent(source: Source, now: int) -> bool:
-    """Files never are. Nor is a source that gave all it was asked for, such as a past month."""
+    """Whether a live source has stopped giving samples. One that finished a set period has not."""
     if source.kind not in LIVE_KINDS:
         return False
     answering = source.polled and not (source.failures or source.paused or source.deleted)

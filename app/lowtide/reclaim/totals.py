@@ -89,7 +89,7 @@ class Amount:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """Never to be added together."""
+    """The three amounts, which must never be added together."""
 
     reclaimable: Amount
     possible_after_fix: Amount
@@ -148,7 +148,7 @@ class Ledger:
         return monthly_worth(getattr(line, f"{amount}_bytes"), Saving(line.saving), self.prices)
 
     def ranked(self, lines: Iterable[LedgerLine], amount: str = "reclaimable") -> list[LedgerLine]:
-        """The most valuable first."""
+        """Sort lines by what an amount is worth, the most valuable first."""
         size = f"{amount}_bytes"
         return sorted(lines, key=lambda x: (-self.monthly(x, amount), -getattr(x, size), x.key))
 
@@ -158,13 +158,13 @@ class Ledger:
         return self.ranked((x for x in self.lines if x.counted_bytes(amount) >= least), amount)
 
     def is_exported(self, line: LedgerLine) -> bool:
-        """Every raise, and each cut that is accepted or not trivial."""
+        """Whether a line gets a patch: any raise, or a cut that is accepted or not trivial."""
         is_large = line.reclaimable_bytes >= self.preferences.trivial_mib * MIB
         is_wanted = line.action == Action.CUT and (is_large or line.status is Status.ACCEPTED)
         return line.status in COUNTED and (is_wanted or line.action == Action.RAISE)
 
     def killed_after_cut(self) -> list[LedgerLine]:
-        """The latest first. No decision or exclusion hides these."""
+        """Workloads OOMKilled after a cut, latest first. No decision or exclusion hides these."""
         lines = (
             line
             for line in self.lines
@@ -175,7 +175,7 @@ class Ledger:
         return sorted(lines, key=lambda line: -(line.oom_kill_after_cut_at or 0))
 
     def advice(self, lines: Iterable[LedgerLine]) -> dict[int, Advice]:
-        """In full, by workload."""
+        """The full advice for these lines, by workload id."""
         ids = [line.workload_id for line in lines]
         rows = StoredAdvice.of(self.organization).only("workload", "document")
         stored = rows.in_bulk(ids, field_name="workload_id")

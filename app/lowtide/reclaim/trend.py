@@ -72,7 +72,7 @@ class TrendChange:
 
 
 def tally_of(ledger: Ledger) -> Tally:
-    """Not yet saved."""
+    """Build an unsaved tally of what counts in the ledger."""
     entries = [
         TallyEntry(line.workload_id, line.team, line.environment, line.reserved_bytes, size)
         for line in ledger.lines
@@ -86,7 +86,7 @@ def tally_of(ledger: Ledger) -> Tally:
 
 
 def record(organization: Organization, at: int, tally: Tally) -> None:
-    """The first tally for a time stands, since an email may have quoted it."""
+    """Store a tally, unless that time has one already: an email may have quoted it."""
     tally.organization, tally.at = organization, at
     Tally.of(organization).bulk_create([tally], ignore_conflicts=True)
 
@@ -101,7 +101,7 @@ def record_today(organization: Organization) -> None:
 
 
 def remove_from_tallies(organization_id: int, ids: set[int]) -> None:
-    """Or one that was stored by mistake would stand in the trend for months."""
+    """Remove workloads from past tallies, so that one stored by mistake leaves the trend."""
     tallies = Tally.of(organization_id)
     for tally in tallies.iterator(5):
         if gone := [TallyEntry(*row) for row in tally.entries if row[0] in ids]:

@@ -109,7 +109,7 @@ def _reclaimable(evidence: Evidence, decision: Proposal) -> int | None:
 def _possible_after_fix(
     evidence: Evidence, decision: Proposal, gap: AllocatorGap | None
 ) -> int | None:
-    """Beyond what is reclaimable now, if old replicas stayed as small as young ones."""
+    """The further saving if old replicas stayed as small as young ones."""
     if not any(map(_is_fixable, evidence.detection.findings)):
         return None
     young = _young_peak(evidence.detection.lives, evidence.usage.start)

@@ -12,7 +12,7 @@ REAL_CHANGE_SHARE = 0.05  # Smaller changes are rounding, or a hypervisor's ball
 
 
 class Allocation(NamedTuple):
-    """For one replica. None is unknown, and 0 is not set."""
+    """One replica's limit, request and CPU. None is unknown, and 0 is not set."""
 
     limit_bytes: int | None = None
     request_bytes: int | None = None

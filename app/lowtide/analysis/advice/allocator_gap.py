@@ -11,7 +11,7 @@ from lowtide.units import format_bytes
 
 
 def allocator_gap(evidence: Evidence) -> AllocatorGap | None:
-    """Measured where the allocator has statistics, and the same figure as its finding's."""
+    """Freed memory that the allocator holds: its finding's figure if measured, else an estimate."""
     if evidence.history.profile.has_built_in_allocator:
         return None
     ongoing = [one for one in evidence.detection.findings if one.ongoing]
@@ -29,7 +29,7 @@ def allocator_gap(evidence: Evidence) -> AllocatorGap | None:
 
 
 def _estimate(evidence: Evidence) -> int:
-    """Only where objects come from malloc, and it is still the C library's."""
+    """Estimate the gap from RSS, for runtimes that use the C library's malloc. Otherwise 0."""
     detection, history = evidence.detection, evidence.history
     inside, kinds = detection.inside, {one.kind for one in detection.findings if one.ongoing}
     if not inside or inside.readings.by_malloc or FindingKind.LEAK in kinds:

@@ -16,7 +16,7 @@ from lowtide.analysis.advice.window import Drop
 from lowtide.units import DAY, MIB, format_bytes, format_duration, format_size, iso
 
 WORTHWHILE_SHARE, WORTHWHILE_BYTES = 0.1, 16 * MIB  # A smaller cut is not worth a deploy.
-# A peak calls for a raise this long. It bars a cut for longer, so one never follows the other.
+# How long a peak calls for a raise. It bars a cut for longer, so advice does not flip-flop.
 PRESSING_SECONDS = 31 * DAY
 _HEAP_FOLLOWS_LIMIT = "If its heap is sized from the limit, changing the limit resizes the heap."
 _SMALLER_HEAP = (
@@ -103,7 +103,7 @@ def _raise_limit(
 
 
 def _raise_heap(evidence: Evidence, previous: Allocation, reason: str) -> Proposal:
-    """More room in the container alone would not help."""
+    """Advise a larger heap, and the container to hold it: a higher limit alone would not help."""
     heap, limit, request = evidence.heap, evidence.limit, evidence.current.request_bytes
     size = _HEAP_SIZES.round_up(
         max(heap.largest * RAISE_FACTOR, BURST_FACTOR * heap.collected_peak)
@@ -131,7 +131,7 @@ def _usual_size(evidence: Evidence, previous: Allocation, limit: int) -> int:
 
 
 def cuts_the_limit(evidence: Evidence) -> bool:
-    """Only where that is what is reserved. Below a larger limit, the request is."""
+    """Whether a cut lowers the limit. It does only where the limit is the amount reserved."""
     if not evidence.catalog.has_requests:
         return True
     is_reserved = evidence.current.request_bytes in (None, evidence.limit)
@@ -141,7 +141,7 @@ def cuts_the_limit(evidence: Evidence) -> bool:
 def _cut_with_heap(
     evidence: Evidence, need: Need, previous: Allocation, previous_heap: int | None
 ) -> Proposal:
-    """With a smaller heap where that frees more, and never with a heap that could shrink unseen."""
+    """Propose a cut, with a smaller heap if that frees more. Pin a heap that follows the limit."""
     heap = evidence.heap
     decision = _cut(evidence, need, previous) if heap.largest else None
     size = heap.needed and _HEAP_SIZES.round_up(heap.needed, previous_heap)
@@ -188,7 +188,7 @@ def _cut(evidence: Evidence, need: Need, previous: Allocation, heap: int = 0) ->
 
 
 def _suggest(evidence: Evidence, need: Need) -> Proposal:
-    """With nothing to compare with, there is nothing to patch."""
+    """Suggest a size for a workload with no known request or limit. No patch is made."""
     if evidence.current.limit_bytes is None:
         size, warnings = fit(evidence, need.limit, limit_floors(evidence, evidence.peak))
         summary = f"Its limit is unknown; {format_size(size)} would be enough."

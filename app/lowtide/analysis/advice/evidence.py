@@ -33,7 +33,7 @@ class Evidence:
     whole: Usage
     earlier_peaks: Mapping[int, int]  # By the start of each UTC day whose samples have expired.
     remembered_fix: int  # From earlier advice, or 0.
-    peaks_since: int  # Earlier than five weeks ago, if it has been silent since.
+    peaks_since: int  # Peaks count from here: over five weeks ago if the data has gaps.
 
     @cached_property
     def drops(self) -> list[Drop]:
@@ -53,7 +53,7 @@ class Evidence:
 
     @cached_property
     def usage(self) -> Usage:
-        """Since the last fix."""
+        """Usage since the last fix."""
         is_in_view = self.fixed_at > self.whole.start
         since_fix = is_in_view and Usage.of(self.history, self.whole.measure, self.fixed_at)
         return since_fix or self.whole
@@ -64,7 +64,7 @@ class Evidence:
 
     @cached_property
     def current(self) -> Allocation:
-        """Kubernetes gives a request to whatever has a limit, so there, none is an unknown one."""
+        """Today's sizes. With a limit, a request of 0 means unknown: Kubernetes always sets one."""
         sizes = current_allocation(self.history.spans, self.whole.skew)
         return sizes._replace(request_bytes=sizes.request_bytes or None) if sizes[0] else sizes
 
@@ -87,7 +87,7 @@ class Evidence:
 
     @cached_property
     def peak(self) -> int:
-        """The most that it must have room for."""
+        """The highest peak that the advised size must have room for."""
         others = self.month_end_peak, self.expired_peak, self.other_peak, self.peak_with_cache or 0
         return max(self.usage.peak, *others)
 
@@ -105,7 +105,7 @@ class Evidence:
 
     @cached_property
     def other_peak(self) -> int:
-        """In other measures, where this one has no readings or is of an unknown kind."""
+        """The peak in other measures, where the main one has gaps or is of an unknown kind."""
         usage, peak = self.usage, 0
         for metric in CAP_MEASURES:
             other = self.history.samples(metric, peaks=True)
@@ -119,7 +119,7 @@ class Evidence:
 
     @cached_property
     def peak_with_cache(self) -> int | None:
-        """Of a StatefulSet, since databases and brokers serve from the page cache."""
+        """A StatefulSet's peak including page cache, which databases and brokers serve from."""
         history, measure = self.history, self.usage.measure
         if history.key.kind != "StatefulSet" or not accompanies(history, Metric.CACHE, measure):
             return None

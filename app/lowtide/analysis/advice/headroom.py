@@ -10,7 +10,7 @@ from lowtide.units import MIB, format_bytes
 
 LEAST_LIMIT_SHARE = 0.25  # Over the peak, under any policy: it outlasts an ordinary regression.
 BUSY_PERCENTILE = 90  # A daily pattern or a garbage collector is near its peak this often.
-# Of the peak, how much lies above the busy level: no spike margin up to one, all from the other.
+# The share of the peak above the busy level. The spike margin goes from none to full between these.
 STEADY_SHARE, SPIKY_SHARE = 0.25, 0.4
 MOST_SPIKE_MARGIN = 3  # Times the peak, so that a small sidecar is not given hundreds of MiB.
 GROWTH_DAYS = 14  # Time for a weekly report to be read and acted on.
@@ -21,11 +21,11 @@ class Need(NamedTuple):
 
     request: float
     limit: float
-    why: str  # Of the limit's headroom.
+    why: str  # The reason for the limit's headroom.
 
 
 def needed(usage: Usage, peak: int, margins: Margins) -> Need:
-    """Passing a request kills nothing, so it has no margin for spikes."""
+    """The smallest safe request and limit. Only the limit has a spike margin, as only it kills."""
     busy = max(usage.level(BUSY_PERCENTILE), usage.level_of_largest(BUSY_PERCENTILE))
     spikiness = np.interp(1 - busy / usage.peak, (STEADY_SHARE, SPIKY_SHARE), (0, 1))
     spikes = float(spikiness) * min(margins.spike_mib * MIB, MOST_SPIKE_MARGIN * peak)

@@ -14,7 +14,7 @@ _USUAL = {
 
 
 def flags_for(heap: Heap, size: int, limit: int) -> tuple[HeapFlag, ...]:
-    """In the form that it is set in today. A first size above the largest stops a JVM starting."""
+    """The flag edits, in today's form. An initial heap above the maximum is lowered too."""
     if heap.runtime not in _USUAL:
         return ()
     seen = [one for one in heap.settings if limit or one.size]

@@ -24,13 +24,13 @@ from lowtide.units import DAY, HOUR, MIB, format_bytes
 # Times live data. With less room, a collector that moves objects spends its time collecting.
 HEAP_FACTORS = {Runtime.JVM: 3, Runtime.GO: 3, Runtime.DOTNET: 3, Runtime.NODE: 2}
 BURST_FACTOR = 1.5  # Times what a job may have held at once, between two collections.
-DEEPEST_CUT = 3  # Times, of a JVM's heap at once.
+DEEPEST_CUT = 3  # One cut divides a JVM's heap by at most this.
 SMALLEST_HEAP = 128 * MIB
 OFF_HEAP_FACTOR = 1.25  # Stacks, code and buffers, where they were not measured.
-JVM_OFF_HEAP = 192 * MIB  # Nor does a JVM with a web framework need less for them.
+JVM_OFF_HEAP = 192 * MIB  # The least that a JVM with a web framework needs for those.
 LEAST_SPARE = 32 * MIB
 V8_SEMI_SPACES = 3  # Two, and as much again for large objects.
-V8_YOUNG_GENERATION = 48 * MIB  # Its flag bounds only the old one.
+V8_YOUNG_GENERATION = 48 * MIB  # --max-old-space-size does not include this.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +46,15 @@ class Heap:
 
     @property
     def largest(self) -> int:
-        """0 if it is unknown, or if there is none."""
+        """The maximum heap size; 0 if it is unknown, or if there is no heap."""
         return self.inside.largest_heap
 
     @cached_property
     def settings(self) -> list[HeapSetting]:
-        """Those in effect: a variable that the start script ignores disagrees with the metrics."""
+        """The heap settings in effect.
+
+        Empty if the metrics disagree, as when a script ignores them.
+        """
         seen = [x for x in heap_settings(self.inside.model.history) if x.runtime is self.runtime]
         seen = without_overridden(seen)
         limit = self.inside.model.lives[-1].limit
@@ -72,7 +75,10 @@ class Heap:
 
     @property
     def can_be_sized(self) -> bool:
-        """A share of the limit, or a default, says nothing of what the program needs."""
+        """Whether the heap's need is known.
+
+        A share of the limit, or a default, does not show it.
+        """
         return self.is_fixed or (self.outside is not None and (self.largest > 0 or self._is_node))
 
     @property
@@ -98,7 +104,10 @@ class Heap:
 
     @cached_property
     def live(self) -> float:
-        """The most that collections left or, with too few of them, that garbage allows."""
+        """Peak live data.
+
+        For lives with no collection, the heap's use is taken as an upper bound.
+        """
         inside, side = self.inside, self._side
         left, bound = inside.live[side.bins], inside.live_or_more[side.bins]
         is_collected = np.isin(side.life, side.life[np.isfinite(left)])
@@ -108,7 +117,7 @@ class Heap:
 
     @property
     def collected_peak(self) -> float:
-        """0 if no collection was seen."""
+        """The most that any collection left; 0 if no collection was seen."""
         return float(np.nanmax(self.inside.live[self._side.bins], initial=0))
 
     @property
@@ -123,7 +132,7 @@ class Heap:
         """The smallest heap that is safe; None without the figures for it."""
         if self.outside is None or not self.live or self.runtime not in HEAP_FACTORS:
             return None
-        young = self._young_as_set * (not self._is_node)  # Node's is beside its largest heap.
+        young = self._young_as_set * (not self._is_node)  # Node's is outside its maximum.
         room = max(HEAP_FACTORS[self.runtime] * self.live, BURST_FACTOR * self._most_at_once)
         return max(room + young, self._for_unseen_bursts, SMALLEST_HEAP)
 
@@ -148,7 +157,7 @@ class Heap:
 
     @cached_property
     def starts_full(self) -> bool:
-        """Whether it commits its largest heap from the start, as with -Xms equal to -Xmx."""
+        """Whether the heap is fully committed from the start, as with -Xms equal to -Xmx."""
         committed = self.inside.at(Metric.HEAP_COMMITTED)[self._side.bins]
         return bool(np.nanmin(committed, initial=np.inf) > MOST * self.largest > 0)
 
@@ -179,7 +188,7 @@ class Heap:
 
     @property
     def _is_pretouched(self) -> Flags:
-        """For each bin: its life had all of its heap resident at once, while using little of it."""
+        """For each bin, whether its life's whole heap was resident from the start."""
         inside, bins = self.inside, self.inside.model.bins
         committed = inside.at(Metric.HEAP_COMMITTED)
         if "+AlwaysPreTouch" in " ".join(newest_settings(inside.model.history).values()):
@@ -221,12 +230,12 @@ class Heap:
 
 
 def with_unmeasured_rest(heap: float, least: int) -> float:
-    """A heap, and what usually lies outside one."""
+    """A heap's size plus the usual off-heap memory, for when that was not measured."""
     return max(heap * OFF_HEAP_FACTOR, heap + least)
 
 
 def _rises(values: Floats, count: int) -> Floats:
-    """Of each value, over the lowest of so many before it."""
+    """How far each value lies above the lowest of the `count` before it."""
     count = max(count, 1)
     lows = sliding_window_view(np.pad(values, (count, 0), "edge"), count + 1).min(axis=1)
     return np.asarray(values - lows)

@@ -65,7 +65,8 @@ class Advice:
 
     action: Action
     summary: str  # One sentence that says what to do.
-    changes: tuple[SettingChange, ...] = ()  # What it says, and all that a patch may touch.
+    # The changes that the summary names. A patch touches only these.
+    changes: tuple[SettingChange, ...] = ()
     reasons: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     policy: Policy = Policy.BALANCED
@@ -80,7 +81,7 @@ class Advice:
     recommended_cpu_millicores: int | None = None  # Only where it is paired with memory.
     current_heap_bytes: int | None = None  # The largest heap.
     recommended_heap_bytes: int | None = None
-    heap_flags: tuple[HeapFlag, ...] = ()  # To be applied with the changes, or neither is.
+    heap_flags: tuple[HeapFlag, ...] = ()  # Apply these together with `changes`, or apply neither.
     allocator_gap: AllocatorGap | None = None
 
     # Three amounts across replicas, which are never to be added together.

@@ -1,4 +1,4 @@
-"""Trouble, and other reasons not to size a workload from its peak: that is not its demand."""
+"""Reasons not to size a workload from its peak, such as leaks, kills or too little history."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Obstacle(NamedTuple):
 
 
 def find_obstacle(evidence: Evidence) -> Obstacle | None:
-    """The gravest one."""
+    """The most serious obstacle, if there is any."""
     recent, days = recent_findings(evidence), evidence.rules.policy.margins.days
     leaks = [one for one in recent if one.kind is FindingKind.LEAK]
     if leak := next((one for one in leaks if one.ongoing), None):
@@ -113,7 +113,7 @@ def _raise_or_wait(evidence: Evidence, at: int, limit_then: int, reason: str) ->
 
 
 def _mixed_sizes(evidence: Evidence) -> Obstacle | None:
-    """Until a rollout is over, there is no one size to change."""
+    """Wait while replicas have different sizes, as they do during a rollout."""
     since = evidence.usage.watched_since(HOUR + evidence.usage.skew)
     live = [span for span in evidence.history.spans if span.end >= since]
     for sizes in ([span.limit_bytes for span in live], [span.request_bytes for span in live]):

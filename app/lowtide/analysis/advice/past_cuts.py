@@ -28,7 +28,8 @@ def with_past_cut(advice: Advice, evidence: Evidence, previous: Advice | None) -
     """Add what was reclaimed, or the OOM kill that followed."""
     advice, paid = _with_alarm(advice, evidence), paid_bytes(evidence.current)
     cut = _find_cut(evidence.history.spans, paid, paid_bytes)
-    # Once older spans have expired, a short raise is the first size seen. It was no cut before.
+    # Once older spans expire, a brief raise is the first size seen, and undoing it looks like a
+    # cut.
     is_old = cut and cut.settled_at < evidence.whole.start - MONTH_END_MEMORY
     if cut and is_old and previous and cut.from_bytes > (previous.cut_from_bytes or 0):
         cut = None
@@ -63,7 +64,10 @@ def with_past_cut(advice: Advice, evidence: Evidence, previous: Advice | None) -
 
 
 def _with_alarm(advice: Advice, evidence: Evidence) -> Advice:
-    """Only for a recent kill at today's limit, so that a raise clears it."""
+    """Warn of a recent OOM kill after a cut.
+
+    Only kills at today's limit count: a raise clears it.
+    """
     kills = [event for event in recent_events(evidence) if event.kind in OUT_OF_MEMORY]
     spans, limit = evidence.history.spans, evidence.limit
     if not kills or not (cut := _find_cut(spans, limit, lambda span: span.limit_bytes or 0)):
@@ -119,7 +123,7 @@ def _find_cut(spans: Sequence[Span], now: int, size: Callable[[Span], int]) -> P
 
 
 def _remembered(cut: PastCut | None, previous: Advice | None, paid: int) -> PastCut | None:
-    """A cut outlives the samples that showed it, until it is undone."""
+    """Keep the cut from the previous advice after its samples expire, until it is undone."""
     if not (previous and previous.cut_at and (previous.cut_from_bytes or 0) > paid > 0):
         return cut
     at, from_bytes = parse_time(previous.cut_at), previous.cut_from_bytes or 0

@@ -24,7 +24,10 @@ class Catalog:
     is_paired: bool = False  # With CPU.
 
     def round_up(self, size: float, previous: int | None = None) -> int:
-        """The roundest size that is not much larger, or last week's while that is one of them."""
+        """Round up to a round size at most 8% larger.
+
+        Keep `previous` if it is within that range.
+        """
         if self.listed:
             return next((one for one in self.listed if one >= size), self.listed[-1])
         size = max(size, SMALLEST_SIZE)

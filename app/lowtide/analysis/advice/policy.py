@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Margins(NamedTuple):
     base_share: float  # Of the peak, for every request and limit.
     rare_peak_share: float  # Of how far the peak stands above a usual day's.
-    spike_mib: int  # In full for the spikiest: their surprises do not scale with their size.
+    spike_mib: int  # The spikiest workloads get all of this: spikes do not scale with size.
     days: int  # Of history before any cut, and for a drop to count as lasting.
 
 

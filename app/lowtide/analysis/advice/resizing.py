@@ -54,7 +54,7 @@ def _in_words(changes: list[SettingChange]) -> str:
 
 
 def with_heap(evidence: Evidence, decision: Proposal, heap: int) -> Proposal:
-    """The other half of the pair."""
+    """Add a heap change, and its flags, to a proposal for the container."""
     before = evidence.heap.largest
     flags = flags_for(evidence.heap, heap, decision.sizes.limit_bytes or 0)
     if heap == before:

@@ -52,7 +52,7 @@ def fatal_limit(evidence: Evidence) -> int:
 
 
 def _possible_kills(evidence: Evidence) -> list[Event]:
-    """With no restart counter, a container that starts again in the same pod is the only sign."""
+    """Exits that may have been OOM kills. With no kill reasons, any restart in place counts."""
     events = [event for event in evidence.events if event.may_be_oom_kill]
     if evidence.cannot_see(BlindSpot.KILL_REASONS):
         for replica, spans in evidence.history.spans_by_replica().items():
@@ -105,7 +105,7 @@ def _unseen_peaks(evidence: Evidence) -> Obstacle | None:
 
 
 def _still_growing(evidence: Evidence) -> Obstacle | None:
-    """Whatever detection made of it: an old leak is a small share of what it has piled up."""
+    """Wait while memory still grows, even if too slowly for a leak finding."""
     if rate := evidence.heap.inside.collections.uncollected_rate:
         summary = "Leave it as it is until its heap has been collected."
         return Obstacle(Action.WAIT, summary, uncollected(rate))
@@ -116,7 +116,7 @@ def _still_growing(evidence: Evidence) -> Obstacle | None:
 
 
 def _recently_capped(evidence: Evidence) -> Obstacle | None:
-    """A peak that an earlier, smaller limit cut short."""
+    """Wait if memory recently reached an earlier, smaller limit, which hid its true peak."""
     if not any(0 < limit < evidence.limit for limit in evidence.history.limits):
         return None
     usage = evidence.usage

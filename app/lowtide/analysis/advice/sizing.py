@@ -14,7 +14,7 @@ AUTOSCALER_FACTOR = 1.15  # Past a 10% tolerance, new replicas still take time t
 
 
 class Floor(NamedTuple):
-    """It holds a cut back, but is no reason for a raise."""
+    """A size below which no cut goes. It is never a reason for a raise."""
 
     size: float
     why: str
@@ -59,7 +59,7 @@ def limit_floors(evidence: Evidence, peak: int, heap: int = 0) -> list[Floor]:
 def fit(
     evidence: Evidence, need: float, floors: list[Floor], previous: int | None = None
 ) -> tuple[int, tuple[str, ...]]:
-    """The smallest size on offer that clears the floors, and those that held it up."""
+    """The smallest size on offer that clears the floors, and why any floor raised it."""
     round_up = evidence.catalog.round_up
     holding = [floor for floor in floors if floor.size > round_up(need)]
     size = round_up(max([need, *(floor.size for floor in floors)]), previous)

@@ -23,7 +23,7 @@ LONGEST_TRIAL, SHORTEST_TRIAL = 3 * WEEK, DAY  # Of the time after the advice.
 
 class Backtest(NamedTuple):
     at: int
-    basis: str  # What the replayed advice rested on. While that stands, it is not worked out again.
+    basis: str  # The inputs of the replayed advice. It is recomputed only if they change.
     size: int  # The request or limit that it would have been cut to; 0 for no cut.
     exceeded: bool
 
@@ -65,7 +65,7 @@ def _cut_advised(history: History, at: int, rules: Rules, thresholds: Thresholds
 
 
 def _could_be_cut(history: Indexed, rules: Rules) -> bool:
-    """Saves a second analysis. Only a smaller heap lets a size go below the last day's need."""
+    """A cheap test that skips the second analysis where no cut is possible."""
     measure = best_measure(history, CAP_MEASURES)
     if measure is None or not (usage := Usage.of(history, measure)):
         return False

@@ -15,7 +15,7 @@ NEW_HIGH_SHARE = 0.05  # Over any earlier floor.
 
 
 def unfinished_growth(evidence: Evidence) -> float:
-    """Bytes a day, or 0."""
+    """The rate at which memory still grows, in bytes a day; 0 if it does not."""
     usage, days = evidence.usage, evidence.rules.policy.margins.days
     since = max(usage.start, usage.watched_since(days * DAY))
     detection = evidence.detection
@@ -32,7 +32,7 @@ def unfinished_growth(evidence: Evidence) -> float:
     if is_bounded and any(one.ongoing and one.cause is Cause.HEAP for one in detection.findings):
         return max(rates, default=0)
     rates += [era.now.rate for era in eras.growths if era.side.end > since and _grows(era)]
-    # A young release may be lost among its era's.
+    # A young release's growth can be hidden by the older releases in its era.
     young = eras.newest.climb if eras.newest and eras.newest.ages[-1] < 2 * LONG_CLIMB else None
     if young and young.gain >= LEAST_GAIN_BYTES and not (eras.precedent or usage.is_intermittent):
         rates.append(young.rate)
@@ -52,7 +52,7 @@ def _grows(era: Growth) -> bool:
 
 
 def _new_high(usage: Usage) -> float:
-    """A floor that has just left all earlier ones may be a leak too young to show a slope."""
+    """The growth implied by a floor above all earlier ones: a leak may be too new for a slope."""
     old, new = 0, 0
     for one in () if usage.is_intermittent else usage.replicas.batches:
         firsts = one.groups(ages := (usage.end - usage.skew - one.times) // HOUR)
@@ -64,7 +64,7 @@ def _new_high(usage: Usage) -> float:
 
 
 def _rising_peaks(evidence: Evidence) -> float:
-    """Across replicas and deploys."""
+    """The steady growth of the daily peaks across replicas and deploys, in bytes a day, or 0."""
     peaks = {**evidence.earlier_peaks, **evidence.usage.peaks_by_day}
     first = max(evidence.fixed_at, evidence.usage.end - PEAK_MEMORY)
     recent = sorted((day, peak) for day, peak in peaks.items() if day >= first)

@@ -96,7 +96,7 @@ class Usage:
         return size < self.peak and size < self.level()
 
     def level_of_largest(self, percent: float) -> float:
-        """The same for the replica with the peak, such as a leader, if it ran for long."""
+        """A percentile for the replica with the peak, such as a leader; 0 if under a week old."""
         replicas = self.replicas
         largest = replicas[int(np.argmax(replicas.counts * (replicas.peaks == self.peak)))]
         is_long = len(largest.times) * self.interval >= WEEK
@@ -104,7 +104,7 @@ class Usage:
 
     @cached_property
     def daily_growth(self) -> float:
-        """Of the daily peaks. It must show in both halves, or a step would count."""
+        """Growth of the daily peaks. It must show in both halves, or a step would count."""
         if len(self.daily_peaks) < 6:
             return 0
         thirds = np.array_split(np.array(list(self.peaks_by_day.items())), 3)
@@ -140,7 +140,10 @@ class Usage:
         return self._seconds(*self._joined(*self._stretches_after(after)))
 
     def watched_since(self, seconds: int) -> int:
-        """From when it has that much data. Only time that was seen can put trouble behind it."""
+        """The time since which there is `seconds` of data.
+
+        Gaps do not count as trouble-free time.
+        """
         if self.is_intermittent:
             days = list(self.peaks_by_day)[::-1][: seconds // DAY]
             return min([*days, self.end - seconds])

@@ -23,7 +23,7 @@ SURGE_SHARE = 0.1  # A month end that stands out by less is an ordinary day.
 class Drop(NamedTuple):
     at: int
     settled_at: int
-    seconds_to_go: int  # Until it has held long enough; 0 once it has.
+    seconds_to_go: int  # Until the drop has held long enough; 0 once it has.
 
 
 def find_drops(

@@ -31,7 +31,7 @@ class _Stay:
     replica: str
     level: float
     limit: int
-    in_passing: bool  # It was only the last hours before a restart.
+    in_passing: bool  # The stay was only the last hours before a restart.
 
 
 @dataclass(slots=True)
@@ -117,7 +117,7 @@ def _is_cache(stay: _Stay, rss: Series | None) -> bool:
 
 
 def _lasts_until(plateau: _Plateau, time: int, lives: list[Life], fixes: list[int]) -> bool:
-    """Whether nothing between its end and `time` shows that the plateau is over."""
+    """Whether no evidence between the plateau's end and `time` shows that it is over."""
     if time <= plateau.end:
         return True
     if bisect_left(fixes, time) > bisect_left(fixes, plateau.end - LONGEST_DIP):

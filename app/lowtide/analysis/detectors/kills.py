@@ -13,7 +13,7 @@ from lowtide.units import DAY, HOUR, WEEK, capitalized, format_duration, how_oft
 QUIET_TIME = 2 * DAY  # This long without a kill ends a finding, unless its kills recur.
 RECURS_WITHIN = WEEK + DAY  # A kill this soon after the last is the same trouble: a weekly job.
 CADENCE_MEMORY = 3 * WEEK  # Older pauses say little about when the next kill is due.
-LONGEST_QUIET_TIME = 15 * DAY  # Two weekly kills have failed to come.
+LONGEST_QUIET_TIME = 15 * DAY  # Long enough for two weekly kills to be missed.
 _PHRASES = {
     EventKind.OOM_KILL: "OOMKilled",
     EventKind.HEAP_FULL: "out of heap",
@@ -26,11 +26,12 @@ _PHRASES = {
 @dataclass
 class _Episode:
     events: list[Event]
-    pauses: list[tuple[int, int]] = field(default_factory=list)  # The end and length of long ones.
+    # The end and length of each pause of over a day.
+    pauses: list[tuple[int, int]] = field(default_factory=list)
 
     @property
     def quiet_time(self) -> int:
-        """Twice its longest recent pause, so that one late kill does not end it."""
+        """How long without a kill ends the episode: twice its longest recent pause."""
         since = self.events[-1].at - CADENCE_MEMORY
         recent = self.pauses[bisect_left(self.pauses, (since, 0)) :]
         return min(max([QUIET_TIME, *(2 * pause for _, pause in recent)]), LONGEST_QUIET_TIME)
@@ -72,7 +73,7 @@ def find_kills(
 
 
 def crash_loops(events: list[Event], restarts: int) -> list[Event]:
-    """The crashes and restarts that came `restarts` to the hour for their replica."""
+    """The crashes and restarts that were among `restarts` or more in an hour on one replica."""
     by_replica = defaultdict(list)
     for event in _distinct(events):
         if event.kind not in KILL_KINDS:
@@ -105,7 +106,7 @@ def _episodes(events: list[Event], fixes: list[int]) -> list[_Episode]:
 
 
 def _was_raised(kill: Event, spans: Sequence[Span]) -> bool:
-    """Whether it now has more of what it lacked: request for an eviction, or else limit."""
+    """Whether the request (after an eviction) or the limit (after other kills) has been raised."""
     own = [span for span in spans if span.replica == kill.replica and span.start < kill.at]
     if not own:
         return False

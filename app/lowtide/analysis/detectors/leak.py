@@ -33,7 +33,7 @@ class _Climb(NamedTuple):
 
     @property
     def has_stopped(self) -> bool:
-        """By itself, and not because the limit holds it back."""
+        """Whether the climb stopped by itself, and not because the limit held it back."""
         return self.trend is not self.era.now and not reaches_cap(self.era)
 
     @property
@@ -62,7 +62,7 @@ def find_leaks(model: Model, eras: Eras) -> list[DetectedFinding]:
             findings.append(_describe(model, episode, ongoing=False))
             episode = []
     if episode:
-        # The newest release gives the rate once it can. Until then, those that it resembles do.
+        # Use the newest release's rate once it is precise enough, and its era's until then.
         newest, known = eras.newest, episode[-1].trend
         if newest and newest.now is not known:
             now = newest.now
@@ -74,7 +74,7 @@ def find_leaks(model: Model, eras: Eras) -> list[DetectedFinding]:
 
 
 def describe_climb(era: Growth) -> DetectedFinding:
-    """The newest era as a leak, on other evidence than its own shape."""
+    """Describe an era as an ongoing leak, when other evidence than its curve has shown one."""
     return _describe(era.side.model, [_Climb(era, era.now)], ongoing=True)
 
 
@@ -104,7 +104,7 @@ def _is_leak(model: Model, era: Growth, climb: Trend, beside: list[Growth]) -> b
 
 
 def _fills(era: Growth, eras: Eras) -> bool:
-    """Whether the climb is one that release after release makes from its start, and then ends."""
+    """Whether other releases also climb like this and then stop, as when a cache fills."""
     climb, side = era.climb, era.side
     if climb is None or climb is era.now or era.onset or reaches_cap(era):
         return False
@@ -205,7 +205,7 @@ def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> DetectedFin
 
 
 def outlook(model: Model, left: float, age: int | None = None) -> str:
-    """With an age, the time is counted from a deploy."""
+    """Say when the limit will be reached: from now or, given `age`, counted from a deploy."""
     is_heap = model.limit_is_heap
     if left > FAR_OFF:
         return "a full heap is months away" if is_heap else "its limit is months away"

@@ -30,7 +30,7 @@ def find_outliers(model: Model, eras: Eras) -> list[DetectedFinding]:
     if not (excess >= least).any():
         return []
     excess[excess < SIGNIFICANT * _spread(model, gap)] = 0  # Shards and nodes differ by nature.
-    # Once apart, a replica stays so down to half of the threshold.
+    # Hysteresis: an outlier stays one until its excess falls below half of the threshold.
     apart = (excess >= least / 2) & (-bins.mean * np.expm1(-gap) >= model.thresholds.min_change)
     stretches: dict[str, list[Ints]] = {}
     for number in np.unique(bins.life[apart & (excess >= least)]):
@@ -39,7 +39,7 @@ def find_outliers(model: Model, eras: Eras) -> list[DetectedFinding]:
         for run in runs(flagged, max(2, LONGEST_DIP / bins.width)):
             stretch = flagged[run]
             held = np.count_nonzero(excess[stretch] >= least) * bins.width
-            # One that soon ended by itself was a job on that replica.
+            # An excess that soon ended by itself was a job on that replica.
             needed = model.hold if stretch[-1] >= own.stop - 2 else 2 * model.hold
             solid = len(stretch) >= NEARLY_ALL * (stretch[-1] - stretch[0] + 1)
             if solid and held >= model.hold and len(stretch) * bins.width >= needed:

@@ -38,7 +38,10 @@ def find_retention(model: Model, eras: Eras) -> list[DetectedFinding]:
 
 
 def _could_show(era: Growth) -> bool:
-    """Replicas of unknown age that do not climb may have done so already."""
+    """Whether an era could show retention.
+
+    Flat replicas of unknown age may have climbed earlier.
+    """
     is_long = era.ages[-1] >= SETTLED / MOST and era.ages[0] <= SETTLED
     return bool(is_long and (era.side.dated.any() or _ratchets(era)))
 
@@ -73,7 +76,7 @@ def _still_grows(era: Growth) -> bool:
 
 
 def _gain_in_stairs(era: Growth) -> float:
-    """The sum of a long life's sudden moves, in the more uneven ones. A spike's two cancel."""
+    """How much the longest lives gained in sudden steps. A spike's rise and fall cancel out."""
     model, lives = era.side.model, era.side.lives
     gains = []
     for life in lives[np.argsort((model.births - model.deaths)[lives], kind="stable")[:5]]:

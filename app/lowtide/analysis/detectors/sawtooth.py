@@ -79,7 +79,7 @@ def find_sawtooth(model: Model) -> list[DetectedFinding]:
 
 
 def _joined(lives: list[Life], interval: int) -> tuple[Ints, Ints]:
-    """About a sample a minute of all a replica's lives: recycling its only worker ends a life."""
+    """Join a replica's lives, at about a sample a minute: recycling a sole worker ends a life."""
     stride = max(1, MINUTE // interval)
     if len(lives) == 1:
         return lives[0].times[::stride], lives[0].values[::stride]

@@ -57,7 +57,7 @@ def _is_step(timeline: Timeline, sides: Sides, effect: Effect) -> bool:
 
 
 def _is_undone(model: Model, jump: Jump, at: int, effect: Effect) -> bool:
-    """What a life took on in a jump is gone after its restart, which is no step."""
+    """Whether a deploy only undid a jump inside the previous processes, which is no step."""
     since = max((deploy for deploy in model.deploys if deploy < at), default=0)
     return since <= jump.at < at and jump.is_undone_by(effect.change)
 

@@ -15,7 +15,7 @@ from lowtide.units import MINUTE, format_bytes, format_setting, plural
 TOGETHER = 2 * MINUTE  # Kills on one node this close are unlikely to be chance.
 THROTTLED = 250  # CPU periods in a thousand, from which a probe may time out.
 _NEAR_LIMIT = (KillCause.SLOW_CLIMB, KillCause.AT_CAP, KillCause.FAST_RISE)
-_UNEXPLAINED = (KillCause.SPIKE, KillCause.UNKNOWN)  # By its own readings.
+_UNEXPLAINED = (KillCause.SPIKE, KillCause.UNKNOWN)  # The replica's readings show no cause.
 _JVM_HEAP_EXIT = 3
 _SIGNALS = {134: "SIGABRT", 135: "SIGBUS", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 
@@ -23,7 +23,7 @@ _SIGNALS = {134: "SIGABRT", 135: "SIGBUS", 137: "SIGKILL", 139: "SIGSEGV", 143: 
 def explain(
     records: Records, event: Event, thresholds: Thresholds = DEFAULTS
 ) -> tuple[Facts, Explanation]:
-    """`event` has been through `with_heap_exits`."""
+    """Classify one kill. The history must already have been through `with_heap_exits`."""
     facts = records.facts(event)
     if event.kind is EventKind.HEAP_FULL:
         return facts, _full_heap(records, facts)
@@ -47,7 +47,7 @@ def explain(
 
 
 def may_be_its_node(facts: Facts, explanation: Explanation) -> bool:
-    """Whether it was killed on a known node, and not for reaching a limit of its own."""
+    """Whether the kill was on a known node, and is not explained by the container's own limit."""
     is_killed = facts.event.kind in (EventKind.OOM_KILL, EventKind.KILL, EventKind.EVICTION)
     is_open = explanation.cause in (*_UNEXPLAINED, KillCause.NODE_PRESSURE)
     return is_killed and bool(facts.node) and is_open
@@ -58,8 +58,8 @@ def with_neighbours(
 ) -> Explanation:
     """The kernel's kill for a full node is reported as OOMKilled too, whatever the limit.
 
-    Its own replicas may share a bad request, and a container in a loop is killed at any time, so
-    neither says anything of the node. Nor does one that reached its own limit.
+    Other kills point to the node only if they are of other workloads, are not in a crash loop,
+    and are not explained by their own limits.
     """
     kills = Counter((one.workload_id, one.event.replica) for one in neighbours)
     pods = {
@@ -97,7 +97,7 @@ def _last(records: Records, event: Event, metric: Metric) -> int | None:
 
 
 def _heap(records: Records, event: Event) -> tuple[int, int] | None:
-    """How much of it was in use, and the most that it could hold."""
+    """The heap's last used and maximum sizes before the event, if both are known."""
     for pair in ((Metric.HEAP_LIVE, Metric.HEAP_OLD_MAX), (Metric.HEAP_USED, Metric.HEAP_MAX)):
         used, most = (_last(records, event, metric) for metric in pair)
         if used and most:

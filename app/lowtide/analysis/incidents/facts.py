@@ -34,7 +34,7 @@ class Records:
         previous = self._previous(event)
         previous = None if previous and previous.detail == PROCESS_KILLED else previous
         if previous and (ended := self._span(previous)[0]) and ended.started_at == started_at:
-            # That process had ended already. This one began within a back-off of its end.
+            # The span's process had already ended. This one started within a back-off of that.
             started_at = previous.at if event.at - previous.at >= HOUR else None
         runs = [run for metric in CAP_MEASURES if (run := self.run(event, metric))]
         # The measure nearest to what the kernel counts, unless it stopped well before another.

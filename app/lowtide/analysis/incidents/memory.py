@@ -1,4 +1,4 @@
-"""What a process's last readings say of its running out of memory."""
+"""Classifies an OOM kill from the process's last memory readings."""
 
 from lowtide.analysis.incidents.facts import BACK_OFF
 from lowtide.analysis.incidents.model import Explanation, Facts, KillCause
@@ -25,7 +25,7 @@ _FIND_THE_SPIKE = "Look in its logs for the request or job that it had just begu
 
 
 def explain_memory(facts: Facts, run: Series | None, rss: Series | None, cap: float) -> Explanation:
-    """`cap` is the share of the limit from which it is at its cap."""
+    """Classify a kill. `cap` is the share of the limit above which a replica counts as at cap."""
     limit, at = facts.limit_bytes, facts.event.at
     if limit == NO_LIMIT:
         return Explanation(
@@ -80,7 +80,7 @@ def cannot_tell(reason: str, known: str = "", next_step: str = "") -> Explanatio
 
 
 def seen(facts: Facts) -> str:
-    """A sentence with a space before it, or nothing."""
+    """A sentence on the last reading, with a leading space; empty if there is no reading."""
     if not (last := facts.last):
         return ""
     limit, silence = facts.limit_bytes, facts.event.at - last.at

@@ -37,14 +37,14 @@ class MemoryReading(NamedTuple):
 
 class Sibling(NamedTuple):
     replica: str
-    reading: MemoryReading  # Its last before the kill.
+    reading: MemoryReading  # The last reading before the kill.
     limit_bytes: int | None
     node: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    """Of the process that ended. What is unknown is None."""
+    """What is known about the process that ended. Unknown values are None."""
 
     event: Event
     node: str | None = None
@@ -54,7 +54,7 @@ class Facts:
     release: str | None = None
     measure: Metric | None = None
     readings: tuple[MemoryReading, ...] = ()  # The last few, oldest first.
-    samples: int = 0  # How many there were to go by.
+    samples: int = 0  # The number of readings that were available.
     siblings: tuple[Sibling, ...] = ()  # The largest few.
     sibling_count: int = 0
     previous_at: int | None = None  # When the replica's last container ended.
@@ -86,4 +86,4 @@ class Neighbour(NamedTuple):
 
     workload_id: int
     event: Event
-    may_be_its_node: bool  # False until it has been explained.
+    may_be_its_node: bool  # False until that kill has been explained.

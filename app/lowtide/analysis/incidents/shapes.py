@@ -23,7 +23,7 @@ class FinalClimb(NamedTuple):
 
 
 def find_climb(run: Series, limit: int) -> FinalClimb | None:
-    """The longest stretch, up to the last reading, over which it rose steadily to its limit."""
+    """The longest steady rise that ends at the last reading, near `limit`."""
     length = int(run.times[-1] - run.times[0])
     while length >= SHORTEST_CLIMB:
         first = int(run.times.searchsorted(run.times[-1] - length))
@@ -51,7 +51,7 @@ def find_live_climb(live: Series, limit: int) -> FinalClimb | None:
 
 
 def stay_above(run: Series, level: float) -> int:
-    """When it last came to `level` and stayed."""
+    """When memory last reached `level` and stayed there, ignoring brief dips."""
     is_below = (run.values < level).astype(int)
     dips = np.flatnonzero(
         np.convolve(is_below, np.ones(BRIEF_DIP, int))[: len(is_below)] == BRIEF_DIP

@@ -95,7 +95,7 @@ def _bin(batch: SeriesBatch, births: Ints, width: int) -> tuple[Ints, Ints, Ints
 
 
 def _cohorts(releases: Ints, births: Ints, deaths: Ints) -> Ints:
-    """A release has another cohort each time that most of those who began one have ended."""
+    """Number the cohorts. A release begins a new one whenever most of the last one has ended."""
     keys = releases * (MOST_COHORTS + 1)
     last_birth, first_death = (
         np.zeros(releases.max() + 1, int),

@@ -39,7 +39,7 @@ class Table:
         return curve, factors
 
     def typical(self) -> Floats:
-        """The curve of the middle life, which one sick replica does not move."""
+        """The median curve across lives, which one sick replica does not move."""
         return row_medians((self.cells / self.fit()[1][:, None]).T)
 
 
@@ -51,7 +51,7 @@ def tabulate(
     sizes: Floats | None = None,
     width: int = 0,
 ) -> Table:
-    """`ages` has one for each of the side's bins, as has `sizes`, which stands in for its own."""
+    """Average a side by life and block of age. `ages` and `sizes` have a value for each bin."""
     width = width or side.model.bins.width
     first, last = int(span[0] // width), int(span[1] // width)
     count = max(1, min(blocks, last - first + 1))

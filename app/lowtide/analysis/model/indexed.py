@@ -1,4 +1,4 @@
-"""A history that no longer changes, so that what is asked of it is worked out once."""
+"""An immutable history that caches its look-ups."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -13,7 +13,7 @@ from lowtide.types import Event, History, Metric, Series, Span, Stat
 
 @dataclass
 class Indexed(History):
-    """What its methods return is shared, and must not be changed."""
+    """A history with cached look-ups. Results are shared, so callers must not change them."""
 
     impossible: int | None = None  # How many readings were left out, once they have been checked.
 
@@ -39,7 +39,7 @@ class Indexed(History):
 
     @cached_property
     def has_starts(self) -> bool:
-        """Whether its source says when processes started."""
+        """Whether the source reports when processes started."""
         return any(span.started_at for span in self.spans)
 
     @cached_property

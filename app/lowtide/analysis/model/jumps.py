@@ -17,7 +17,7 @@ MOST_CANDIDATES = 40  # Bounds the work on a workload that jumps all the time.
 class Jump(NamedTuple):
     at: int
     size: float  # In log memory, roughly: effect.py gives the figure.
-    lasts: bool = True  # Or it was a long job, or one of many such moves.
+    lasts: bool = True  # False for a long job, or for one of many such moves.
 
     def is_undone_by(self, size: float) -> bool:
         return abs(self.size + size) < abs(self.size) / 2
@@ -63,7 +63,7 @@ def find_jumps(model: Model) -> list[Jump]:
         else:
             kept.append(jump)
     passed = [jump.at for jump in every if jump not in kept]
-    # One that comes a week from a passing one is a weekly pattern's too.
+    # A jump exactly a week from a temporary one is part of a weekly pattern.
     kept = [one for one in kept if all(abs(abs(one.at - at) - WEEK) > HOUR for at in passed)]
     return [jump._replace(lasts=jump in kept) for jump in every]
 
@@ -78,7 +78,10 @@ def _slots(model: Model, seconds: float) -> int:
 
 
 def _edge(model: Model) -> int:
-    """Narrower where the data is too short to take out a daily rise, which may pass for a jump."""
+    """The slots within which a jump must happen.
+
+    Fewer in short data, where a daily rise may fit.
+    """
     return _slots(model, min(SETTLED, model.hold, (model.ends - model.begins) / 15) / 2)
 
 
@@ -125,7 +128,7 @@ def _is_new(model: Model, before: Floats, after: Floats) -> bool:
     old, new = median(before[-stay:]), median(after[:stay])
     visited = np.count_nonzero((before[-week:] - (old + new) / 2) * (new - old) > 0)
     if len(after) < stay and visited > len(after) / 2:
-        return False  # It has been there for about as long before, and came back.
+        return False  # Memory has been at this level for about as long before, and came back.
     return _are_apart(before[-week:], after[:week], old, new)
 
 

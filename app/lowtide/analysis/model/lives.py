@@ -40,7 +40,7 @@ class Life:
     release: int = 0  # Deploys are numbered in time order.
     release_key: str | None = None  # What the source calls it.
     first_seen: int = field(init=False)
-    start: int = field(init=False)  # When it started or, where that is unknown, `first_seen`.
+    start: int = field(init=False)  # The start time or, where that is unknown, `first_seen`.
     end: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -99,7 +99,7 @@ def sampling_interval(series: Sequence[Series | Life]) -> int:
 
 
 def _in_order(lives: list[Life]) -> list[Life]:
-    """Those that ran at the same times go by size, so that no result depends on their names."""
+    """Sort lives by start and end, and then by size, so that no result depends on their names."""
     when = attrgetter("start", "end")
     ordered = []
     for _, run in groupby(sorted(lives, key=when), when):
@@ -194,7 +194,7 @@ def _date_fresh_starts(lives: list[Life]) -> list[Life]:
     """Date the unknown starts of lives that begin as known lives do."""
     known = [life for life in lives if life.started_at == life.times[0]][:8]
     births = np.array([life.values[0] for life in known])
-    # How far above theirs a first sample may lie, by the luck of when it was taken.
+    # How far above the known lives' first samples one may lie, by the timing of the scrape.
     luck = median(np.array([np.ptp(life.values[:2]) + np.ptp(births) / 2 for life in known]))
 
     def is_fresh(life: Life) -> bool:
@@ -213,13 +213,13 @@ def _date_fresh_starts(lives: list[Life]) -> list[Life]:
 
 
 def _floor(life: Life) -> float:
-    """What it nearly always held once it had been seen for a while, or 0 with too few samples."""
+    """A life's 5th percentile after its first eighth, or 0 with too few samples."""
     some = life.values[:: len(life.values) // 200 + 1]
     return float(np.sort(some[len(some) // 8 :])[len(some) // 20]) if len(some) >= 8 else 0
 
 
 def _begins_cold(life: Life) -> bool:
-    """Whether it climbs most steeply at once, and is done so soon that no age can hide in that."""
+    """Whether a life looks newly started: it climbs steeply at once, and soon levels off."""
     reach, first = min(WARM_UP, (life.end - life.start) // 8), life.values[0]
     ages = np.array([reach // 4, reach])
     soon, warm = life.values[life.times.searchsorted(life.start + ages)] - first

@@ -76,7 +76,7 @@ def _per_replica(series: MetricSamples, lives: list[Life], bins: Bins) -> Floats
 
 
 def _means(series: MetricSamples, numbers: Ints, bins: Bins) -> Floats:
-    """Of each bin's series, over the bin or, if it holds no reading, at one within the hour."""
+    """Each bin's mean of its series. A bin with no reading takes a nearby one, within an hour."""
     means, order = np.full(len(numbers), np.nan), numbers.argsort(kind="stable")
     ordered, shifts = numbers[order], np.arange(len(series)) * LAST_TIME
     for batch in batches(series):
@@ -94,7 +94,7 @@ def _means(series: MetricSamples, numbers: Ints, bins: Bins) -> Floats:
 
 
 def _slopes(bins: Bins, relative: Floats) -> tuple[float, float, float]:
-    """From moves within lives alone, so that no deploy can teach its own effect as load's."""
+    """Fit slope, error and growth share within lives, so no deploy's effect is taken for load."""
     lag = max(1, int(min(SETTLED // bins.width, median(np.diff(bins.firsts)) // 3)))
     earlier = np.arange(0, len(bins.time) - lag, len(bins.time) // 1000 + 1)
     earlier = earlier[(bins.life[earlier] == bins.life[earlier + lag])]
@@ -102,7 +102,7 @@ def _slopes(bins: Bins, relative: Floats) -> tuple[float, float, float]:
     if len(earlier) < 10:
         return 0, STEEPEST_SLOPE, 0
     moves = np.log((1 + relative[earlier + lag]) / (1 + relative[earlier]))
-    # Nor can a change in place: the largest moves of load are left out.
+    # Leave out the largest moves of load, which may be a config change with no restart.
     kept = np.abs(moves) <= percentile(np.abs(moves), 90)
     earlier, moves, work = earlier[kept], moves[kept], np.cumsum(relative)
     gains = np.log(bins.mean[earlier + lag] / bins.mean[earlier])

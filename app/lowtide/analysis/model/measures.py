@@ -12,14 +12,14 @@ from lowtide.types import CAP_MEASURES, MEASURES, History, Ints, Metric, Series
 from lowtide.units import GIB, HOUR
 
 ENOUGH_COVERAGE = 0.8  # Of the best-covered measure's replica-hours, overall and lately.
-RECENT_HOURS = 24  # Of those that have any data, so that one late sample is not "lately".
+RECENT_HOURS = 24  # Counts only hours with data, so that one late sample cannot decide.
 # A rare reading is the collector's fault above this many times the limit or, with none, this size.
 FAULTY_OVER_LIMIT, FAULTY_WITHOUT_LIMIT, MOST_FAULTY_SHARE = 64, 1024 * GIB, 0.01
 LARGEST_MACHINE = 32 * 1024 * GIB
 
 
 def usable_measures(history: History, preferred: Sequence[Metric]) -> list[Metric]:
-    """Those that cover the history and its newest day, in the order given."""
+    """The measures that cover the history and its newest day, in the order given."""
     history = indexed(history)
     series = {metric: own for metric in preferred if (own := history.samples(metric))}
     if len(series) < 2 or are_alike(series.values()):
@@ -60,7 +60,7 @@ def replica_hours(series: MetricSamples) -> Ints:
 
 
 def are_alike(groups: Collection[MetricSamples]) -> bool:
-    """Whether they were plainly collected together, which saves counting their hours."""
+    """Whether the metrics were clearly collected together, which saves counting their hours."""
     if any(one.replicas != other.replicas for one, other in pairwise(groups)):
         return False
     counts = [int(one.counts.sum()) - one.zeros * _zero_is_missing(one) for one in groups]
@@ -76,7 +76,7 @@ def largest_possible(history: History) -> int:
 
 
 def without_impossible(history: History) -> Indexed:
-    """Where many readings are that large, they are real or the limit is wrong, and they stay."""
+    """Drop impossibly large readings. If they are common, they are real or the limit is wrong."""
     history = indexed(history)
     if history.impossible is not None:
         return history

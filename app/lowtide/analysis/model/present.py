@@ -13,7 +13,7 @@ from lowtide.types import JOB_KINDS, Series
 from lowtide.units import DAY, HOUR, MINUTE
 
 POLL_SECONDS = MINUTE  # Replicas of one workload are sampled up to a poll apart.
-GRACE = 5 * MINUTE  # For so long, most replicas falling silent may be another's fast clock.
+GRACE = 5 * MINUTE  # If most replicas end this much before one, its clock may be fast.
 LONGEST_DELAY = 15 * MINUTE  # From taking a sample to storing it.
 LARGEST_SKEW = HOUR + LONGEST_DELAY  # Intake refuses samples from further ahead.
 
@@ -26,7 +26,7 @@ class Present(NamedTuple):
 def find_present(replicas: Collection[Series], kind: str, clock: int | None = None) -> Present:
     """`replicas` has at least one series. `clock` is the time at which they were read, if known.
 
-    Those that end with the newest sample are running. So are those that end earlier, where a
+    Replicas that end with the newest sample are running. So are earlier ones, where a
     clock explains that better than a scale-down or a rollout does.
     """
     ends = [one.times.item(-1) for one in replicas]
@@ -69,7 +69,7 @@ def up_to_present(replicas: Collection[Series], kind: str, clock: int | None) ->
 
 
 def _ending_at(replicas: list[Series], end: int) -> tuple[list[Series], list[Series]]:
-    """Those whose next sample was not yet due, and the others."""
+    """Split replicas into those whose next sample was not yet due at `end`, and the rest."""
     parts: tuple[list[Series], list[Series]] = [], []
     for one in replicas:
         parts[not _ends_at(one, end)].append(one)
@@ -92,7 +92,7 @@ def _may_be_fast(ahead: list[Series], behind: list[Series], lead: int) -> bool:
 
 
 def _is_shifted(behind: Series, ahead: list[Series]) -> bool:
-    """Whether it also began earlier than another by as much, and has run beside it since."""
+    """Whether a replica's start and end both lag another's equally, as with a slow clock."""
     first, last = behind.times.item(0), behind.times.item(-1)
     leads = ((one.times.item(0) - first, one.times.item(-1) - last) for one in ahead)
     return not _was_replaced(behind, ahead) and any(
@@ -102,7 +102,7 @@ def _is_shifted(behind: Series, ahead: list[Series]) -> bool:
 
 
 def _was_replaced(behind: Series, ahead: list[Series]) -> bool:
-    """Whether one began as it ended, and is younger than a clock could make it seem."""
+    """Whether another replica began as `behind` ended, beyond what clock skew explains."""
     first, last = behind.times.item(0), behind.times.item(-1)
     return any(
         one.times.item(0) > last - ROLLOUT_PAUSE

@@ -69,7 +69,7 @@ class Regression:
         # Until nearly every hour has been seen, the cycle stays as unknown as the prior has it.
         hour, times = max(step, HOUR), self.times.astype(np.int64)
         is_seen = count_distinct(times % DAY // hour) * hour >= MOST_OF_A_DAY
-        # So it does while nearly all lives begin at one hour, and see each hour only once.
+        # It also stays unknown if nearly all lives begin at one hour, and see each hour only once.
         began = (self.times - self.age)[self.age < DAY + SETTLED]
         is_seen &= abs(np.exp(2j * np.pi * began / DAY).sum()) <= NEARLY_ALL * len(times)
         by_age, known = np.minimum(self.age[:, None] / self.knots[1:], 1), dated[:, None]
@@ -118,7 +118,7 @@ class Regression:
         return DAILY_TERMS @ weights[:count], covariance[:count, :count], aging
 
     def _steady_rate(self, means: Floats) -> float:
-        """The usual gain from one day to the next, a second, once the curve has ended."""
+        """The usual day-to-day gain in log memory per second, at ages past the end of the curve."""
         first, second = self._pairs(DAY)
         is_old = self.age[second] > self.knots[-1]
         first, second = first[is_old], second[is_old]
@@ -131,7 +131,7 @@ class Regression:
         return float(np.nan_to_num(min(rates, key=abs)))
 
     def fall(self, means: Floats, seconds: int) -> float:
-        """How far memory comes down by itself in so long, on the worst few occasions of a day."""
+        """How far memory falls by itself within `seconds`, on the worst few occasions of a day."""
         rows = np.bincount(self.groups).max(initial=0)
         lag = self.step * max(1, min(seconds // self.step, rows // 3))
         first, second = self._pairs(lag)
@@ -152,7 +152,7 @@ class Regression:
         return np.asarray(np.bincount(self.row, values[self.used]) / self.counts)
 
     def _pairs(self, seconds: int) -> tuple[Ints, Ints]:
-        """The rows of one group that lie so far apart."""
+        """The pairs of rows in one group that lie `seconds` apart."""
         lag = max(seconds // self.step, 1)
         first = np.flatnonzero(self.groups[lag:] == self.groups[:-lag])
         return first, first + lag

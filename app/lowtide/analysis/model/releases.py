@@ -42,7 +42,7 @@ def inferred_releases(starts: Ints, ends: Ints, interval: int) -> Ints:
             last_seen = min(starts[first], ends[running].max())
             running = running[ends[running] >= last_seen - max(2 * interval, RESTART_TIME)]
             lived = median(ends[running] - starts[running])
-            newest = ends[first:last].max()  # Of a life that outlasts this, no end was seen.
+            newest = ends[first:last].max()  # A life that outlasts this was not seen to end.
             is_service = lived >= max(SHORTEST_RELEASE, starts[first] - last_seen)
             if is_service and _most_end(ends[running], min(starts[last - 1] + pause, newest - 1)):
                 # A scale-out or a restart just before the rollout belongs to the old release.
@@ -61,7 +61,7 @@ def inferred_releases(starts: Ints, ends: Ints, interval: int) -> Ints:
 
 
 def _is_slow_rollout(starts: Ints, ends: Ints, running: Ints, first: int, newest: int) -> bool:
-    """Whether one of those running soon ends, and most are gone within hours."""
+    """Whether one running replica ends soon after this start, and most are gone within hours."""
     by = min(starts[first] + SLOW_ROLLOUT, newest - 1)
     return _most_end(ends[running], by) and bool(
         ends[running].min() <= starts[first] + 3 * ROLLOUT_PAUSE

@@ -62,7 +62,7 @@ def _sharp_falls(times: Ints, values: Ints) -> Ints:
 
 
 def _break_floor(times: Ints, values: Ints, falls: Ints) -> Flags:
-    """Whether each goes below all that was seen lately."""
+    """For each fall, whether it goes below all recent readings."""
     lately = min(WARM_UP, (times[-1] - times[0]) // 10)
     since = np.minimum(np.searchsorted(times, times[falls - 1] - lately), falls - 3)
     floors = np.minimum.reduceat(values, np.column_stack([since, falls - 1]).ravel())[::2]
@@ -71,7 +71,7 @@ def _break_floor(times: Ints, values: Ints, falls: Ints) -> Flags:
 
 
 def _with_the_like(values: Ints, falls: Ints, lasts: Flags, restarts: Ints) -> Ints:
-    """Adds falls that land where restarts nearby did, unless there are far more of those."""
+    """Add falls that land at the level of nearby restarts, unless they far outnumber those."""
     if len(restarts) < 3:
         return restarts
     after = values[restarts]
@@ -85,7 +85,7 @@ def _with_the_like(values: Ints, falls: Ints, lasts: Flags, restarts: Ints) -> I
 
 
 def _with_ends_of_leaks(times: Ints, values: Ints, known: Ints) -> Ints:
-    """Under collections and jobs, only the hourly floor shows that days of growth were undone."""
+    """Add restarts that end a leak. Amid collections and jobs, only the hourly floor shows them."""
     if times[-1] - times[0] < 2 * DAY:
         return np.sort(known)
     firsts = np.append(0, np.flatnonzero(np.diff(times // HOUR)) + 1)
@@ -167,7 +167,7 @@ class _Falls:
         return np.asarray(NEARLY_ALL * (self.values[self.at + reach] - self.after) > earlier)
 
     def _mean(self, first: int, stop: int, parts: int) -> Floats:
-        """Of each stretch, from one of its equal parts up to another."""
+        """Each stretch's mean from part `first` up to part `stop`, of `parts` equal parts."""
         start = self.firsts + self.counts * first // parts
         end = np.maximum(self.firsts + self.counts * stop // parts, start + 1)
         return np.asarray((self.sums[end] - self.sums[start]) / (end - start))
@@ -193,6 +193,6 @@ class _Falls:
         mirrors = (moves > MOST * sizes) & (self.values < highest)
         if within is not None:
             mirrors &= np.arange(len(moves)) < spread(self.at + within)
-        mirrors[self.firsts] = False  # That one is a warm-up.
+        mirrors[self.firsts] = False  # A rise straight after a fall is a warm-up.
         found = np.logical_or.reduceat(mirrors, self.firsts)
         return found[1:] if following else found[:-1]

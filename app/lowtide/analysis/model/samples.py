@@ -12,7 +12,7 @@ from lowtide.analysis.robust import Flags
 from lowtide.types import Ints, Series
 
 BATCH_SAMPLES = 32_768  # Few enough for the CPU's cache.
-LONG_SERIES = 4096  # From so many samples, copying costs more than a batch saves.
+LONG_SERIES = 4096  # A series this long is not batched: copying would cost more than it saves.
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -53,7 +53,7 @@ class SeriesBatch(NamedTuple):
 
 
 def batches(series: Sequence[Sampled]) -> Iterator[SeriesBatch]:
-    """None of the series is empty."""
+    """Concatenate short series into batches. No series may be empty."""
     times, values = [one.times for one in series], [one.values for one in series]
     edges = np.cumsum([0, *map(len, times)])
     is_long, number = np.diff(edges) >= LONG_SERIES, edges[:-1] // BATCH_SAMPLES
@@ -103,7 +103,7 @@ class MetricSamples(tuple[Series, ...]):
         return sum(int(np.count_nonzero(one.values <= 0)) for one in self.batches)
 
     def without_zeros(self) -> "MetricSamples":
-        """A zero is a missing reading of memory."""
+        """Drop zeros, which are missing readings of memory."""
         if not self.zeros:
             return self
         kept = (one if one.values.min() > 0 else _only(one, one.values > 0) for one in self)
@@ -119,7 +119,7 @@ class MetricSamples(tuple[Series, ...]):
         )
 
     def peak_between(self, start: int, end: int) -> int:
-        """0 if there is no sample."""
+        """The highest value between two times; 0 if there is no sample."""
         is_inside = (start <= self.starts) & (self.ends <= end)
         peak = int(self.peaks[is_inside].max(initial=0))
         may_be_higher = (self.starts <= end) & (start <= self.ends) & (self.peaks > peak)

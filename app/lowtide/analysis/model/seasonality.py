@@ -48,17 +48,17 @@ class Seasonality:
 
 
 def fit_seasonality(bins: Bins, ages: Ints, logs: Floats) -> tuple[Seasonality, Floats]:
-    """Also what each bin's age usually adds."""
+    """Fit the daily and weekly pattern. Also returns what each bin's age usually adds."""
     fit = Regression(bins, ages)
     warm = bins.resident & (bins.age >= min(fit.step, bins.age[bins.resident].max()))
     jobs = _nightly_jobs(*bins.across_replicas(logs, warm), bins.width)
     if jobs.any():
-        # Or only a restart brings it down.
+        # A real job's memory falls by itself. Otherwise a daily restart drew the pattern.
         jobs *= np.ptp(jobs) < 3 * fit.fall(fit.means(logs), HOUR)
         logs = logs - jobs[minute_of_day(bins.time)]
     daily, covariance, aging = fit.solve(logs)
     weekend, start = _weekend(*bins.across_replicas(logs - aging, warm))
-    # Deploys may happen to draw one.
+    # Deploys can happen to look like a weekend pattern.
     if weekend.any() and fit.contradicts(_weekend_at(weekend, start, bins.time), logs):
         weekend = np.zeros(24)
     if weekend.any():
@@ -75,7 +75,7 @@ def could_be_first_weekend(at: int, rises: bool, begins: int, ends: int) -> bool
 
 
 def _nightly_jobs(times: Ints, levels: Floats, width: int) -> Floats:
-    """What is too abrupt for the harmonics, yet comes at the same time on most days."""
+    """Daily jobs: rises too abrupt for the harmonics, at the same time on most days."""
     reach = int(min(2 * SETTLED // width, len(levels))) // 2
     around = move_median(np.pad(levels, reach, "reflect"), 2 * reach + 1)[2 * reach :]
     swings, slots, slot = levels - around, DAY // WIDEST_BIN, times % DAY // WIDEST_BIN
@@ -97,7 +97,7 @@ def _hours_of_week(start: int, times: Ints) -> Ints:
 
 
 def _weekend(times: Ints, levels: Floats) -> tuple[Floats, int]:
-    """Saturdays against Fridays and Sundays against Mondays, if most of them agree."""
+    """The weekend pattern and its start hour, from Saturday - Friday and Sunday - Monday."""
     hours = times // HOUR - times[0] // WEEK * (WEEK // HOUR)  # From a Thursday's midnight.
     weeks = group_medians(hours, levels, (hours[-1] // 168 + 1) * 168).reshape(-1, 168)
     days = weeks[:, (24 + WEEKEND_STARTS)[:, None] + np.arange(96)].reshape(len(weeks), -1, 4, 24)

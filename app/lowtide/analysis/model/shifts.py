@@ -43,7 +43,7 @@ def find_shifts(model: Model) -> Shifts:
     squares = np.bincount(bins.life, weights * days**2)
     slopes = np.nan_to_num(ratio(np.bincount(bins.life, weights * days * residuals), squares))
 
-    # A cohort is its middle life among the longer ones.
+    # Each cohort is represented by the median of its longer lives.
     lengths = np.zeros(cohort.max() + 1)
     np.maximum.at(lengths, cohort, counts)
     main = 2 * counts >= lengths[cohort]
@@ -64,6 +64,6 @@ def find_shifts(model: Model) -> Shifts:
 
 
 def _noise(differences: Floats, prior: float) -> float:
-    """Of one cohort, from its neighbours. The largest difference may be the shift, so it is out."""
+    """The noise of one cohort, from differences between neighbours, leaving out the largest."""
     sizes = np.append(np.sort(np.abs(differences))[:-1] / np.sqrt(2), [prior, prior])
     return float(np.sqrt(np.mean(sizes.clip(max=2 * MAD_TO_DEVIATION * median(sizes)) ** 2)))

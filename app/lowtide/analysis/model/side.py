@@ -42,7 +42,7 @@ class Side:
 
     @cached_property
     def life(self) -> Ints:
-        """Of each bin, as are the next five."""
+        """Each bin's life. The next five properties also have a value for each bin."""
         return self.model.bins.life[self.bins]
 
     @property
@@ -63,7 +63,7 @@ class Side:
 
     @property
     def rows(self) -> Ints:
-        """The place of its life in `lives`."""
+        """For each bin, the index of its life in `lives`."""
         return np.arange(len(self.lives)).repeat(self.edges[1:] - self.edges[:-1])
 
     @cached_property
@@ -100,7 +100,7 @@ class Side:
 
     @cached_property
     def replica_counts(self) -> Ints:
-        """At evenly spread moments when any was running."""
+        """The number of running replicas at evenly spread moments, leaving out zeros."""
         starts, ends = self.spans
         moments = self.start + (self.end - self.start) * _MOMENTS
         running = np.sort(starts).searchsorted(moments, "right")
@@ -133,18 +133,18 @@ class Side:
         return parts
 
     def mean(self, metric: Metric | None = None) -> float | None:
-        """Of the samples as measured, or of another metric's while its lives ran."""
+        """The mean of the raw samples, or of another metric's while the side's lives ran."""
         count, total = self.totals(metric).sum(axis=1).tolist()
         return total / count if count else None
 
     def peak(self) -> int:
-        """By the maxima, where there are any. 0 if there is no reading."""
+        """The highest reading, from the maxima where there are any. 0 if there is no reading."""
         return int(self.totals(self.model.measure, peaks=True)[1].max(initial=0))
 
     def totals(self, metric: Metric | None = None, *, peaks: bool = False) -> Floats:
         """For each life, the number of its readings and their sum or, of peaks, the highest.
 
-        Those of whole lives are kept, since every deploy nearby asks for them.
+        Totals of whole lives are cached, since every nearby deploy needs them.
         """
         model = self.model
         kept = model.totals[metric, peaks]
@@ -173,7 +173,10 @@ class Side:
 def _total(
     model: Model, life: Life, series: dict[str, Series], start: int, end: int, *, peaks: bool
 ) -> tuple[int, float]:
-    """With no `series`, of the life's own samples. One with no replica name speaks for all."""
+    """Count and sum (or peak) of a life's readings.
+
+    A series with no replica name applies to all.
+    """
     if (own := series.get(life.replica, series.get("")) if series else life) is None:
         return 0, 0
     # A sample taken as a life starts may sum up the last minutes of the one before it.

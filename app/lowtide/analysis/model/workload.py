@@ -97,7 +97,7 @@ class Model:
 
     @cached_property
     def ends_at_cap(self) -> Flags:
-        """For each life."""
+        """For each life, whether its last reading is at the cap."""
         is_at_cap = self.thresholds.is_at_cap
         return np.array([is_at_cap(life.values.item(-1), life.limit) for life in self.lives])
 
@@ -107,7 +107,7 @@ class Model:
         return {life.release: life.release_key for life in self.lives if life.release_key}
 
     def with_sizes(self, sizes: Floats) -> "Model":
-        """The same bins, holding a part of their memory. One that is unknown holds a byte."""
+        """A model of one part of memory, with the same bins. Unknown sizes become one byte."""
         sizes = np.fmax(sizes, 1)
         return replace(self, bins=replace(self.bins, mean=sizes), level=np.log(sizes), load=None)
 

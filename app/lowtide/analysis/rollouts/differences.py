@@ -67,7 +67,7 @@ class ReleaseDifference(NamedTuple):
 
     @property
     def is_real(self) -> bool:
-        """Not so where the same image only comes from another place."""
+        """False if the same image only comes from another registry, or is named another way."""
         if self.subject != IMAGE:
             return True
         old, new = Image.parse(self.old), Image.parse(self.new)
@@ -76,12 +76,15 @@ class ReleaseDifference(NamedTuple):
 
     @property
     def is_size(self) -> bool:
-        """Teams choose the same round sizes without having heard of each other."""
+        """Whether this changes a size. Teams pick the same round sizes independently."""
         return self.subject in RESOURCES or bool(_HEAP_SIZE.search(self.subject + self.new))
 
     @property
     def target(self) -> str:
-        """The same for the same change to another workload, whatever that one had before."""
+        """A key that is equal for the same change to another workload.
+
+        Sizes include the old value.
+        """
         if self.subject != IMAGE:
             return f"{self.subject}={self.new}" + f" from {self.old}" * self.is_size
         old, new = Image.parse(self.old), Image.parse(self.new)
@@ -89,7 +92,7 @@ class ReleaseDifference(NamedTuple):
 
 
 def setup_of(release: Release) -> dict[str, str]:
-    """All that is known of it besides its settings, by subject."""
+    """A release's known sizes, workers, command and image, by subject."""
     sizes = {"Limit": release.limit_bytes, "Request": release.request_bytes}
     known = {name: size_label(size) for name, size in sizes.items() if size is not None}
     rest = {"Workers": release.workers, COMMAND: release.command_digest, IMAGE: release.image}
@@ -97,7 +100,7 @@ def setup_of(release: Release) -> dict[str, str]:
 
 
 def differences(old: Release, new: Release) -> list[ReleaseDifference]:
-    """The weightiest first. What either one does not report has not changed."""
+    """The differences, settings first. A value that either release lacks counts as unchanged."""
     before, after = setup_of(old), setup_of(new)
     subjects = [name for name in after if name in before]
     if old.settings is not None and new.settings is not None:

@@ -18,7 +18,8 @@ PAUSE_SECONDS = (
     4 * WEEK
 )  # A sidecar waits for each pod's next restart. Later, it is another rollout.
 SIZE_PAUSE_SECONDS = 6 * HOUR
-ROUTINE_VERSIONS, ROUTINE_SECONDS = 3, WEEK  # An image with so many, this near, is in daily work.
+# An image with this many versions in a week is deployed routinely.
+ROUTINE_VERSIONS, ROUTINE_SECONDS = 3, WEEK
 FALSE_CALLS = (1 - CONFIDENCE_TO_CALL) / 2  # Of verdicts, in each direction.
 _PLACE = re.compile(r"[-_.](prod(uction)?|stag(ing|e)|dev|test|qa|uat|canary|preview|primary)\b.*")
 _RELEASE_NUMBER = re.compile(r"v?\d{1,3}(\.\d+)+([-+_]\D.*)?")  # Not a commit, a date or a build.
@@ -35,13 +36,13 @@ class WorkloadChange:
     comparison: int | None = None
     finding: int | None = None
     verdict: str = Verdict.TOO_EARLY
-    title: str = ""  # That a person gave it.
+    title: str = ""  # The annotation's title, if a person wrote it.
     step: Step | None = None
     differences: dict[str, ReleaseDifference] = field(default_factory=dict)  # By key.
 
 
 class ChangeGroup(NamedTuple):
-    key: str  # Empty for like steps.
+    key: str  # Empty for a group of similar steps.
     name: str
     changes: list[WorkloadChange]
 
@@ -70,7 +71,7 @@ def group_changes(
 
 
 def app_of(name: str) -> str:
-    """The same for api and api-staging."""
+    """A workload's name without its environment suffix: api for both api and api-staging."""
     return _PLACE.sub("", name.casefold())
 
 
@@ -123,7 +124,7 @@ def _versions(candidates: list[tuple[str, list[WorkloadChange]]]) -> dict[str, l
 
 
 def _is_planned(key: str, changes: list[WorkloadChange], versions: Mapping[str, list[int]]) -> bool:
-    """Whether it is worth following even if it moves nothing, unlike everyday deploys."""
+    """Whether a shared change is a planned rollout, worth following even if it moves nothing."""
     difference, apps = changes[0].differences[key], {app_of(one.name) for one in changes}
     if difference.subject != IMAGE:
         return len(apps) >= FEWEST
@@ -138,13 +139,13 @@ def _is_planned(key: str, changes: list[WorkloadChange], versions: Mapping[str, 
 
 
 def _many_moved(changes: list[WorkloadChange]) -> bool:
-    """More of them than false verdicts would explain."""
+    """Whether more workloads moved than false verdicts would explain."""
     count = max(len({one.workload for one in changes if one.verdict == kind}) for kind in CALLED)
     return count >= FEWEST and binomial_at_least(count, len(changes), FALSE_CALLS) < FALSE_CALLS
 
 
 def _name(differences: list[ReleaseDifference]) -> str:
-    """By what most had before."""
+    """Name a group after its most common difference."""
     return Counter(one.title for one in differences).most_common(1)[0][0]
 
 

@@ -26,7 +26,7 @@ class Estimate:
     change_percent: float | None = None
     interval_percent: Sequence[float] | None = None  # A step has none, but is known to exclude 0.
     added_bytes: int = 0  # Across replicas.
-    # Not so while it waits for warm-up, load or older ages: more workloads would share that bias.
+    # False while it waits for warm-up, load or older ages: pooling cannot remove a shared bias.
     poolable: bool = True
     young: bool = False  # Undecided, at ages where a saving may be only a slower warm-up.
 
@@ -84,7 +84,7 @@ def format_total(size: int) -> str:
 
 
 def pool(estimates: Sequence[Estimate], *, selected: bool = False) -> Pooled:
-    """`selected` ones were grouped for having moved. No interval would allow for that."""
+    """Pool the verdicts. `selected` members were grouped for moving, so they get no interval."""
     counts = Counter(one.verdict for one in estimates)
     final = bool(estimates) and all(one.final for one in estimates)
     usable = [one for one in estimates if _is_usable(one)]
@@ -106,7 +106,7 @@ def pool(estimates: Sequence[Estimate], *, selected: bool = False) -> Pooled:
         verdict = Verdict.REGRESSED if change > 0 else Verdict.IMPROVED
     elif max(-low, high) <= SMALLEST_EFFECT_PERCENT:
         verdict = Verdict.NO_CHANGE
-    # A few of them can show harm. A win or an all-clear takes most.
+    # A few workloads can show harm, but a win or an all-clear needs most of them.
     if verdict is not Verdict.REGRESSED and 2 * sum(not x.young for x in usable) <= len(estimates):
         verdict = Verdict.TOO_EARLY
     interval = None if selected else [low, high]

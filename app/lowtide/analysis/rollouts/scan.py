@@ -16,7 +16,7 @@ from lowtide.analysis.distributions import binomial_at_least
 from lowtide.types import Floats, Ints
 from lowtide.units import DAY, HOUR, WEEK
 
-FEWEST = 3  # Apps. Two that step together are a coincidence too often.
+FEWEST = 3  # Apps in a group. Two often step together by coincidence.
 WINDOWS = np.array([HOUR, 4 * HOUR, DAY, 3 * DAY, WEEK, 2 * WEEK])
 BANDS = (log(1.25), log(1.6))  # Like sizes are within these factors of the first step's.
 TRIES_A_STEP = 3  # Counted besides the distinct windows that hold enough steps.
@@ -28,7 +28,7 @@ WORKDAY, WORKWEEK = 8 * HOUR, 40 * HOUR
 RUSH = 0.75  # Where no deploys show how busy a day was, it may be this share above the usual.
 LATE_SECONDS = 4 * DAY  # A late member follows the others within a long weekend.
 LATE_CHANCE = 0.5  # It joins while chance would put fewer like steps than this in the gap.
-# The same for one that is an outlier: further off than the others span, or less like them in size.
+# LATE_CHANCE for an outlier: a step that is far from the others in time, or unlike them in size.
 OUTLIER_CHANCE = 0.1
 LOOSE_BAND = 2 * max(BANDS)
 
@@ -51,9 +51,9 @@ class Activity:
         self._seconds = int((self._lasts - self._firsts).sum())
 
     def odds(self, start: int, ends: Ints, at_deploy: float, explained: int = 0) -> Floats:
-        """Of a step lying in each window rather than outside.
+        """The odds of a step lying inside each window rather than outside it.
 
-        `at_deploy` is a share of steps. `explained` deploys in the window are no chance for more.
+        `at_deploy` is the share of steps made at a deploy. `explained` deploys are not counted.
         """
         first = np.searchsorted(self._deploys, start)
         deploys = np.searchsorted(self._deploys, ends, "right") - first
@@ -87,7 +87,7 @@ def find_clusters(steps: Sequence[Step], activity: Activity) -> list[list[int]]:
 
 
 def _once_each(steps: Sequence[Step], indexes: list[int]) -> list[int]:
-    """Of a workload's steps, the one nearest in time to the others'."""
+    """Keep one step for each workload: the one nearest in time to the others."""
     middle = float(np.median([steps[n].at for n in indexes]))
     furthest_first = sorted(indexes, key=lambda n: -abs(steps[n].at - middle))
     nearest = {steps[n].workload: n for n in furthest_first}
@@ -95,7 +95,7 @@ def _once_each(steps: Sequence[Step], indexes: list[int]) -> list[int]:
 
 
 def _by_app(steps: Sequence[Step], indexes: list[int]) -> list[list[int]]:
-    """One app's like steps in several places are one piece of evidence. The oldest first."""
+    """Group one app's similar steps across environments, oldest first. A group counts once."""
     units: list[list[int]] = []
     latest: dict[str, list[int]] = {}
     for index in sorted(indexes, key=lambda n: steps[n].at):
@@ -163,7 +163,7 @@ class _Scan:
         return self._completed(self._core(found))
 
     def _core(self, found: set[int]) -> set[int]:
-        """Without the steps at either end that a window's fixed length may have swept in."""
+        """Trim the steps at either end that a window's fixed length may have swept in."""
         core = sorted(found)
         while True:
             times = self._times[core]
@@ -177,7 +177,7 @@ class _Scan:
         return bool(gap > max(np.ptp(self._times[list(others)]), HOUR))
 
     def _completed(self, found: set[int]) -> set[int]:
-        """With the early, late and slightly unlike steps that chance would seldom put there."""
+        """Add the early, late and slightly dissimilar steps that chance would seldom put there."""
         own = self._sizes[:, sorted(found)]
         scale = int(np.argmin(own.std(axis=1)))
         distances = np.abs(self._sizes[scale] - np.median(own[scale]))
@@ -203,7 +203,7 @@ class _Scan:
         return found
 
     def _amid(self, found: set[int], others: set[int]) -> set[int]:
-        """Those among the found in time, if chance would seldom put any there."""
+        """The other steps within the cluster's time span, if chance would seldom put any there."""
         times = self._times[list(found)]
         pace = int(np.ptp(times)) // (len(times) - 1)
         start, end = int(times.min()) - pace, int(times.max()) + pace

@@ -73,7 +73,7 @@ def _held_unused(inside: Inside, era: Growth) -> float:
 
 
 def _era_of(eras: Eras, finding: DetectedFinding) -> Growth:
-    """The one that it has most time in, among those that still climb if any does."""
+    """The era that overlaps the finding most. For a leak, eras that climb are preferred."""
 
     def fit(era: Growth) -> tuple[bool, int]:
         shared = min(era.side.end, finding.end) - max(era.side.start, finding.start)
@@ -83,14 +83,14 @@ def _era_of(eras: Eras, finding: DetectedFinding) -> Growth:
 
 
 def _overlaps(finding: DetectedFinding, other: DetectedFinding) -> bool:
-    """Whether the other already tells of it. What has ended does not tell of what goes on."""
+    """Whether `other` already covers the finding. An ended one never covers an ongoing one."""
     shared = min(finding.end, other.end) - max(finding.start, other.start)
     shorter = min(finding.end - finding.start, other.end - other.start)
     return 2 * shared >= shorter and other.ongoing >= finding.ongoing
 
 
 def _is_second(leak: DetectedFinding, other: DetectedFinding) -> bool:
-    """Whether it is in the other part of the process, and too fast to be a side effect."""
+    """Whether `leak` is in the other part of the process, and too fast to be a side effect."""
     rates = leak.evidence["bytes_per_day"], other.evidence["bytes_per_day"]
     return {leak.cause, other.cause} == {Cause.HEAP, Cause.NATIVE} and 2 * rates[0] >= rates[1]
 
@@ -119,7 +119,7 @@ def _explain_climb(inside: Inside, era: Growth, leak: DetectedFinding) -> Detect
         sentence="Keeps climbing with age." if leak.ongoing else "Climbed with age.",
         evidence={name: leak.evidence[name] for name in ("bytes_per_day", "lives", "line")},
     )
-    if era.side.end >= inside.model.ends:  # What it took, it still has.
+    if era.side.end >= inside.model.ends:  # The process still holds the memory that it gained.
         retention = replace(retention, ongoing=True, end=inside.model.ends)
     # What the allocator holds is freed, but it counts against the limit all the same.
     is_bounded = 0 < inside.largest_heap < (leak.evidence.get("limit_bytes") or np.inf)
@@ -159,7 +159,7 @@ def _until_gap_closed(inside: Inside, eras: Eras, finding: DetectedFinding) -> D
 
 
 def _with_gap(inside: Inside, era: Growth, found: list[DetectedFinding]) -> list[DetectedFinding]:
-    """A gap that stands is a finding, whether or not it was seen to open."""
+    """Add a finding for a large allocator gap, even if it was not seen to grow."""
     side, gap = era.side, round(_held_unused(inside, era))
     if not gap or side.end - side.start < min(SETTLED, inside.model.hold):
         return found

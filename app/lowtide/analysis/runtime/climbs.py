@@ -52,7 +52,7 @@ class Climb:
         return self.inside.trend(self.era.side, values, (youngest, self.whole.oldest))
 
     def share(self, values: Floats) -> float:
-        """Of the whole rate; NaN if unknown."""
+        """A part's share of the whole growth rate; NaN if unknown."""
         trend = self.of(values)
         return trend.rate / self.whole.rate if trend and self.whole.rate > 0 else np.nan
 
@@ -113,7 +113,7 @@ class Climb:
         return late.gain < little and not is_full
 
     def _level_reason(self) -> ClimbReason:
-        """With live data level."""
+        """The reason for a climb during which live data stayed level."""
         if self.share(self.inside.gap) >= 1 / 2:
             return ClimbReason.ALLOCATOR
         if self.inside.has_own_heap and self._heap_grows:
@@ -151,7 +151,7 @@ class Climb:
 
 
 def settled_cause(inside: Inside, era: Growth) -> ClimbReason:
-    """For memory that rose after a start, and levelled off."""
+    """The reason why memory rose after a start and then levelled off."""
     side, climb = era.side, Climb(inside, era, replace(era.now, youngest=era.ages[0]))
     rise = partial(inside.rise, side)
     whole, least = rise(inside.model.bins.mean), inside.model.thresholds.min_change

@@ -27,7 +27,7 @@ class Collections:
 
     @property
     def confirmed(self) -> list[Points]:
-        """Each life's, without a last one that left twice as much as any before it."""
+        """Each life's collections, without a last one that left twice as much as any before it."""
         return [_confirmed(one.collections) for one in self.by_life]
 
     @cached_property
@@ -55,13 +55,13 @@ class Collections:
         return max(rates)
 
     def between(self, start: int, end: int) -> list[Points]:
-        """Those of each life that has any then."""
+        """The collections between two times, for each life that has any."""
         each = (one.collections for one in self.by_life if len(one.collections.times))
         within = (one.only((start <= one.times) & (one.times <= end)) for one in each)
         return [one for one in within if len(one.times)]
 
     def bear_out(self, start: int, end: int, rate: float) -> bool:
-        """A line through few collections is straight anyway, so they are counted."""
+        """Whether there are enough collections to confirm this growth rate: any two fit a line."""
         each = [one for one in self.between(start, end) if not _is_one_step(one.values)]
         if _comparisons(each) < FEWEST_COMPARISONS:
             return False
@@ -77,7 +77,7 @@ class Collections:
 
 
 def _comparisons(each: list[Points]) -> int:
-    """How many can be set against an earlier one of the same life."""
+    """How many collections can be compared with an earlier one of the same life."""
     return sum(len(one.times) - 1 for one in each)
 
 

@@ -8,7 +8,7 @@ from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.types import Event, EventKind, History, Metric, Runtime
 from lowtide.units import MINUTE
 
-FULL_HEAP = 0.9  # Of the largest. A collector gives up before the last byte.
+FULL_HEAP = 0.9  # Of the maximum heap. A collector gives up before the last byte.
 LAST_WORDS = 20 * MINUTE  # An older reading says little about an exit.
 # ExitOnOutOfMemoryError gives 3. V8 aborts, and so do CrashOnOutOfMemoryError and native faults.
 _EXIT_CODES: dict[Runtime | None, int] = {Runtime.JVM: 3, Runtime.NODE: 134}
@@ -16,7 +16,7 @@ AnyHistory = TypeVar("AnyHistory", bound=History)
 
 
 def with_heap_exits(history: AnyHistory) -> AnyHistory:
-    """Crashes with the runtime's own code for it, or with a full heap, become kills."""
+    """Mark crashes as out-of-heap exits, by the runtime's exit code or by a full heap."""
     if not any(event.kind is EventKind.CRASH for event in history.events):
         return history
     code = _EXIT_CODES.get(runtime_of(history))

@@ -27,7 +27,7 @@ _IMAGES = {
 
 
 def runtime_of(history: History) -> Runtime | None:
-    """By its own metrics, or else by the newest release's settings or image."""
+    """Identify the runtime by its metrics, or else by the newest release's settings or image."""
     if history.profile.runtime:
         return history.profile.runtime
     text = " ".join(f"{name}={value}" for name, value in newest_settings(history).items())

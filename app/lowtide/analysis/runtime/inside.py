@@ -25,7 +25,7 @@ from lowtide.units import MIB, WEEK
 
 
 class Inside:
-    """NaN stands where a metric was not collected."""
+    """The parts of a process's memory. NaN marks bins where a metric was not collected."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.readings = model, Readings(model.history)
@@ -46,7 +46,7 @@ class Inside:
 
     @cached_property
     def live(self) -> Floats:
-        """From a life's first collection to its last."""
+        """Live data, known from each life's first collection to its last."""
         return self._by_bin(self.collections.confirmed if self.has_metrics else (), reach=0)
 
     @cached_property
@@ -55,7 +55,7 @@ class Inside:
 
     @cached_property
     def live_or_more(self) -> Floats:
-        """With garbage, wherever that cannot be told apart."""
+        """An upper bound on live data, which includes uncollected garbage."""
         return self._by_bin(one.readings for one in self.collections.by_life)
 
     @cached_property
@@ -99,7 +99,7 @@ class Inside:
 
     @cached_property
     def largest_heap(self) -> int:
-        """As the newest replicas report it, or else as set; 0 if unknown."""
+        """The maximum heap, as the newest replicas report it or else from flags; 0 if unknown."""
         limit = self.model.lives[-1].limit
         flags = without_overridden(heap_settings(self.model.history))
         as_set = max((one.bytes_under(limit) for one in flags if one.is_largest), default=0)
@@ -126,7 +126,7 @@ class Inside:
         return float(np.nan_to_num(self.typical(side, self.gap))) if len(side) else 0
 
     def latest(self, values: Floats) -> float:
-        """The largest among the newest release's last hours, or 0."""
+        """The largest value in the newest release's last hours, or 0."""
         known = values[self._last_hours]
         known = known[np.isfinite(known)]
         return float(known.max()) if len(known) else 0
@@ -137,7 +137,7 @@ class Inside:
         return Side.during(model, model.ends - SETTLED, model.ends).of_lives(model.is_newest).bins
 
     def typical(self, side: Side, values: Floats) -> float:
-        """Over a side's last week, or NaN unless most of its last hours are known."""
+        """The mean over a side's last week, or NaN unless most of its last hours are known."""
         last = values[side.between(side.end - SETTLED, side.end).bins]
         if 2 * np.count_nonzero(np.isfinite(last)) <= len(last):
             return np.nan
@@ -155,7 +155,7 @@ class Inside:
         return replace(found, last=found.last - lift)
 
     def rise(self, side: Side, values: Floats) -> float:
-        """From the end of start-up to the oldest ages; NaN if unknown."""
+        """A part's gain from the end of start-up to the oldest ages; NaN if unknown."""
         side = side.only(np.isfinite(values[side.bins]))
         if not len(side):
             return np.nan
@@ -179,18 +179,18 @@ class Inside:
         return fit_lives(model.history, measure, model.thresholds, lives) if lives else None
 
     def _curve(self, side: Side, values: Floats) -> tuple[Growth | None, float]:
-        """A part by age, and how far it was lifted. Each is asked for many times, so it is kept."""
+        """A part's curve by age, and the offset added to keep it positive. Cached."""
         if (key := (side, id(values))) not in self._curves:
             known = side.only(np.isfinite(values[side.bins]))
             own = values[known.bins]
             # A curve is a product of factors, so a part near zero is lifted clear of it.
             lift = max(0, np.ptp(own) / 4 + 1 - own.min()) if len(own) else 0
             growth = measure_growth(known, np.log(np.fmax(values + lift, 1)))
-            self._curves[key] = growth, lift, values  # Holding the values keeps their id theirs.
+            self._curves[key] = growth, lift, values  # Keeping `values` stops its id being reused.
         return self._curves[key][:2]
 
     def _by_bin(self, each_life: Iterable[Points], reach: int = 2) -> Floats:
-        """Beyond its ends, a series holds for `reach` of its intervals."""
+        """Interpolate each life's points onto its bins, up to `reach` intervals past their ends."""
         bins = self.model.bins
         values = np.full(len(bins.time), np.nan)
         for number, points in enumerate(each_life):

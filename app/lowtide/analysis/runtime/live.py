@@ -34,10 +34,10 @@ class Points(NamedTuple):
 
 
 class LiveData(NamedTuple):
-    """Of one life."""
+    """One life's heap readings and collections."""
 
     readings: Points  # With garbage, so never less than what is live.
-    collections: Points  # What each left.
+    collections: Points  # The size that each collection left.
 
 
 class Readings:
@@ -59,7 +59,7 @@ class Readings:
         return Points(series.times[own], series.values[own])
 
     def live(self, life: Life) -> LiveData:
-        """Collections during start-up say nothing of later, where there is a later."""
+        """A life's live data. Start-up collections are left out, unless the life is short."""
         readings, collections = self._live(life)
         is_long = life.end - life.start >= SETTLED
         return LiveData(
@@ -92,7 +92,7 @@ class Readings:
 def live_heap(history: History) -> dict[str, Series]:
     """Each replica's heap without its garbage or, with no heap, what malloc has handed out.
 
-    Until a first collection it is an upper bound.
+    Until the first collection, the value is only an upper bound.
     """
     readings, measure = Readings(history), best_measure(history, GROWTH_MEASURES)
     pieces: defaultdict[str, list[Points]] = defaultdict(list)
@@ -123,13 +123,13 @@ def _troughs(points: Points) -> tuple[Points, Ints]:
 
 
 def _without_undercut(troughs: Points) -> Points:
-    """One well above either of the next two came amid a job, or before its sweep had ended."""
+    """Drop troughs well above either of the next two: they came amid a job or a sweep."""
     padded = np.append(troughs.values, [np.inf, np.inf])
     return troughs.only(troughs.values <= (1 + LITTLE) * np.minimum(padded[1:-1], padded[2:]))
 
 
 def _old_collections(old: Points, committed: Points, deep: float) -> Points:
-    """Of a JVM. A fall of the share `deep` is a collection however empty the heap is."""
+    """A JVM's old collections. A fall by the share `deep` counts however empty the heap is."""
     troughs, peaks = _troughs(old)
     if not len(peaks):
         return troughs
@@ -154,7 +154,7 @@ def _old_collections(old: Points, committed: Points, deep: float) -> Points:
 
 
 def _after_young_collections(heap: Points) -> Points:
-    """About the old generation. A reading seldom falls just after one, so several are pooled."""
+    """Approximate the old generation by the lowest of several troughs: scrapes miss most lows."""
     times, values = _troughs(heap)[0]
     firsts = np.arange(0, len(times) - POOLED_TROUGHS + 1, POOLED_TROUGHS)
     return Points(times[firsts], np.minimum.reduceat(values, firsts)) if len(firsts) else Points()

@@ -30,7 +30,7 @@ _LIVE_LINE = {"line_metric": Metric.HEAP_LIVE.value}
 
 
 def live_part(inside: Inside, era: Growth, boundaries: list[int]) -> Part:
-    """Its limit is the live size at which the heap is full or, if sooner, the container."""
+    """Find leaks in live data. Its limit is the size that fills the heap or the container."""
     if inside.has_only_slots or not _could_leak(inside, inside.live):
         return NO_PART
     memory, live = inside.model.bins.mean, inside.live
@@ -71,7 +71,7 @@ def live_part(inside: Inside, era: Growth, boundaries: list[int]) -> Part:
 
 
 def _rss_for_each_byte(inside: Inside, era: Growth, heap_ratio: float) -> float:
-    """Of live data gained. Go's heap is a multiple of it, and a leak may fragment as it goes."""
+    """RSS gained per byte of live data. Go's heap is a multiple of it, and a leak may fragment."""
     whole = era.now
     live = inside.trend(era.side, inside.live, (whole.youngest, whole.oldest))
     seen = whole.rate / live.rate if live and live.is_steady and whole.is_steady else 1
@@ -79,7 +79,7 @@ def _rss_for_each_byte(inside: Inside, era: Growth, heap_ratio: float) -> float:
 
 
 def outside_part(inside: Inside, boundaries: list[int]) -> Part:
-    """Memory as it would be with a constant heap, and none so large that it dwarfs the rest."""
+    """Find leaks outside the heap, holding the heap constant and too small to hide them."""
     if not inside.has_own_heap or not _could_leak(inside, inside.outside):
         return NO_PART
     heap = inside.latest(inside.model.bins.mean - inside.outside)

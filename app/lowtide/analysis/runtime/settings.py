@@ -47,7 +47,10 @@ class HeapSetting(NamedTuple):
         return self.size or round(self.share * limit)
 
     def value_for(self, size: int, limit: int) -> str:
-        """Rounded down. Java 8 needs a percentage with a decimal point; .NET, hexadecimal."""
+        """A size in this setting's form, rounded down.
+
+        Java 8 needs a decimal point, and .NET hexadecimal.
+        """
         if not self.share:
             unit = {Runtime.JVM: "m", Runtime.GO: "MiB"}.get(self.runtime, "")
             return f"0x{size:X}" if self.runtime is Runtime.DOTNET else f"{size // MIB}{unit}"
@@ -62,7 +65,7 @@ def newest_settings(history: History) -> dict[str, str]:
 
 
 def heap_settings(history: History) -> list[HeapSetting]:
-    """Of the newest release. Within a variable, a later flag overrides an earlier one."""
+    """The newest release's heap settings. In one variable, a later flag overrides an earlier."""
     found = {}
     for variable, text in newest_settings(history).items():
         for word in [f"{variable}={text}", *text.split()]:
@@ -79,7 +82,7 @@ def without_overridden(settings: list[HeapSetting]) -> list[HeapSetting]:
 
 
 def read_setting(word: str, variable: str = "") -> HeapSetting | None:
-    """Of a flag, or of a variable written as NAME=value."""
+    """Parse a flag, or a variable written as NAME=value."""
     for runtime, is_largest, pattern in _PATTERNS:
         if match := re.fullmatch(pattern, word, re.IGNORECASE):
             name, amount = match["name"], _amount(match.groupdict())

@@ -21,7 +21,7 @@ from lowtide.types import WorkloadKey
 
 
 def estimate_windows(before: Side, after: Side, wholes: tuple[Side, Side]) -> Effect | None:
-    """Where windows hold replicas of unlike ages, the older ones are read from their start.
+    """Estimate the effect between two windows, reading back to a shared age if they lack one.
 
     `wholes` are the sides with no windows.
     """
@@ -43,7 +43,7 @@ def estimate_windows(before: Side, after: Side, wholes: tuple[Side, Side]) -> Ef
 
 
 def _was_always_so(window: Side, whole: Side) -> bool:
-    """A replica that has since jumped, as an outlier does, is not spoken for by its youth."""
+    """Whether the replicas' early hours represent the window: not so if they have since jumped."""
     unaged = whole.model.level - whole.model.aging
     young = whole.bins[whole.ages <= whole.ages.min() + np.ptp(window.ages)]
     return abs(median(unaged[window.bins]) - median(unaged[young])) < DEEP_FALL
@@ -60,7 +60,7 @@ def assemble(
     warnings: Sequence[Caveat] = (),
     **fields: Any,
 ) -> ComparisonResult:
-    """`fields` are the comparison's own. With `at`, it is of a change and not of variants."""
+    """Build the result. `fields` are passed to it: `at` is set for a change, None for variants."""
     old, new = summarize(names[0], before, after), summarize(names[1], after, before)
     key, side_by_side = after.model.history.key, bool(found) and after.runs_beside(before)
     result = ComparisonResult(

@@ -29,7 +29,7 @@ from lowtide.units import (
     plural,
 )
 
-START_UP = 10 * MINUTE  # Until then, a slow node or a cold image cache can part two equal pods.
+START_UP = 10 * MINUTE  # Until then, a slow node or a cold cache can make equal pods differ.
 LEAST_LOAD_SHARE = 1 / 2  # With less work, what leaks on each request may not show.
 
 
@@ -77,7 +77,7 @@ class Rule:
 
 class Exits(NamedTuple):
     events: list[Event]
-    pod_seconds: int  # In which they came.
+    pod_seconds: int  # The total running time in which the events occurred.
 
 
 def inconclusive(reason: Reason, sentence: str) -> Judgement:
@@ -87,7 +87,10 @@ def inconclusive(reason: Reason, sentence: str) -> Judgement:
 def judge_exits(
     canary: Exits, stable: Sequence[Exits], thresholds: Thresholds
 ) -> tuple[Judgement, Event] | None:
-    """With the last exit that counted. `stable` has one for each period that it is held to."""
+    """Judge OOM kills and crash loops against the stable pods' worst rate in any period given.
+
+    Also returns the last exit that counted.
+    """
 
     def ooms(events: list[Event]) -> list[Event]:
         return [one for one in events if one.kind in OUT_OF_MEMORY]
@@ -119,7 +122,7 @@ def judge_exits(
 
 
 def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Thresholds) -> Judgement:
-    """`age` is the oldest that a canary pod was seen at."""
+    """Judge the canary's memory. `age` is the greatest age at which a canary pod was sampled."""
     needed = rule.min_minutes * MINUTE
     too_young = inconclusive(
         Reason.TOO_YOUNG,
@@ -144,7 +147,7 @@ def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Threshol
     widening, checked = found.latest - found.change, found.ages[1]
     is_equal_age = found.method is Method.EQUAL_AGE
     is_past_start_up = checked >= min(needed, START_UP) if is_equal_age else age >= needed
-    # What the gap gained with age is the same pods' doing, so luck between pods is not in it.
+    # Growth of the gap is measured within the same pods, so pod-to-pod variation cancels out.
     luck = max(found.earliest, 0) + NOISE + found.load_doubt[0]
     if is_past_start_up and percent(found.low + min(widening, 0) - young.baseline_rise) >= allowed:
         return Judgement(CanaryResult.FAIL, Reason.LARGER, f"{said}, past {tolerance}.")
@@ -206,7 +209,7 @@ def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Threshol
 def _judge_pods(
     young: Young, allowed: float, said: str, thresholds: Thresholds
 ) -> Judgement | None:
-    """What forbids a pass although the mean may allow it."""
+    """Find pods that are at the cap or past the tolerance, even if the mean is within it."""
     stable, canary = (
         {pod: peak for pod, peak in side.items() if thresholds.is_at_cap(*peak)}
         for side in young.peaks
@@ -230,7 +233,7 @@ def _judge_pods(
 
 
 def _interval(low: float, high: float, allowed: float) -> str:
-    """With a decimal where an end would be rounded onto the tolerance, or across it."""
+    """Format the interval, with a decimal if rounding would move an end across the tolerance."""
     if all(abs(end - allowed) >= 1 for end in (low, high)):
         return format_interval(low, high)
     return f"{low:+g} to {high:+g}".replace("-", "−")

@@ -109,7 +109,7 @@ class ChangeJudge:
 
 
 def _hides_a_restart(timeline: Timeline, at: int) -> bool:
-    """From memory alone a restart must be plain to be inferred. At a known change, less will do."""
+    """Whether weaker evidence, which is enough at a known change, shows a restart at `at`."""
     if timeline.cut(at).release is not None:
         return False
     running = [life for life in timeline.model.lives if life.first_seen < at <= life.end]
@@ -138,7 +138,7 @@ def _by_hand(
 
 
 def _outliers_past(found: Detection, timeline: Timeline, sides: Sides) -> Side | None:
-    """Their time as outliers, if the change replaced sick replicas and left their siblings."""
+    """The replaced replicas' time as outliers, if the change replaced only outliers."""
     at, model, reach = sides.cut.at, timeline.model, timeline.tolerance
     if sides.cut.release is None or not sides.effect or not sides.after.runs_beside(sides.before):
         return None
@@ -180,7 +180,7 @@ def _watch(
     result: ComparisonResult,
     after: TimeWindow | None,
 ) -> ComparisonResult:
-    """An improvement is watched for a relapse past later steps, since it may come in one."""
+    """Add the matching step's size, and turn an improvement into `relapsed` if it was lost."""
     own = [
         one
         for one in found.findings
@@ -196,7 +196,7 @@ def _watch(
     until = after[1] if after else until
     result = replace(result, final=result.final and now >= until + DAY)
     relapse = next((one for one in own if one.kind is FindingKind.RELAPSE), None)
-    # A relapse is dated to within hours, so one just before the next change may be its work.
+    # A relapse is dated only to within hours, so the next change may have caused a late one.
     if relapse and relapse.start + ROLLOUT_LENGTH < until:
         return replace(
             result, verdict=Verdict.RELAPSED, relapsed_at=iso(relapse.start), worth_bytes=None

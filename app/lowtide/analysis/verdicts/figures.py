@@ -52,7 +52,7 @@ def _summary(name: str, side: Side, like_hours: Side, other_oldest: int) -> Side
 
 
 def at_other_hours(before: Side, after: Side) -> bool:
-    """Whether both are too short to be met at the same hours of the day, and lie hours apart."""
+    """Whether both sides last a day or less, and cover different hours of the day."""
     if not all(len(side) and side.end - side.start <= DAY for side in (before, after)):
         return False
     apart = (after.start + after.end - before.start - before.end) // 2 % DAY
@@ -86,7 +86,7 @@ def _figures(side: Side, like_hours: Side, mean: float) -> Figures:
 
 
 def _same_hours(side: Side, other: Side) -> Side:
-    """Load follows the hour, so a side shorter than a day is met with those hours of the other."""
+    """If `other` is under a day long, narrow `side` to the same hours, since load follows them."""
     if len(other) and other.end - other.start < DAY < side.end - side.start:
         ahead, back = -((other.start - side.start) // DAY), (side.end - other.end) // DAY
         shift = DAY * (ahead if ahead > 0 else min(back, 0))
@@ -122,7 +122,7 @@ def _ends_per_day(side: Side) -> tuple[float, float | None, float | None]:
 
 
 def _overlay(side: Side, other_oldest: int) -> Overlay:
-    """The ages that both sides have are drawn finely, and then the rest."""
+    """Memory by age for the chart. The ages that both sides reached get their own, finer blocks."""
     side = side.only(side.dated) if side.dated.any() else side
     ages, bins = side.ages, side.model.bins
     youngest, oldest = int(ages.min()), int(ages.max())

@@ -18,7 +18,7 @@ from lowtide.units import capitalized, format_percent
 def with_what_moved(
     result: ComparisonResult, sides: tuple[Side, Side], insides: tuple[Inside, Inside]
 ) -> ComparisonResult:
-    """`sides` are the result's, and `insides` those of their models."""
+    """Add which part of the process moved. `insides` holds each side's runtime metrics."""
     if result.change_percent is None or not all(one.has_metrics for one in insides):
         return result
     live = _effect(sides, [one.live_model for one in insides])
@@ -66,7 +66,7 @@ def _bytes(effect: Effect) -> float:
 
 
 def _effect(sides: tuple[Side, Side], models: list[Model]) -> Effect | None:
-    """`models` are of a part, one for each side. None unless it is known for some of each."""
+    """The effect on one part of the process, given a model of that part for each side."""
     pairs = zip(sides, models, strict=True)
     parts = (Side(model, side.bins, side.window) for side, model in pairs)
     return estimate(*(part.only(part.model.bins.mean[part.bins] > 1) for part in parts))

@@ -21,19 +21,19 @@ HOLD = 10 * MINUTE  # What is over sooner may be a burst, or a collection that c
 
 
 class Standing(NamedTuple):
-    """Gaps are in log memory, to the middle baseline replica at the same age."""
+    """One young replica's gap, in log memory, to the median baseline replica at the same age."""
 
     replica: str
     gap: float  # Of the newest samples.
-    held: float  # The least over HOLD, to the top of that replica's swings.
-    is_above_most: bool  # Higher than the middle baseline replica swings at about that age.
+    held: float  # The smallest gap over the last HOLD, measured from the baseline's peaks.
+    is_above_most: bool  # Above the median baseline replica's peaks at about that age.
     is_above_all: bool
 
 
 def standings(
     old: list[Life], new: list[Life], logs: Callable[[Life], Floats], by_load: float
 ) -> list[Standing]:
-    """Of the replicas that still run, the highest first. `logs` gives a life's log memory."""
+    """The standing of each running replica, highest first. `logs` gives a life's log memory."""
     curves = [(life.ages, logs(life)) for life in old]
     oldest, end = max(life.ages[-1] for life in old), max(life.end for life in new)
     running = end - NEWEST - sampling_interval(new)
@@ -94,12 +94,12 @@ def _full_length(lives: list[Life]) -> list[Life]:
 
 
 def swing(lives: list[Life], percentile: int) -> float:
-    """How far the middle one rose above its usual level, in log memory."""
+    """How far a percentile lies above the median in a typical life, in log memory."""
     return median(np.log([np.percentile(x.values, percentile) / median(x.values) for x in lives]))
 
 
 def rise(lives: list[Life], start: int) -> float:
-    """How far the middle one has been above its usual level since `start`, or in the last quarter
+    """How far a typical life has been above its median since `start`, or in the last quarter
     of that time, in log memory. A job on the hour raises every replica, whatever its age."""
     rises = [
         max(since.mean(), since[len(since) * 3 // 4 :].mean()) / median(life.values)
@@ -111,7 +111,7 @@ def rise(lives: list[Life], start: int) -> float:
 
 
 def peaks(history: History, lives: list[Life]) -> dict[str, tuple[int, int]]:
-    """The bytes and the limit of each replica when it was nearest to that, page cache aside."""
+    """Each replica's bytes and limit when it was nearest to its limit, not counting page cache."""
     if not (measure := best_measure(history, CAP_MEASURES)):
         return {}
     highs, without_cache = history.peaks(measure), cache_free_levels(history, measure)

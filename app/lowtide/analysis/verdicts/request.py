@@ -17,7 +17,7 @@ FIELDS = {name: name for name in (*SUBJECTS, "before", "after", "boundaries")}
 
 @dataclass(frozen=True)
 class VariantRequest(Generic[W]):
-    """What is left empty does not narrow it."""
+    """Selects part of a workload's history. An empty field does not filter."""
 
     name: str
     workload: W
@@ -56,7 +56,7 @@ class VariantRequest(Generic[W]):
 
 @dataclass(frozen=True, kw_only=True)
 class ComparisonRequest(Generic[W]):
-    """A time, an annotation or variants. It refuses parts that do not go together."""
+    """A time, an annotation or variants. Raises InputError for fields that conflict."""
 
     workload: W
     at: int | None = None

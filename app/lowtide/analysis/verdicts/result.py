@@ -22,7 +22,7 @@ class Verdict(StrEnum):
     RELAPSED = "relapsed"
 
     def label(self, *, final: bool) -> str:
-        """It is not too early once nothing more will come."""
+        """A final `too_early` is shown as "Undecided", since no more data will come."""
         is_undecided = final and self is Verdict.TOO_EARLY
         return "Undecided" if is_undecided else self.value.replace("_", " ").capitalize()
 
@@ -32,7 +32,7 @@ class Wait(StrEnum):
 
     SAMPLES = "samples"
     WARM_UP = "warm_up"
-    TREND = "trend"  # The oldest ages checked tell another story than the mean.
+    TREND = "trend"  # The change at the oldest ages checked differs from the mean change.
     OLDER_AGES = "older_ages"  # The old side did its growing at ages not yet checked.
     SHARED_AGE = "shared_age"
     LOAD = "load"  # A change in load could explain the difference, or hide one.
@@ -61,7 +61,7 @@ class Caveat:
 
 @dataclass(frozen=True, slots=True)
 class Figures:
-    """One side as the calendar shows it, with no allowance for age."""
+    """One side's raw figures, not adjusted for age."""
 
     mean_bytes: int | None = None
     p95_bytes: int | None = None

@@ -24,7 +24,7 @@ def decide(
 
 
 def in_total(found: Effect, old_replicas: float, new_replicas: float) -> Effect:
-    """Fewer replicas each carry more, so here load per replica excuses nothing."""
+    """Convert a per-replica effect into the effect on the total, with no correction for load."""
     shift = found.load_explains + log(new_replicas / old_replicas)
     return replace(
         found, change=found.change + shift, latest=found.latest + shift, load_doubt=(0, 0)
@@ -32,7 +32,7 @@ def in_total(found: Effect, old_replicas: float, new_replicas: float) -> Effect:
 
 
 def smallest_percent(thresholds: Thresholds, level: float) -> float:
-    """A step's thresholds apply where someone has set them. By default a verdict is finer."""
+    """The smallest change worth a verdict: the step thresholds if overridden, or else 5%."""
     is_set = thresholds.step_percent != DEFAULTS.step_percent
     least = thresholds.min_change * (thresholds.min_change != DEFAULTS.min_change)
     return max(thresholds.step_percent if is_set else SMALLEST_EFFECT_PERCENT, 100 * least / level)
@@ -44,7 +44,7 @@ def _decide(
     change, low, high, latest = map(percent, (found.change, found.low, found.high, found.latest))
     smallest, checked = smallest_percent(thresholds, found.before_bytes), found.ages[1]
     if found.method is Method.NO_RESTART:
-        if checked < WARM_UP / 2:  # A running process moves by itself for so long, in any burst.
+        if checked < WARM_UP / 2:  # Any burst can move a running process for this long.
             return Verdict.TOO_EARLY, Wait.PRECISION
     elif checked < min(WARM_UP, LITTLE * old_age) and (ageing or abs(change) <= GLARING_PERCENT):
         return Verdict.TOO_EARLY, Wait.WARM_UP

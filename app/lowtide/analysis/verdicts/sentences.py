@@ -21,7 +21,7 @@ def figure_with_interval(change: float, low: float, high: float) -> str:
 
 
 def basis(result: ComparisonResult) -> str:
-    """What the leading figure is of."""
+    """The words that say how the leading figure was measured, such as "at equal age"."""
     words = BASIS[result.method] if result.method else ""
     if result.per_replica_percent is not None:
         return f"in total, {words}"

@@ -40,9 +40,9 @@ class Variant:
 def compare_variants(
     variants: Sequence[Variant], thresholds: Thresholds = DEFAULTS, young: Young | None = None
 ) -> list[ComparisonResult]:
-    """Each variant after the first, against the first.
+    """Compare each later variant with the first.
 
-    `young` is what `compare_young` made of the two, if the caller has asked it already.
+    `young` is the result of `compare_young`, if the caller already has it.
     """
     if len(variants) < 2:
         raise InputError("A comparison needs at least two variants.")
@@ -124,7 +124,7 @@ def _lives_of(model: Model, variant: Variant) -> Side:
 
 
 def _in_window(whole: Side, window: TimeWindow) -> Side:
-    """Leaves out replicas that only brush its edge, as those of a rollout do."""
+    """Narrow a side to a window, without replicas that only overlap its edge during a rollout."""
     side, model = whole.between(*check_window(window)), whole.model
     if not len(side):
         return side
@@ -134,7 +134,7 @@ def _in_window(whole: Side, window: TimeWindow) -> Side:
 
 
 def _without(side: Side | None, others: Sequence[Side | None]) -> Side | None:
-    """A baseline leaves out its canary: what two variants share belongs to the narrower one."""
+    """Remove from `side` what it shares with narrower sides, so a baseline excludes its canary."""
     for other in others:
         if side and other and other.model is side.model and len(other) < len(side):
             side = side.only(~np.isin(side.bins, other.bins))

@@ -32,7 +32,7 @@ from lowtide.analysis.verdicts.newest import (
 from lowtide.types import Floats, History, Metric, Series
 
 OLDEST_YOUNG = MOST_OF_A_DAY  # From here on, the whole model knows the daily pattern better.
-RECENT = LONG_CLIMB  # So much of the baseline teaches how its memory follows load.
+RECENT = LONG_CLIMB  # How much baseline history is used to fit memory against load.
 IDLE_CPU = 5000  # Five millicores. Probes and scrapes alone can take so much.
 
 
@@ -41,16 +41,17 @@ class Young:
     effect: Effect
     measure: Metric
     end: int  # Of the young replicas' samples.
-    # Load per replica as a share of the baseline's: then or now, whichever was less busy.
+    # Load per replica, as a share of the baseline's at that age or now, whichever is lower.
     load_share: float | None = None
     is_less_busy: bool = False  # Than the baseline was at that age.
     # How much of the gap's widening came with load: as the baseline shows, and at most.
     widened_by_load: tuple[float, float] = (0, 0)
     standings: Sequence[Standing] = ()  # At equal age only.
     extra_climb: tuple[float, float] = (0, 0)  # At equal age only: see `newest.extra_climb`.
-    baseline_rise: float = 0  # Since the young replicas started, or in its own latest starts.
+    # How far the baseline itself has risen, which is not the canary's fault.
+    baseline_rise: float = 0
     tooth: float = 0  # The height of the baseline's sawtooth, or of its noise.
-    burst: float = 0  # What load, or whatever moves the baseline too, could add to the standings.
+    burst: float = 0  # How much of the standings load or a workload-wide burst could explain.
     # The bytes and limit of each replica at its peak: the baseline's, and the young ones'.
     peaks: tuple[dict[str, tuple[int, int]], dict[str, tuple[int, int]]] = ({}, {})
 
@@ -65,7 +66,7 @@ class Replicas:
 def estimate_young(
     baseline: Replicas, young: Replicas, measure: Metric, thresholds: Thresholds
 ) -> Young | None:
-    """None if there are too few samples."""
+    """Compare young replicas with the baseline's first minutes. None with too few samples."""
     start, end = min(life.start for life in young.lives), max(life.end for life in young.lives)
     age = max(life.end - life.start for life in young.lives)
     dated = (life for life in baseline.lives if life.started_at is not None)
@@ -101,7 +102,7 @@ def estimate_young(
         mean, load = float(np.concatenate(loads).mean()), usual.load
 
         def moves(then: float, now: float, own: float) -> Floats:
-            """Since the baseline was young: the young replicas' load, and the baseline's own."""
+            """Log changes from the baseline's early load to the canary's, and to its own now."""
             return np.asarray(np.log((mean + np.array([own, now])) / (mean + then)))
 
         def shared(moves: Floats) -> float:
@@ -149,7 +150,7 @@ def estimate_young(
 
 
 def _estimate(old: list[Life], new: list[Life], usual: Model, by_load: float = 0) -> Effect | None:
-    """On a model of these lives alone. Where load is known, it stands for the hour of the day."""
+    """Estimate on a model of only these lives. Known load replaces the daily pattern."""
     lives = sorted([*old, *new], key=lambda life: life.start)
     interval = max(sampling_interval(old), sampling_interval(new), 1)
     bins, pattern = bin_lives(lives, interval), usual.seasonality
@@ -180,7 +181,7 @@ def _estimate(old: list[Life], new: list[Life], usual: Model, by_load: float = 0
 
 
 def _load_metric(baseline: Replicas, young: Replicas, beside: list[Life]) -> Metric | None:
-    """Requests are counted by workload, so within one they do not say who served them."""
+    """Choose the load metric. Requests are per workload, so two releases of one must use CPU."""
     is_apart = baseline.history is not young.history
     for metric in (Metric.REQUESTS, Metric.CPU) if is_apart else (Metric.CPU,):
         sides = (baseline, beside), (young, young.lives)
@@ -194,7 +195,7 @@ def _load_metric(baseline: Replicas, young: Replicas, beside: list[Life]) -> Met
 def _typical_load(
     side: Replicas, lives: list[Life], metric: Metric | None, pick: Callable[[Floats], float]
 ) -> float:
-    """Leaves out replicas that have only just started, whose CPU is not yet their traffic's."""
+    """The median load per replica, without new replicas whose CPU is still start-up work."""
     least = min(HOLD, max(life.ages[-1] for life in lives) / 2)
     loads = (_load(side, life, metric) for life in lives if life.ages[-1] >= least)
     return median(np.array([pick(load) for load in loads if len(load)]))
@@ -206,7 +207,7 @@ def _settled(values: Floats) -> float:
 
 
 def _late(values: Floats) -> float:
-    """Over the part that `Effect.latest` is of."""
+    """The mean over the last quarter, which is the part that `Effect.latest` covers."""
     return float(values[len(values) * 3 // 4 :].mean())
 
 
@@ -215,7 +216,7 @@ def _newest(values: Floats) -> float:
 
 
 def _load(side: Replicas, life: Life, metric: Metric | None) -> Floats:
-    """At each of the life's samples, or empty if it was not measured then."""
+    """The load at each of the life's samples, or empty if it was not measured then."""
     name = "" if metric is Metric.REQUESTS else life.replica
     own = [one for one in side.history.series if one.replica == name and one.metric is metric]
     if not own or not metric:

@@ -32,7 +32,7 @@ def policy_origin(workload: Workload, policy: str) -> str:
 
 @register.simple_tag
 def under_other_policies(ledger: Ledger) -> int:
-    """How many of its workloads are not advised under the organization's."""
+    """How many of the ledger's workloads use another policy than the organization's."""
     own = Workload.of(ledger.organization).filter(**{f"{POLICY_COLUMN}__isnull": False})
     others = own.exclude(**{POLICY_COLUMN: ledger.preferences.policy}).filter(retired=False)
     return len({line.workload_id for line in ledger.lines} & {*others.values_list("pk", flat=True)})
