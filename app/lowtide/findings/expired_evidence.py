@@ -107,7 +107,7 @@ def _continued(row: Finding, detection: Detection) -> DetectedFinding | None:
         return old  # It is just back from a silence.
     if row.kind == FindingKind.LEAK:
         return _leak_now(old, detection, model)
-    if row.kind == FindingKind.RELAPSE or _is_unseen_retention(row, detection):
+    if row.kind == FindingKind.RELAPSE or _lacks_first_hours(row, detection):
         recent = np.exp(model.level[model.bins.time > model.ends - PASSING])
         line = row.evidence.get("line")
         if line and np.quantile(recent, NEARLY_ALL) >= line[-1][1] - (row.delta_bytes or 0) / 2:
@@ -115,7 +115,7 @@ def _continued(row: Finding, detection: Detection) -> DetectedFinding | None:
     return None
 
 
-def _is_unseen_retention(row: Finding, detection: Detection) -> bool:
+def _lacks_first_hours(row: Finding, detection: Detection) -> bool:
     """Whether a retention finding went undetected only because the first hours have expired."""
     is_leaking = any(one.kind is FindingKind.LEAK and one.ongoing for one in detection.findings)
     is_old = all(era.ages[0] > SETTLED for era in detection.eras.growths)

@@ -38,7 +38,7 @@ def store_findings(workload: Workload, found: list[DetectedFinding], since: int)
         fields["withdrawn"] = False
         fields["open"] = fields.pop("ongoing")
         row = matches.get(index)
-        if has_expired and _was_seen_with_more(workload, new, row):
+        if has_expired and _was_judged_before_expiry(workload, new, row):
             continue
         if row is None:
             rows.create(organization_id=workload.organization_id, workload=workload, **fields)
@@ -67,7 +67,9 @@ def is_expiring(workload: Workload, at: int) -> bool:
     return is_gone or samples_have_expired(workload, at - EXPIRING_SECONDS, at)
 
 
-def _was_seen_with_more(workload: Workload, new: DetectedFinding, row: Finding | None) -> bool:
+def _was_judged_before_expiry(
+    workload: Workload, new: DetectedFinding, row: Finding | None
+) -> bool:
     """Whether an ended finding was already judged on samples that have since expired."""
     if new.ongoing or (row and row.open) or new.kind is FindingKind.KILLS:
         return False

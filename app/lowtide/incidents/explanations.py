@@ -11,7 +11,7 @@ from lowtide.analysis.incidents.facts import BACK_OFF, LOOK_BACK, Records
 from lowtide.analysis.incidents.memory import cannot_tell
 from lowtide.analysis.incidents.model import Explanation, Facts, KillCause, Neighbour
 from lowtide.analysis.model.measures import without_impossible
-from lowtide.analysis.runtime.exits import LAST_WORDS, with_heap_exits
+from lowtide.analysis.runtime.exits import READING_MAX_AGE, with_heap_exits
 from lowtide.findings.thresholds import thresholds_for
 from lowtide.fleet.models import Workload
 from lowtide.incidents.models import ExplainedKill
@@ -127,7 +127,7 @@ def _from_samples(workload: Workload, event: Event) -> Explained:
 
 
 def _have_expired(workload: Workload, event: Event) -> bool:
-    return samples_have_expired(workload, event.at - LAST_WORDS, event.at)
+    return samples_have_expired(workload, event.at - READING_MAX_AGE, event.at)
 
 
 def _with_stored_heap_exits(workload: Workload, history: History) -> History:

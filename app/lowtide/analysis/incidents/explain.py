@@ -7,7 +7,7 @@ from dataclasses import replace
 from lowtide.analysis.incidents.facts import Records
 from lowtide.analysis.incidents.memory import cannot_tell, explain_live_data, explain_memory, seen
 from lowtide.analysis.incidents.model import Explanation, Facts, KillCause, Neighbour
-from lowtide.analysis.runtime.exits import FULL_HEAP, LAST_WORDS
+from lowtide.analysis.runtime.exits import FULL_HEAP, READING_MAX_AGE
 from lowtide.analysis.thresholds import DEFAULTS, Thresholds
 from lowtide.types import LOW_ON_MEMORY, Event, EventKind, Metric
 from lowtide.units import MINUTE, format_bytes, format_setting, plural
@@ -93,7 +93,9 @@ def exit_words(code: int) -> str:
 
 def _last(records: Records, event: Event, metric: Metric) -> int | None:
     run = records.run(event, metric)
-    return int(run.values[-2:].max()) if run and event.at - run.times[-1] <= LAST_WORDS else None
+    return (
+        int(run.values[-2:].max()) if run and event.at - run.times[-1] <= READING_MAX_AGE else None
+    )
 
 
 def _heap(records: Records, event: Event) -> tuple[int, int] | None:

@@ -40,7 +40,7 @@ def infer_restarts(times: Ints, values: Ints, limits: Ints, mark: int | None = N
         found = found[_break_floor(times, values, found) | is_marked]
     if len(found):
         found = _Falls(times, values, found).restarts(limits, mark)
-        found = _with_the_like(values, falls, lasts, found)
+        found = _with_similar_falls(values, falls, lasts, found)
     found = _with_ends_of_leaks(times, values, found)
     if mark is not None and 0 < (resumed := int(times.searchsorted(mark))) < len(times):
         waits = np.diff(times)
@@ -70,7 +70,7 @@ def _break_floor(times: Ints, values: Ints, falls: Ints) -> Flags:
     return np.asarray(is_below & (times[falls] >= times[0] + lately))
 
 
-def _with_the_like(values: Ints, falls: Ints, lasts: Flags, restarts: Ints) -> Ints:
+def _with_similar_falls(values: Ints, falls: Ints, lasts: Flags, restarts: Ints) -> Ints:
     """Add falls that land at the level of nearby restarts, unless they far outnumber those."""
     if len(restarts) < 3:
         return restarts

@@ -9,7 +9,7 @@ from lowtide.types import Event, EventKind, History, Metric, Runtime
 from lowtide.units import MINUTE
 
 FULL_HEAP = 0.9  # Of the maximum heap. A collector gives up before the last byte.
-LAST_WORDS = 20 * MINUTE  # An older reading says little about an exit.
+READING_MAX_AGE = 20 * MINUTE  # An older reading says little about an exit.
 # ExitOnOutOfMemoryError gives 3. V8 aborts, and so do CrashOnOutOfMemoryError and native faults.
 _EXIT_CODES: dict[Runtime | None, int] = {Runtime.JVM: 3, Runtime.NODE: 134}
 AnyHistory = TypeVar("AnyHistory", bound=History)
@@ -29,7 +29,9 @@ def with_heap_exits(history: AnyHistory) -> AnyHistory:
         if event.replica not in used or event.replica not in largest:
             return None
         own, most = used[event.replica], largest[event.replica]
-        last = own.values[slice(*own.times.searchsorted((event.at - LAST_WORDS, event.at + 1)))]
+        last = own.values[
+            slice(*own.times.searchsorted((event.at - READING_MAX_AGE, event.at + 1)))
+        ]
         size = most.values[max(int(most.times.searchsorted(event.at)) - 1, 0)]
         return float(last[-2:].max() / size) if len(last) and size else None
 

@@ -38,11 +38,11 @@ def estimate_windows(before: Side, after: Side, wholes: tuple[Side, Side]) -> Ef
     )
     longer = (old, after) if before.ages.min() > after.ages.min() else (before, new)
     wider = estimate(*longer)
-    is_alike = all(map(_was_always_so, (before, after), longer))
+    is_alike = all(map(_level_is_unchanged, (before, after), longer))
     return wider if wider and wider.method is Method.EQUAL_AGE and is_alike else found
 
 
-def _was_always_so(window: Side, whole: Side) -> bool:
+def _level_is_unchanged(window: Side, whole: Side) -> bool:
     """Whether the replicas' early hours represent the window: not so if they have since jumped."""
     unaged = whole.model.level - whole.model.aging
     young = whole.bins[whole.ages <= whole.ages.min() + np.ptp(window.ages)]

@@ -176,16 +176,16 @@ def judge_memory(young: Young | None, age: int, rule: Rule, thresholds: Threshol
         sentence = f"{said}, but a canary pod has {young.load_share:.0%} of a stable pod's load."
         return inconclusive(Reason.LOAD, sentence + " Give it more traffic.")
 
-    def is_on_its_way(by_load: float) -> bool:
+    def will_exceed_tolerance(by_load: float) -> bool:
         # `latest` is centred 3/8 of the ages after `change`. A new leak is within any tolerance.
         in_an_hour = (widening - by_load) * (1 + WARM_UP / (checked * 3 / 8))
         is_past = percent(found.high + in_an_hour) > allowed >= percent(found.change)
         return widening - by_load > DRIFT and is_past
 
     known, at_most = young.widened_by_load
-    if is_on_its_way(max(known, at_most)):
+    if will_exceed_tolerance(max(known, at_most)):
         return inconclusive(Reason.GROWS, f"{said}, and the gap widens with age.")
-    if is_on_its_way(known):
+    if will_exceed_tolerance(known):
         return inconclusive(Reason.LOAD, f"{said}. The gap widens, but load has risen too.")
     if percent(found.high) <= allowed:
         # A slow leak is still within the tolerance after 20 minutes. Only its slope shows it.

@@ -12,10 +12,9 @@ from lowtide.analysis.model.releases import ROLLOUT_LENGTH
 from lowtide.analysis.model.side import Side
 from lowtide.analysis.robust import count_distinct, median
 from lowtide.analysis.verdicts.result import Figures, Overlay, SideSummary
-from lowtide.types import OUT_OF_MEMORY, EventKind, Floats, Metric
+from lowtide.types import KILL_KINDS, OUT_OF_MEMORY, Floats, Metric
 from lowtide.units import DAY, iso
 
-KILLS = (*OUT_OF_MEMORY, EventKind.PROBE_KILL, EventKind.KILL, EventKind.EVICTION)
 _summaries = WeakKeyDictionary[Side, SideSummary]()  # Two deploys may share a side.
 
 
@@ -117,7 +116,7 @@ def _ends_per_day(side: Side) -> tuple[float, float | None, float | None]:
     return (
         round(max(restarts, kinds.total()) / days, 2),
         round(sum(kinds[kind] for kind in OUT_OF_MEMORY) / days, 2),
-        round(sum(kinds[kind] for kind in KILLS) / days, 2),
+        round(sum(kinds[kind] for kind in KILL_KINDS) / days, 2),
     )
 
 

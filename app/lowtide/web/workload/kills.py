@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lowtide.analysis.runtime.exits import LAST_WORDS, with_heap_exits
+from lowtide.analysis.runtime.exits import READING_MAX_AGE, with_heap_exits
 from lowtide.store.reading import Window
 from lowtide.types import Event, EventKind, Metric
 
@@ -16,7 +16,7 @@ def named_events(window: Window) -> list[Event]:
     if not (crashes := [event for event in events if event.kind is EventKind.CRASH]):
         return events
     crashed = {event.replica for event in crashes}
-    around = window.at(crashes[0].at - LAST_WORDS, crashes[-1].at, crashed)
+    around = window.at(crashes[0].at - READING_MAX_AGE, crashes[-1].at, crashed)
     named = with_heap_exits(around.history(HEAP_METRICS)).events
     kinds = {(event.at, event.replica): event.kind for event in named}
     return [one._replace(kind=kinds.get((one.at, one.replica), one.kind)) for one in events]
