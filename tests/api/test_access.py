@@ -158,3 +158,11 @@ def test_a_misspelt_or_repeated_filter_is_refused(api):
     assert api.get("comparisons/1", 422, export="csv").endswith("takes format.")
     assert "kind takes one value" in api.get("findings", 422, kind=["leak", "kills"])
     api.send("/api/annotations?orgId=1", {"text": "v2"})
+
+
+def test_the_description_keeps_its_released_names_for_the_same_types(db):
+    schemas = ninja_api.get_openapi_schema()["components"]["schemas"]
+    assert "verdict" in schemas["Comparison"]["properties"]
+    # Two enums of one name would silently share one schema.
+    assert schemas["Action"]["enum"] == ["cut", "keep", "raise", "fix_first", "wait"]
+    assert "snoozed" in schemas["ThreadItem"]["properties"]["action"]["enum"]

@@ -95,3 +95,17 @@ def test_bad_input_exits_2_and_prints_no_result(tmp_path, monkeypatch, arguments
     result = analyze("api.csv", *arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_people_see_the_running_replicas_and_the_json_also_counts_every_name(tmp_path):
+    path, report = tmp_path / "deploys.csv", tmp_path / "report.html"
+    rows = (
+        f"{T + at},api,api-{at // DAY}-{replica},{300 * MIB}\n"
+        for at in range(0, 3 * DAY, STEP)
+        for replica in "ab"
+    )
+    path.write_text("timestamp,workload,replica,memory_bytes\n" + "".join(rows))
+    (api,) = json.loads(analyze(path, "--json").stdout)["workloads"]
+    assert (api["replicas"], api["running_replicas"]) == (6, 2)
+    assert re.search(r"^ ?api +2 ", analyze(path, "--html", report, columns=160).stdout, re.M)
+    assert 'data-label="Replicas">2<' in report.read_text()

@@ -200,7 +200,7 @@ def test_a_source_that_has_worked_is_never_said_not_to_have(scripted, owner):
     ):
         act()
         text = owner.get(page).text
-        assert "Failed 1 time in a row" in text
+        assert "Failed once." in text
         assert "Last good poll" in text
         assert "<dd>never" not in text
 
@@ -216,3 +216,11 @@ def test_a_corrected_query_wins_over_what_was_read_before_which_can_be_deleted(s
     assert "metrics (earlier settings)" in owner.get("/o/acme/sources/").text
     lowtide("source", "delete", scripted.source.pk, "--samples", "--yes")
     assert workload.aliases.get().source.name == "metrics"
+
+
+def test_a_script_learns_from_collect_that_a_saved_source_does_not_work(scripted):
+    assert "lowtide collect --source NAME" in " ".join(
+        lowtide("source", "add", "prometheus", "--help").output.split()
+    )
+    scripted.fault = lambda start, end: SourceError("Down.", retry=True)
+    assert lowtide("collect", "--source", "metrics").exit_code == 1

@@ -50,3 +50,8 @@ def test_a_link_to_a_file_that_is_not_installed_gives_its_path():
 def test_no_page_has_a_style_that_the_browser_would_refuse():
     pages = [name for name in file_names() if name.endswith(".md")]
     assert [name for name in pages if re.search("<[^>]* style=", article(name).html)] == []
+
+
+def test_a_cell_carries_its_heading_for_a_narrow_screen():
+    html = article("findings/relapse.md").html
+    assert re.findall('data-label="([^"]*)"', html) == ["Threshold", "Default", "Sets"]

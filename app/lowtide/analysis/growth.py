@@ -70,6 +70,12 @@ class Growth:
     climb: Trend | None  # A steady climb: either `now`, or an earlier one that has stopped.
     onset: float = 0  # The age at which the climb began, if memory was level until then.
 
+    def bytes_at(self, age: float) -> float:
+        """On the latest trend from where that begins, and on the curve before."""
+        if age < self.now.youngest:
+            return float(np.interp(age, self.ages, self.curve))
+        return self.now.last - self.now.rate * max(self.now.oldest - age, 0) / DAY
+
     def gain_over(self, other: Trend) -> float:
         """The bytes that this curve gained over the ages that `other` covers."""
         return float(np.diff(np.interp((other.youngest, other.oldest), self.ages, self.curve))[0])

@@ -14,6 +14,7 @@ from lowtide.analysis.eras import seconds_to_limit
 from lowtide.analysis.finding import Cause, DetectedFinding, FindingKind
 from lowtide.analysis.growth import Growth
 from lowtide.analysis.model.measures import shown_measure
+from lowtide.analysis.model.present import find_present
 from lowtide.analysis.model.samples import MetricSamples
 from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.analysis.scales import MOST_OF_A_DAY
@@ -31,6 +32,7 @@ def summarize(history: History, detection: Detection, advice: Advice | None) -> 
     peaks = checked.samples(measure, peaks=True) if measure else MetricSamples()
     start, end = (int(levels.starts.min()), int(levels.ends.max())) if levels else (None, None)
     skew = detection.timeline.model.skew if detection.timeline else 0
+    running = find_present(levels, history.key.kind)[1] if levels else []
     return {
         "name": history.key.name,
         "scope": history.key.scope or None,
@@ -40,6 +42,7 @@ def summarize(history: History, detection: Detection, advice: Advice | None) -> 
         "runtime": (runtime := runtime_of(history)) and runtime.value,
         "measure": measure and measure.value,
         "replicas": len(levels),
+        "running_replicas": len(running),
         "samples": int(levels.counts.sum()),
         "start": None if start is None else iso(start),
         "end": None if end is None else iso(end),

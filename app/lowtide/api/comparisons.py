@@ -31,8 +31,8 @@ from lowtide.api.fields import (
 )
 from lowtide.api.lookup import Selection, find_workload
 from lowtide.api.replies import ApiError, Page, Paging, reply
+from lowtide.changes import models
 from lowtide.changes.basis import Basis
-from lowtide.changes.models import Comparison, standing_comparisons
 from lowtide.changes.variants import MAX_VARIANTS, Choice, compare_choices
 from lowtide.changes.verdicts import WorkloadJudge, comparison_for, judge_now
 from lowtide.exports.csv import to_csv
@@ -78,12 +78,12 @@ class ComparisonItem:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ServedComparison(ComparisonResult):
+class Comparison(ComparisonResult):
     simulated: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class StoredComparison(ServedComparison):
+class StoredComparison(Comparison):
     id: int
     annotation_id: int
     workload_id: int
@@ -94,7 +94,7 @@ class StoredComparison(ServedComparison):
 class Answer:
     """As `lowtide compare --json` prints it."""
 
-    comparisons: list[ServedComparison]
+    comparisons: list[Comparison]
 
 
 class ComparisonFilters(Paging, Selection):
@@ -165,13 +165,17 @@ def list_comparisons(request: ApiRequest, filters: Query[ComparisonFilters]) -> 
         "member__rollout__name__iexact": filters.rollout,
         "member__removed": False if filters.rollout else None,
     }
-    chosen = standing_comparisons(organization).filter(
+    chosen = models.standing_comparisons(organization).filter(
         workload__in=filters.workloads(organization),
         at__range=(filters.start or 0, filters.end or LAST_TIME),
         **{name: value for name, value in wanted.items() if value not in (None, "")},
     )
     ids = list(chosen.order_by("-at", "-pk").values_list("pk", flat=True)[filters.rows])
-    rows = Comparison.of(organization).filter(pk__in=ids).select_related("workload", "annotation")
+    rows = (
+        models.Comparison.of(organization)
+        .filter(pk__in=ids)
+        .select_related("workload", "annotation")
+    )
     rows = rows.defer("result", "basis").annotate(
         interval=F("result__interval_percent"),
         raw=F("result__raw_change_percent"),
@@ -216,13 +220,13 @@ def compare(request: ApiRequest, body: Question, format: Format = Format.JSON) -
 def get_comparison(request: ApiRequest, id: Id, format: Format = Format.JSON) -> HttpResponse:
     """One verdict in full, judged again first if there are newer samples."""
     organization = request.auth.organization
-    stored = get_object_or_404(standing_comparisons(organization), pk=id)
+    stored = get_object_or_404(models.standing_comparisons(organization), pk=id)
     current = _up_to_date(stored.annotation, stored.workload)
     document = _identity(organization, current) | current.document
     return _as_text([document], format) or reply(document)
 
 
-def _up_to_date(annotation: Annotation, workload: Workload) -> Comparison:
+def _up_to_date(annotation: Annotation, workload: Workload) -> models.Comparison:
     comparison = comparison_for(annotation, workload)
     if comparison.final or (newest_time(workload) or 0) <= Basis.load(comparison.basis).newest:
         return comparison
@@ -264,7 +268,7 @@ def _at_a_time(workload: Workload, at: int, asked: Request) -> dict[str, Any]:
 def _annotation_at(workload: Workload, at: int) -> Annotation | None:
     """Pages show times to the minute. Of several there, the one that people have said most of."""
     near = annotations_on(workload).filter(start__gt=at - MINUTE, start__lt=at + MINUTE)
-    compared = Comparison.of(workload.organization_id).filter(workload=workload)
+    compared = models.Comparison.of(workload.organization_id).filter(workload=workload)
     by_hand = set(compared.exclude(windows={}).values_list("annotation", flat=True))
     return max(
         (one for one in near if one.is_change or one.pk in by_hand),
@@ -283,7 +287,7 @@ def _workload(organization: Organization, reference: int | str | None) -> Worklo
     return find_workload(organization, reference)
 
 
-def _identity(organization: Organization, comparison: Comparison) -> dict[str, Any]:
+def _identity(organization: Organization, comparison: models.Comparison) -> dict[str, Any]:
     comparison.organization = organization  # Saves a query for each URL.
     return {
         "id": comparison.pk,

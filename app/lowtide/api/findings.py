@@ -38,7 +38,8 @@ class ThreadItem:
     id: int
     at: Annotated[IsoTime | None, Field(description="Null for a response from release 0.1.0.")]
     author: str
-    action: Action
+    # Listed in place, since the schema named Action is the advice's.
+    action: Annotated[str, Field(json_schema_extra={"enum": [*Action.values]})]
     snoozed_until: IsoTime | None
     note: str
     edited: bool
@@ -177,7 +178,7 @@ def _thread_item(entry: ThreadEntry) -> ThreadItem:
         id=entry.pk,
         at=iso_or_none(entry.at),
         author=entry.author,
-        action=Action(entry.action),
+        action=entry.action,
         snoozed_until=iso_or_none(entry.snoozed_until),
         note=entry.text,
         edited=entry.edited,

@@ -148,7 +148,8 @@ def _of_verdict(row: Any) -> Estimate:
     verdict, change = Verdict(row["verdict"]), row["change_percent"]
     added, poolable, young = -(row["worth_bytes"] or 0), True, False
     if verdict is Verdict.TOO_EARLY and change is not None:
-        added = round((row["after_bytes"] or 0) * (row["replicas"] or 1) * change / (100 + change))
+        after = (row["after_bytes"] or 0) * (row["replicas"] or 1)
+        added = round(after * change / max(100 + change, 0.1))  # A change can round to −100%.
         poolable = row["wait"] == Wait.PRECISION and row["method"] != Method.NO_RESTART
         young = not row["final"] and 2 * (row["ages"] or [0])[-1] < (row["old_age"] or 0)
     return Estimate(verdict, row["final"], change, row["interval"], added, poolable, young)

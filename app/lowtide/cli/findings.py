@@ -17,9 +17,12 @@ def command(as_json: bool, org: str | None) -> None:
     from lowtide.findings.models import Summary
 
     order = [f"workload__{part}" for part in ("name", "scope", "namespace", "container")]
-    rows = Summary.of(organization).order_by(*order).values_list("workload", "document")
+    rows = Summary.of(organization).order_by(*order)
     unmeasured = {"growth_bytes_per_day": None, "growth": None}  # 0.1.0 stored neither.
-    workloads = [{"id": pk, **unmeasured, **document} for pk, document in rows]
+    workloads = [
+        {"id": pk, **unmeasured, **document, "running_replicas": running}
+        for pk, document, running in rows.values_list("workload", "document", "replicas")
+    ]
     if as_json:
         click.echo(json.dumps({"workloads": workloads}, indent=2))
     else:

@@ -28,6 +28,10 @@ KIND_NAMES = {
     "kubernetes": "a Kubernetes cluster",
     "azure": "Azure Container Apps",
 }
+SAVED_ANYWAY = (
+    "It saves the source and exits 0 even if the test fails. In a script, follow it with"
+    " `lowtide collect --source NAME`, which exits 1 if the source does not work."
+)
 
 
 @click.group()
@@ -35,7 +39,7 @@ def command() -> None:
     """Add, list and delete sources."""
 
 
-@command.group()
+@command.group(epilog=SAVED_ANYWAY)
 def add() -> None:
     """Add a source, or replace the settings of the one with that name."""
 
@@ -138,7 +142,9 @@ def _name(context: click.Context, parameter: click.Parameter, name: str) -> str:
 
 
 def _add_kind(kind: str) -> None:
-    @add.command(kind, help=f"Add {KIND_NAMES[kind]} as a source, and test the connection.")
+    summary = f"Add {KIND_NAMES[kind]} as a source, and test the connection."
+
+    @add.command(kind, help=f"{summary}\n\n{SAVED_ANYWAY}")
     @source_options(kind)
     @org_option
     def add_source(

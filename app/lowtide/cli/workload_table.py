@@ -89,7 +89,7 @@ def _cells(title: str, summary: Summary, points: int) -> dict[str, Text]:
     findings = overview.kinds(summary).items()
     return {
         "Workload": _text(title),
-        "Replicas": Text(f"{summary['replicas']:,}"),
+        "Replicas": Text(f"{summary['running_replicas']:,}"),
         "Measure": Text(Metric(summary["measure"] or Metric.MEMORY).label),
         "Trend": Text(sparkline(summary["trend_bytes"], points), "cyan"),
         "Peak": Text(overview.size(summary["peak_bytes"])),

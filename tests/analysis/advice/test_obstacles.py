@@ -100,5 +100,7 @@ def test_deep_falls_from_near_the_limit_may_be_kills_that_no_source_reported():
     def teeth(days):
         return 150 + 230 * (days * 4.8 % 1)
 
-    assert advice_for(workload(teeth, limit=512)).recommended_limit_bytes is None
+    near = advice_for(workload(teeth, limit=512))
+    assert near.recommended_limit_bytes is None
+    assert near.summary == "Rule out OOM kills before changing its size."
     assert advice_for(workload(teeth, limit=2048)).action is Action.CUT

@@ -100,3 +100,24 @@ def test_a_leak_that_the_limit_holds_back_is_still_a_leak():
         ("leak", "urgent"),
         ("at_cap", "urgent"),
     ]
+
+
+@pytest.mark.parametrize("keep_names", [False, True])
+def test_the_line_lies_on_a_run_that_is_younger_than_those_before_it(keep_names):
+    lives = releases(
+        [0, 2, 4, 6, 8, 9], lambda age: 300 + 360 * age, replicas=1, keep_names=keep_names
+    )
+    (leak,) = found(history(*lives, limit=1024), "leak")
+    times, sizes = np.transpose(leak.evidence["line"])
+    assert times == pytest.approx([day(8), day(9)], abs=600)
+    assert sizes / MIB == pytest.approx([300, 660], abs=15)
+
+
+def test_the_line_of_a_climb_that_stopped_lies_on_the_run_that_climbed():
+    def stopping(age):
+        return np.interp(age, [4, 7], [500, 800])
+
+    (leak,) = found(history(life("a", 0, 12, stopping)), "leak")
+    times, sizes = np.transpose(leak.evidence["line"])
+    assert times == pytest.approx([day(4), day(7)], abs=DAY / 2)
+    assert sizes / MIB == pytest.approx(stopping((times - day(0)) / DAY), abs=20)

@@ -23,6 +23,7 @@ def test_a_later_deploy_can_bring_it_all_back():
     (relapse,) = relapses([0, 3, 6, 9, 12], [1000, 1000, 500, 1020])
     assert relapse.start == day(9)
     assert relapse.sentence.startswith("All of a ")
+    assert relapse.sentence.endswith("The relapse began 3 days after the drop.")
 
 
 def test_the_climb_after_each_restart_is_no_relapse():

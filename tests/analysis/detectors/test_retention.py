@@ -2,7 +2,8 @@ import numpy as np
 
 from lowtide.analysis.detect import detect
 from lowtide.analysis.finding import Severity
-from tests.analysis.drawing import day, found, history, kinds, releases
+from lowtide.units import MIB
+from tests.analysis.drawing import day, found, history, kinds, life, releases
 
 
 def ratchet(age):
@@ -23,3 +24,15 @@ def test_the_deploy_that_cures_it_ends_it():
 
 def test_a_cache_that_fills_smoothly_is_no_ratchet():
     assert kinds(history(*releases([0, 2, 4, 6], lambda age: 600 - 200 * np.exp(-age * 6)))) == []
+
+
+def test_the_line_ends_where_a_restarted_replica_has_got_to():
+    lives = (
+        *releases([0, 2, 4, 6.17], ratchet),
+        life("c", 4, 6, ratchet),
+        life("c", 6, 6.17, ratchet),
+    )
+    (finding,) = found(history(*lives), "retention")
+    end, size = finding.evidence["line"][-1]
+    assert end > day(6.16)
+    assert abs(size / MIB - ratchet(0.17)) < 30

@@ -5,7 +5,9 @@ import re
 import pytest
 from django.utils.html import strip_tags
 
-from lowtide.changes.models import Share
+from lowtide.analysis.verdicts.result import Verdict
+from lowtide.changes.models import Comparison, Share
+from lowtide.changes.progress import estimates_of
 from lowtide.fleet.annotations import annotations_on
 from lowtide.fleet.models import Workload
 from lowtide.store.models import Chunk
@@ -157,3 +159,17 @@ def test_shared_links_and_their_exports_say_simulated_and_set_by_hand(api, url, 
         assert "set by hand" in client.get(change.url, query).text
         for share in (change, variants):
             assert "simulated" in client.get(share.url, query).text.lower()
+
+
+def test_the_heading_does_not_repeat_a_name_that_the_image_shares(api, url, viewer):
+    deploy = comparison_at(api, day(4)).annotation
+    deploy.title = f"{api.name} v2 → v3"
+    deploy.save()
+    assert viewer.get(url).context["report"].title == f"{api}: v2 → v3"
+
+
+def test_an_early_fall_of_all_memory_can_be_pooled(api):
+    early = Comparison.of(api.organization_id).filter(pk=comparison_at(api, day(4)).pk)
+    early.update(verdict=Verdict.TOO_EARLY, change_percent=-100)
+    (estimate,) = estimates_of(early).values()
+    assert estimate.change_percent == -100

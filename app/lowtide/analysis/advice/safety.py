@@ -81,7 +81,8 @@ def _unseen_kills(evidence: Evidence) -> Obstacle | None:
     if usage.peak >= evidence.limit * UNSEEN_KILL_SHARE > 0:
         for one in recent_findings(evidence):
             if one.kind is FindingKind.SAWTOOTH and (one.delta_bytes or 0) > DEEP_FALL * usage.peak:
-                return wait("It keeps falling from near its limit. Rule out OOM kills first.")
+                reason = "It keeps falling from near its limit, as it would if it were killed."
+                return Obstacle(Action.WAIT, "Rule out OOM kills before changing its size.", reason)
     return None
 
 

@@ -162,7 +162,7 @@ def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> DetectedFin
         "interval_bytes_per_day": [round(rate) for rate in trend.interval],
         "percent_per_day": round(100 * trend.rate / max(trend.last - trend.gain, 1), 1),
         "lives": len({life for one in episode for life in one.era.side.lives.tolist()}),
-        "line": [[last.end - watched, round(level - gained)], [last.end, round(level)]],
+        "line": _line(last, age, watched),
     }
     verb = "grows" if ongoing else "grew"
     verb = f"Live data {verb}" if model.measure is Metric.HEAP_LIVE else verb.capitalize()
@@ -202,6 +202,21 @@ def _describe(model: Model, episode: list[_Climb], ongoing: bool) -> DetectedFin
         next_step=next_step,
         evidence=evidence,
     )
+
+
+def _line(climb: _Climb, age: int, watched: int) -> list[list[int]]:
+    """The climb as one life ran it. After a restart, that life is short of the curve's end."""
+    era, end = climb.era, climb.end
+    if climb.has_stopped:
+        oldest = int(np.argmax(era.side.ages))
+        birth = era.side.times[oldest] - era.side.ages[oldest]
+        ages = max(era.onset, era.ages[0]), climb.trend.oldest
+        return [[round(birth + one), round(era.bytes_at(one))] for one in ages]
+    level = era.bytes_at(age)
+    if era.onset:
+        watched = min(watched, max(age - round(era.onset), 0))
+    gained = min(level, climb.trend.rate * watched / DAY)
+    return [[end - watched, round(level - gained)], [end, round(level)]]
 
 
 def outlook(model: Model, left: float, age: int | None = None) -> str:

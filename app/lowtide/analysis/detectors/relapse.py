@@ -60,7 +60,7 @@ def _relapse(timeline: Timeline, drop: Step, until: int) -> DetectedFinding | No
         if solid and len(lost[run]) * width >= (model.hold if to_the_end else LONG_CLIMB):
             end = until - 1 if to_the_end else at + (last + 1) * width
             returned = median(back[lost[run]][-4:])
-            share = "All" if returned >= saving else f"{returned / saving:.0%}"
+            share = "All" if round(returned / saving, 2) >= 1 else f"{returned / saving:.0%}"
             start, level = at + first * width, round(effect.after_bytes + returned)
             return DetectedFinding(
                 kind=FindingKind.RELAPSE,
@@ -72,8 +72,8 @@ def _relapse(timeline: Timeline, drop: Step, until: int) -> DetectedFinding | No
                 severity=Severity.WARNING,
                 ongoing=end >= model.ends,
                 sentence=(
-                    f"{share} of a {format_bytes(saving)} drop is back, "
-                    f"{format_duration(end - at)} after it."
+                    f"{share} of a {format_bytes(saving)} drop is back. The relapse began "
+                    f"{format_duration(max(start - at, width))} after the drop."
                 ),
                 next_step="Find what still grows. Roll back only if OOM kills or latency return.",
                 evidence={

@@ -101,6 +101,8 @@ def _describe(model: Model, episode: list[Growth], ongoing: bool) -> DetectedFin
     if _still_grows(era) or seconds > MOST * era.ages[-1]:
         outcome = f"and has slowed to {format_rate(era.now.rate, era.ages[-1] < LONG_CLIMB)}"
     newest = max(int(model.births[side.lives].max()), side.start)
+    age = side.end - newest
+    reached = settled if age >= seconds else float(np.interp(age, era.ages, era.curve))
     return DetectedFinding(
         kind=FindingKind.RETENTION,
         start=episode[0].side.start,
@@ -121,9 +123,9 @@ def _describe(model: Model, episode: list[Growth], ongoing: bool) -> DetectedFin
             "seconds_to_settle": seconds,
             "lives": len(side.lives),
             "line": [
-                [min(newest + WARM_UP, side.end), round(warm)],
-                [min(newest + max(seconds, WARM_UP), side.end), round(settled)],
-                [side.end, round(settled)],
+                [min(newest + WARM_UP, side.end), round(min(warm, reached))],
+                [min(newest + max(seconds, WARM_UP), side.end), round(reached)],
+                [side.end, round(reached)],
             ],
         },
     )

@@ -57,7 +57,7 @@ def find_sawtooth(model: Model) -> list[DetectedFinding]:
         next_step = "Look for OOM kills in its events or the kernel log, and raise the limit."
     else:
         sentence += " over a level floor: recycled workers, or a slow collector."
-        next_step = "Nothing to fix; size the limit for the top of the teeth."
+        next_step = "Size the limit for the top of the teeth. If they near it, rule out OOM kills."
     finding = DetectedFinding(
         kind=FindingKind.SAWTOOTH,
         start=start,

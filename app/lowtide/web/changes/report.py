@@ -91,8 +91,10 @@ def change_report(comparison: Comparison, *, shared: bool = False) -> ChangeRepo
     moments = [comparison.at - HOUR, comparison.at + HOUR]
     if result.relapsed_at:
         moments.append(parse_time(result.relapsed_at) + (0 if shared else AFTER_RELAPSE))
+    # A deploy is named after its image, and that is often named after the workload.
+    change = str(annotation).removeprefix(f"{workload.name} " * annotation.automatic)
     return ChangeReport(
-        f"{workload}: {annotation}",
+        f"{workload}: {change}",
         [comparison.document],
         [count_incidents(workload, side, annotation) for side in sides],
         calendar(workload, result, sides, moments, annotation, shared=shared),

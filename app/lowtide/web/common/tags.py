@@ -25,6 +25,7 @@ register.filter("iso", units.iso)
 register.filter("duration", units.format_duration)
 register.filter("set_size", units.format_size)
 register.filter("plural", units.plural)
+register.filter("how_often", units.how_often)
 
 SPARKLINE_WIDTH, SPARKLINE_HEIGHT = 160, 32
 SPARKLINE_POINTS = 50  # More do not show at that width, and are halved.

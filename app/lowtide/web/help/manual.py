@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -40,8 +41,11 @@ def article(name: str) -> Article:
             token.attrSet("class", "number")
         if token.type in ("table_open", "fence"):
             token.attrSet("tabindex", "0")  # So that a keyboard can scroll a wide one.
+        if token.type == "paragraph_open" and tokens[index + 1].content.startswith("!["):
+            token.attrs |= {"class": "picture", "tabindex": "0"}
         if token.children:
             _unlink_source_files(token.children, name)
+    _label_cells(tokens)
     return Article(_text(tokens[1]), MARKDOWN.renderer.render(tokens, MARKDOWN.options, {}))
 
 
@@ -55,6 +59,20 @@ def _anchor(heading: Token, used: Counter[str]) -> str:
     repeats = used[anchor]
     used[anchor] += 1
     return f"{anchor}-{repeats}" if repeats else anchor
+
+
+def _label_cells(tokens: list[Token]) -> None:
+    """Give each cell its column's heading, to show where a narrow screen stacks the rows."""
+    headings: list[str] = []
+    for token, following in pairwise(tokens):
+        if token.type == "table_open":
+            headings = []
+        elif token.type == "th_open":
+            headings.append(_text(following))
+        elif token.type == "tr_open":
+            labels = iter(headings)
+        elif token.type == "td_open" and (label := next(labels)):
+            token.attrSet("data-label", label)
 
 
 def _unlink_source_files(inline: list[Token], name: str) -> None:
