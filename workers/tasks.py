@@ -12,7 +12,7 @@ from lowtide.accounts.models import Organization
 from lowtide.jobs import queue
 from lowtide.jobs.dispatch import QUEUES, next_urgent, take_due
 from lowtide.jobs.models import Job, JobKind
-from lowtide.pipeline.handlers import recover_jobs, run_job
+from lowtide.pipeline.handlers import describe, recover_jobs, run_job
 from lowtide.pipeline.upkeep import request_upkeep
 from lowtide.workers.app import app
 
@@ -55,8 +55,8 @@ def _run(job_id: int) -> bool:
     try:
         run_job(job_id)
     except Exception:  # The job is due again later, and the others need not wait for it.
-        logger.exception("Job %s failed", job_id)
         close_old_connections()
+        logger.exception("The %s failed", describe(job_id))
         return False
     finally:
         # Python's collector counts objects, not bytes, so it would keep large arrays too long.

@@ -8,6 +8,7 @@ from time import gmtime, strftime
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
 LAST_TIME = 2**32  # In 2106. A larger number is a time in milliseconds, or a mistake.
+LARGEST_TOTAL = 2**62  # Four exbibytes. It still fits in 64 bits after a trip through a float.
 
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([KMGTPE]i|[numkMGTPE])?")
 _DECIMAL_POWERS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
@@ -16,6 +17,11 @@ _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([KMGT])(I?))?B?")
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix, and is safe to show."""
+
+
+def storable(total: float) -> int:
+    """A sum or product over replicas, held to what a 64-bit column takes."""
+    return round(max(-LARGEST_TOTAL, min(total, LARGEST_TOTAL)))
 
 
 def parse_quantity(text: str) -> Decimal:
@@ -56,7 +62,10 @@ def parse_time(text: str) -> int:
     except (ValueError, OverflowError):
         time = -1
     if not 0 <= time < LAST_TIME:
-        raise InputError(f"{text!r} is not a time such as 2026-04-21T17:00:00Z or epoch seconds.")
+        hint = " It looks like milliseconds: divide it by 1,000." * (10**11 <= time < 10**13)
+        raise InputError(
+            f"{text!r} is not a time such as 2026-04-21T17:00:00Z or epoch seconds.{hint}"
+        )
     return time
 
 

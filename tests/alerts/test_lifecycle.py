@@ -7,6 +7,7 @@ from lowtide.alerts.lifecycle import KEPT_SECONDS, expire_alerts
 from lowtide.alerts.models import Alert, Message
 from lowtide.findings.models import Finding
 from lowtide.fleet.models import Annotation, Source, SourceKind, Workload
+from lowtide.jobs.models import Job
 from lowtide.types import Profile
 from lowtide.units import DAY, GIB, HOUR, MINUTE, to_datetime
 from tests.support.changes import as_released, comparison_at, day, deployed
@@ -236,3 +237,29 @@ def test_the_alert_of_a_workload_that_is_gone_is_resolved_and_later_forgotten(fl
     expire_alerts(fleet.organization)
     assert not Alert.unscoped.exists()
     assert not Message.unscoped.exists()
+
+
+@pytest.mark.parametrize(
+    "step", ["advise_workload", "store_totals", "WorkloadJudge.judge_changes", "store_predictions"]
+)
+def test_a_kill_is_told_though_a_later_step_fails(fleet, monkeypatch, step):
+    fleet.channel()
+    fleet.run()
+    monkeypatch.setattr(f"lowtide.pipeline.refresh.{step}", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fleet.run(killed=True)
+    fleet.wait(5 * MINUTE)
+    assert fleet.heard == [KILLS]
+
+
+def test_a_refresh_that_keeps_failing_tells_of_a_kill_before_it_goes_on(fleet, monkeypatch):
+    fleet.channel()
+    fleet.run()
+    fleet.clock.now += HOUR
+    workload, opened = write(fleet.organization, fleet.history(killed=True)), []
+    Job.of(fleet.organization).filter(kind="detect").update(failures=2)
+    alerts = Alert.of(fleet.organization).values_list("key", flat=True)
+    monkeypatch.setattr("lowtide.pipeline.refresh.store_totals", lambda *_: opened.extend(alerts))
+    refreshed(workload)
+    fleet.wait(5 * MINUTE)
+    assert (opened, fleet.heard) == (["kills"], [KILLS])

@@ -93,7 +93,7 @@ def test_a_batch_has_a_size_limit(api):
 
 
 def test_too_many_workloads_leave_not_even_a_source(api, organization, settings):
-    settings.MAX_WORKLOADS = 1
+    settings.MAX_WORKLOADS = 0
     assert "LOWTIDE_MAX_WORKLOADS" in push(api, workload(), workload(name="b"), status=422)
     assert not Source.of(organization).exists()
 
@@ -138,3 +138,13 @@ def test_at_the_cap_a_batch_loses_only_its_new_workloads(api, organization, sett
     assert "other workloads were stored" in said
     (stored,) = Window(Workload.of(organization).get()).history().series
     assert stored.values.tolist() == [1, 2]
+
+
+def test_at_the_cap_a_batch_stores_as_many_new_workloads_as_fit(api, organization, settings):
+    settings.MAX_WORKLOADS = 2
+    assert "'c' are refused" in push(api, *(workload(name=name) for name in "abc"), status=422)
+    assert sorted(Workload.of(organization).values_list("name", flat=True)) == ["a", "b"]
+
+
+def test_a_time_in_milliseconds_gets_a_hint(api):
+    assert "looks like milliseconds" in str(push(api, workload([MONDAY * 1000]), status=422))

@@ -71,3 +71,11 @@ def test_other_commands_link_to_the_port_that_was_served(tmp_path, monkeypatch, 
     assert CliRunner().invoke(main, ["serve", "--port", str(port), *only]).exit_code == 0
     monkeypatch.setattr(Environment, "ENVIRON", {"LOWTIDE_DATA_DIR": str(tmp_path)})
     assert runpy.run_path(settings_module.__file__)["SITE_URL"] == f"http://127.0.0.1:{port}"
+
+
+def test_a_restore_does_not_replace_the_data_of_a_running_serve(settings):
+    with (settings.DATA_DIR / "serve-lock").open("w") as serve:
+        fcntl.flock(serve, fcntl.LOCK_EX)
+        result = CliRunner().invoke(main, ["restore", "--replace", "-"])
+    assert result.exit_code == 2
+    assert "Stop it before you restore." in result.stderr

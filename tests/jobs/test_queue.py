@@ -7,6 +7,7 @@ from lowtide.pipeline import handlers
 from lowtide.pipeline.handlers import detect_now, recover_jobs
 from lowtide.workers.tasks import run_jobs
 from tests.support.scripted import die_in
+from tests.support.stored import flat, write
 
 
 @pytest.fixture
@@ -181,3 +182,38 @@ def test_a_message_is_sent_once_and_again_only_if_it_was_lost(ask, clock):
     assert [len(list(take_due())) for _ in range(2)] == [1, 0]
     clock.now += RESEND_SECONDS
     assert len(list(take_due())) == 1
+
+
+def test_each_new_kill_gets_an_attempt_though_the_refresh_keeps_failing(ask, clock):
+    job = ask()
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError), queue.claimed(job.pk):
+            _ = 1 / 0
+        assert ask().due_at > clock.now
+        queue.request(job.organization_id, JobKind.DETECT, {7: clock.now}, urgent=[7])
+        assert queue.runnable().exists()
+    with pytest.raises(ZeroDivisionError), queue.claimed(job.pk):  # noqa: PT012
+        queue.request(job.organization_id, JobKind.DETECT, {7: clock.now}, urgent=[7])
+        _ = 1 / 0
+    assert queue.runnable().exists()
+
+
+def test_a_crash_loop_gets_one_extra_attempt_at_a_job_that_kills_its_worker(ask, clock):
+    job, attempts = ask(), []
+    for _ in range(2):
+        die_in(job)
+        clock.now += queue.LEASE_SECONDS + 1
+        recover_jobs()
+        queue.request(job.organization_id, JobKind.DETECT, {7: clock.now}, urgent=[7])
+        attempts.append(queue.runnable().exists())
+    assert attempts == [True, False]
+
+
+def test_the_log_says_whose_job_failed(organization, clock, monkeypatch, caplog):
+    workload = write(organization, flat("api"))
+    Job.of(organization).update(due_at=clock.now)
+    monkeypatch.setattr(handlers, "_handle", lambda job: 1 / 0)
+    monkeypatch.setattr("lowtide.workers.tasks.close_old_connections", lambda: None)
+    run_jobs([Job.of(organization).get().pk])
+    whose = f"workload 'api' ({workload.pk}) in organization {organization.slug}"
+    assert f"The detect job of {whose} failed" in caplog.messages

@@ -13,7 +13,7 @@ from lowtide.pipeline.refresh import refresh
 from lowtide.totals.blocks import COLUMNS, unpack
 from lowtide.totals.models import Block, Latest
 from lowtide.types import Event, EventKind, History, Span, WorkloadKey
-from lowtide.units import DAY, GIB, HOUR, MIB, MINUTE
+from lowtide.units import DAY, GIB, HOUR, LARGEST_TOTAL, MIB, MINUTE, format_time
 from tests.support.advised import Clock
 from tests.support.stored import MONDAY, series, write
 
@@ -115,3 +115,46 @@ def test_the_last_samples_of_one_that_falls_silent_are_analyzed(organization, po
     poll.clock.now += 3 * HOUR
     analyze_silent_workloads(organization)
     assert jobs.get().due_at == poll.clock.now
+
+
+def test_reaching_the_cap_is_news_once_however_memory_hovers(organization, poll):
+    poll(running(ANALYZED - 2 * DAY, ANALYZED))
+    news = []
+    for number, mib in enumerate((800, 950, 950, 880, 950)):
+        start = ANALYZED + number * EVERY
+        poll.clock.now = start + EVERY
+        Job.of(organization).delete()
+        workload = write(organization, running(start, start + EVERY, mib=mib))
+        news.append(Job.of(organization).get().due_at < poll.clock.now)
+        refresh(workload)
+    assert news == [False, True, False, False, False]
+
+
+def test_a_sudden_climb_leads_the_growth_sentence(organization, poll):
+    def sentence():
+        return Summary.of(organization).get().document["growth"]["sentence"]
+
+    poll(running(ANALYZED - 5 * DAY, ANALYZED, mib=500))
+    assert "is up" not in sentence()
+    climb = running(ANALYZED, ANALYZED + 2 * EVERY)
+    climb.series[0].values[:] = 850 * MIB, 1010 * MIB
+    poll(climb)
+    rise = 510 - ANALYZED // EVERY % 7
+    assert sentence().startswith(
+        f"Memory is up {rise} MiB since {format_time(ANALYZED)}, to 1010 MiB, 99% of its 1 GiB"
+    )
+
+
+@pytest.mark.parametrize("mib", [400, 2**24])
+def test_sums_too_large_for_a_column_are_held_to_the_largest(organization, poll, mib):
+    history = running(ANALYZED - 3 * EVERY, ANALYZED, mib, [f"api-{n}" for n in range(20)])
+    history.spans = [one._replace(limit_bytes=2**59, request_bytes=2**59) for one in history.spans]
+    poll(history)
+    assert Latest.of(organization).get().requested == LARGEST_TOTAL
+
+
+def test_a_saving_too_large_for_a_column_is_stored(organization, poll):
+    history = running(MONDAY, ANALYZED, replicas=[f"api-{n}" for n in range(20)])
+    history.spans = [one._replace(limit_bytes=2**59, request_bytes=2**59) for one in history.spans]
+    poll(history)
+    assert Workload.of(organization).get().advice.reclaimable_bytes == LARGEST_TOTAL

@@ -1,6 +1,7 @@
 """What was usual at the last analysis, which tells whether new samples call for another."""
 
 from dataclasses import dataclass
+from math import ceil
 
 from lowtide.analysis.advice.allocation import current_allocation
 from lowtide.analysis.detect import Detection
@@ -28,6 +29,7 @@ class Baseline:
     due_at: int  # A sample after this calls for an analysis, whatever its value.
     ranges: Ranges  # Each watched metric's range over the last day.
     peak: int  # Of the last week. Advice rests on it.
+    cap: int | None = None  # A sample this high is news. None if the last day had one already.
 
     def explains(self, recent: Indexed) -> bool:
         """Whether the new samples fit the baseline. `recent` must start before `until`."""
@@ -74,11 +76,14 @@ def baseline_of(
         changed_at = max(changed_at, earlier.changed_at if earlier.holds(history) else until)
     wait = min(SHARE_OF_HISTORY * (until - start), SHARE_SINCE_CHANGE * (until - changed_at))
     highest = min(peak, ranges.get(measure, (0, peak))[1] * (1 + NOISE))
-    if thresholds.is_at_cap(highest, current_allocation(history.spans).limit_bytes or 0) or any(
+    limit = current_allocation(history.spans).limit_bytes or 0
+    if thresholds.is_at_cap(highest, limit) or any(
         one.ongoing and one.severity is not Severity.INFO for one in detection.findings
     ):
         wait = 0
-    return Baseline(measure, until, changed_at, until + int(min(wait, LONGEST_WAIT)), ranges, peak)
+    due_at, cap = until + int(min(wait, LONGEST_WAIT)), ceil(limit * thresholds.cap_percent / 100)
+    is_below = peaks.peak_between(until - DAY, until) < cap
+    return Baseline(measure, until, changed_at, due_at, ranges, peak, cap if is_below else None)
 
 
 def _ranges(history: Indexed, start: int) -> Ranges:

@@ -18,6 +18,7 @@ from lowtide.analysis.model.present import find_present
 from lowtide.analysis.model.samples import MetricSamples
 from lowtide.analysis.runtime.identity import runtime_of
 from lowtide.analysis.scales import MOST_OF_A_DAY
+from lowtide.analysis.surge import surge_sentence
 from lowtide.types import History, Metric, Series
 from lowtide.units import DAY, HOUR, format_bytes, format_duration, format_rate, iso
 
@@ -68,7 +69,8 @@ def _growth(growth: Growth, detection: Detection) -> dict[str, Any]:
         one.kind is FindingKind.RETENTION and one.cause is Cause.HEAP and one.ongoing
         for one in detection.findings
     )
-    left = None if is_usual or is_bounded else left
+    surge = surge_sentence(detection.timeline.model, growth) if detection.timeline else None
+    left = None if is_usual or is_bounded or surge else left
     is_short = side.oldest - side.ages.min() < MOST_OF_A_DAY
     low, high = (
         format_bytes(rate * (HOUR / DAY if is_short else 1), signed=True) for rate in trend.interval
@@ -80,7 +82,9 @@ def _growth(growth: Growth, detection: Detection) -> dict[str, Any]:
     )
     sentence += f" on the newest release, seen for {format_duration(watched)}"
     sentence += "." if left is None else f"; at that rate {outlook(side.model, left)}."
-    if is_usual:
+    if surge:
+        sentence = f"{surge} That is far more than its longer trend explains: {sentence}"
+    elif is_usual:
         sentence += " Earlier replicas climbed like this, and then stopped."
     elif is_short and trend.is_steady:
         sentence += " It climbs steadily. A day's run would tell a leak from warm-up, which slows."

@@ -20,6 +20,7 @@ from lowtide.api.scopes import Scope
 from lowtide.fleet.models import Source, SourceKind
 from lowtide.ingest.aliases import WorkloadCapError
 from lowtide.ingest.intake import MOST_AHEAD, receive, source_named
+from lowtide.ingest.polling import store
 from lowtide.jobs import queue
 from lowtide.sources.exits import exit_event
 from lowtide.store.merging import merge_spans
@@ -136,7 +137,7 @@ class Receipt:
 def push_samples(request: ApiRequest, body: Batch) -> HttpResponse:
     """Store up to 250,000 samples: all of them, or none.
 
-    But past the organization's limit on workloads, those that it has are stored before the 422.
+    But past the organization's limit on workloads, those that fit are stored before the 422.
     Sending a batch again is harmless. For one series and time, a later batch replaces an earlier
     one; within a batch, the larger value wins.
     """
@@ -157,9 +158,9 @@ def push_samples(request: ApiRequest, body: Batch) -> HttpResponse:
         with transaction.atomic():
             stored = receive(_source(organization, body.source), histories)
     except WorkloadCapError as error:
-        new = set(error.new)
-        if known := [history for history in histories if history.key not in new]:
-            receive(_source(organization, body.source), known)
+        refused = set(error.new[error.room :])
+        if fitting := [history for history in histories if history.key not in refused]:
+            store(_source(organization, body.source), fitting, backfill=False)
             raise InputError(f"{error} The batch's other workloads were stored.") from None
         raise
     ids = dict(zip(grouped, stored, strict=True))

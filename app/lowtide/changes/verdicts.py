@@ -22,7 +22,7 @@ from lowtide.fleet.models import Annotation, AnnotationKind, Workload
 from lowtide.store.reading import Window
 from lowtide.store.retention import samples_have_expired
 from lowtide.types import History
-from lowtide.units import DAY, HOUR, InputError
+from lowtide.units import DAY, HOUR, InputError, storable
 
 BOUNDARY_KINDS = (AnnotationKind.ALLOCATOR, AnnotationKind.CONFIG)
 ROUTINE_GROWTH = 0.05  # A deploy that moved nothing is judged again on this much more time.
@@ -150,7 +150,7 @@ class WorkloadJudge:
             decided_at=decided_at,
             change_percent=result.change_percent,
             cpu_change_percent=result.cpu_change_percent,
-            worth_bytes=result.worth_bytes,
+            worth_bytes=result.worth_bytes and storable(result.worth_bytes),
             final=result.final,
             sentence=result.sentence,
             windows=question.windows,

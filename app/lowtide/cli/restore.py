@@ -4,7 +4,7 @@ from typing import IO
 
 import click
 
-from lowtide.cli.stored import start
+from lowtide.cli.stored import sole_use_of_data_folder, start
 from lowtide.units import InputError, plural
 
 
@@ -14,6 +14,9 @@ from lowtide.units import InputError, plural
 @click.option("--without-key", is_flag=True, help="The secret key is lost: go on without it.")
 def command(file: IO[bytes], replace: bool, without_key: bool) -> None:
     """Load a backup from FILE, or with - from stdin. Stop Lowtide first."""
+    if replace:
+        lock = sole_use_of_data_folder("restoring a backup", "Stop it before you restore.")
+        click.get_current_context().with_resource(lock)
     start()
     from lowtide.accounts.models import Organization
     from lowtide.backups.restore import restore_backup

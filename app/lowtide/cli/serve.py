@@ -1,19 +1,17 @@
 """`lowtide serve`: the web server, the worker and the scheduler."""
 
-import fcntl
 import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from http.client import HTTPConnection
 from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
-from lowtide.cli.stored import data_folder, organization_named, start
+from lowtide.cli.stored import data_folder, organization_named, sole_use_of_data_folder, start
 from lowtide.config.port import DEFAULT_PORT, save_port
 from lowtide.config.supervisor import Supervisor, supervised
 from lowtide.units import InputError
@@ -63,7 +61,8 @@ def command(port: int, host: str, only: str | None, org: str | None) -> None:
 def serve(host: str, port: int, prepare: Callable[[Supervisor], "Organization"]) -> None:
     """`prepare` runs while the processes start, and names the organization to open."""
     os.environ["LOWTIDE_PORT"] = str(port)
-    with _sole_use_of_data_folder(port), supervised() as supervisor:
+    way_out = "Stop that one, or give this one another LOWTIDE_DATA_DIR."
+    with sole_use_of_data_folder(f"on port {port}", way_out), supervised() as supervisor:
         _check_port(host, port)
         save_port(data_folder(), port)
         click.echo("Preparing the database…", err=True)
@@ -87,25 +86,6 @@ def serve(host: str, port: int, prepare: Callable[[Supervisor], "Organization"])
             click.echo(sign_in_link(local_owner(organization), organization))
         connection.close()
         supervisor.wait()
-
-
-@contextmanager
-def _sole_use_of_data_folder(port: int) -> Iterator[None]:
-    """Lock the data folder. The kernel drops the lock however this process ends."""
-    folder = data_folder()
-    with (folder / "serve-lock").open("a+b", buffering=0) as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lock.seek(0)
-            raise InputError(
-                f"Lowtide is already running on the data folder {folder}{lock.read().decode()}."
-                " Stop that one, or give this one another LOWTIDE_DATA_DIR."
-            ) from None
-        lock.truncate(0)
-        with suppress(OSError):  # A full disk is better explained by what follows.
-            lock.write(f", as process {os.getpid()} on port {port}".encode())
-        yield
 
 
 def _check_port(host: str, port: int) -> None:

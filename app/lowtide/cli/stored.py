@@ -4,8 +4,10 @@ Such a command imports models inside its function, after `organization_named` ha
 so that its --help and its usage errors need no database.
 """
 
+import fcntl
+import os
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -39,6 +41,25 @@ def data_folder() -> Path:
         from lowtide.config.settings import DATA_DIR
 
     return DATA_DIR
+
+
+@contextmanager
+def sole_use_of_data_folder(doing: str, way_out: str) -> Iterator[None]:
+    """Lock the data folder. The kernel drops the lock however this process ends."""
+    folder = data_folder()
+    with (folder / "serve-lock").open("a+b", buffering=0) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise InputError(
+                f"Lowtide is already running on the data folder {folder}{lock.read().decode()}."
+                f" {way_out}"
+            ) from None
+        lock.truncate(0)
+        with suppress(OSError):  # A full disk is better explained by what follows.
+            lock.write(f", as process {os.getpid()} {doing}".encode())
+        yield
 
 
 @contextmanager

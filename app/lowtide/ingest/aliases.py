@@ -35,13 +35,16 @@ class Known(NamedTuple):
     first_seen: int | None
     last_seen: int | None
     profile: dict[str, Any]
+    measure: str | None  # These two are from the last analysis. See analysis.baseline.
+    cap: int | None
 
 
 def resolve(source: Source, histories: Sequence[History]) -> dict[WorkloadKey, Known]:
     aliases = Alias.of(source.organization_id).filter(source=source)
     by_key = {history.key: history for history in histories}
     columns = ("pk", "workload", "digest", "workload__first_seen", "workload__last_seen")
-    rows = _namesakes(aliases, by_key, *columns, "workload__profile")
+    analyzed = ("workload__summary__measure", "workload__summary__baseline__cap")
+    rows = _namesakes(aliases, by_key, *columns, "workload__profile", *analyzed)
     known = {key: Known(*values) for key, values in rows}
     if new := {key: history for key, history in by_key.items() if key not in known}:
         _make_aliases(source, new)

@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from lowtide.accounts.models import Organization
+from lowtide.analysis.model.measures import LARGEST_MACHINE
 from lowtide.fleet.models import LIVE_KINDS, Alias, Source, SourceKind, Workload
 from lowtide.ingest.aliases import Known, resolve
 from lowtide.ingest.overrides import OverrideWriter, set_labelled_team
@@ -88,6 +89,8 @@ def receive(source: Source, histories: Sequence[History], *, backfill: bool = Fa
             period = max(1, min(round_seconds, int(covered * NEW_SHARE)))
             due_at = now + (alias.workload_id * 7919 - now) % period  # A prime scatters the ids.
             is_routine = not (runtime or overridden) and _only_continues(history, alias)
+            if _newly_reaches_cap(history, alias):
+                due_at, is_routine = now - SLOWEST_ROUND, False
         if not is_routine or source.kind not in LIVE_KINDS:
             changed.add(alias.workload_id)
         if source.kind in LIVE_KINDS and any(one.at > now - LATE_SECONDS for one in history.events):
@@ -109,6 +112,14 @@ def _only_continues(history: History, alias: Known) -> bool:
     """Whether all samples are recent. Older ones may change past findings and verdicts."""
     since = (alias.last_seen or math.inf) - LATE_SECONDS
     return all(one.times[0] >= since for one in history.series if len(one.times))
+
+
+def _newly_reaches_cap(history: History, alias: Known) -> bool:
+    if not (cap := alias.cap):
+        return False
+    own = (one.values for one in history.series if one.metric == alias.measure)
+    # Analysis drops an impossible sample, so that would be news at every poll.
+    return any(len(values) and cap <= values.item(-1) <= LARGEST_MACHINE for values in own)
 
 
 def _digest(history: History, previous: str) -> str:

@@ -26,7 +26,7 @@ class Job(Owned):
     due_at = models.BigIntegerField(null=True)
     sent_at = models.BigIntegerField(default=0)
     lease = models.UUIDField(null=True)
-    leased_until = models.BigIntegerField(default=0)
+    leased_until = models.BigIntegerField(default=0)  # Kept without a lease if the worker died.
     failures = models.IntegerField(default=0)
     # True if only new samples have requested the job since its last run.
     routine = models.BooleanField(default=False, db_default=False)

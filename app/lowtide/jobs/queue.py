@@ -37,7 +37,10 @@ _REQUEST = """
     WHERE {sooner} OR excluded.urgent > jobs_job.urgent OR excluded.routine < jobs_job.routine
 """.format(
     sooner="(jobs_job.due_at IS NULL OR jobs_job.due_at > excluded.due_at"
-    " AND (jobs_job.failures = 0 OR jobs_job.lease IS NOT NULL))"
+    " AND (jobs_job.failures = 0 OR jobs_job.lease IS NOT NULL"
+    # A kill ends a backoff, unless a worker has died while an earlier kill was waiting.
+    f" OR excluded.urgent AND excluded.kind = '{JobKind.DETECT}'"
+    " AND (jobs_job.leased_until = 0 OR NOT jobs_job.urgent)))"
 )
 
 
@@ -57,6 +60,7 @@ def request(
     """Have each subject's job run no later than its time in `due`, unless it is backing off.
 
     `routine` and `urgent` hold the subject ids that get those flags. Alerts are always urgent.
+    An urgent refresh is for a new kill, and gets an attempt in spite of a backoff.
     """
     lane, rows = (organization_id, kind.value, queue or kind.value), []
     for pk in sorted(due):  # In one order, or two callers would deadlock.
@@ -87,7 +91,7 @@ def yield_to_urgent() -> None:
 def fail_abandoned(jobs: QuerySet[Job]) -> list[Job]:
     """Fail and return the jobs whose lease expired: each may have killed its worker."""
     lapsed = jobs.filter(lease__isnull=False, leased_until__lt=now())
-    return [job for job in lapsed if _fail(lapsed, job, job.leased_until)]
+    return [job for job in lapsed if _fail(lapsed, job, died=True)]
 
 
 @contextmanager
@@ -108,7 +112,7 @@ def claimed(job_id: int) -> Iterator[Job | None]:
     try:
         yield job
     except BaseException:
-        _fail(mine, job, now())
+        _fail(mine, job, died=False)
         raise
     finally:
         done.set()
@@ -138,11 +142,15 @@ def held(
         time.sleep(0.1)
 
 
-def _fail(jobs: QuerySet[Job], job: Job, at: int) -> bool:
+def _fail(jobs: QuerySet[Job], job: Job, *, died: bool) -> bool:
+    at = job.leased_until if died else now()
+    missed_a_kill = Q(kind=JobKind.DETECT, urgent=True)  # It came during the run.
+    if died:  # Only the first kill counts, or a crash loop would take down worker after worker.
+        missed_a_kill &= Q(urgent_since__gt=at - LEASE_SECONDS)
     failed = jobs.filter(pk=job.pk, lease=job.lease).update(
         lease=None,
-        leased_until=0,
-        due_at=at + backoff_seconds(job.failures),
+        leased_until=at if died else 0,
+        due_at=Case(When(missed_a_kill, then=at), default=at + backoff_seconds(job.failures)),
         failures=job.failures + 1,
         routine=False,
         urgent=Q(urgent_since__isnull=False),

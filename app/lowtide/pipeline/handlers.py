@@ -3,8 +3,11 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
+from django.core.exceptions import ObjectDoesNotExist
+from django.db import DatabaseError
 from django.db.models import Q
 
 from lowtide.accounts.models import Organization, Owned
@@ -65,10 +68,25 @@ def _subject(job: Job, model: type[Row]) -> Row | None:
     return model.of(job.organization_id).filter(pk=job.subject_id).first()
 
 
+def describe(job_id: int) -> str:
+    """For the log: "detect job of workload 'api' (7) in organization acme"."""
+    with suppress(DatabaseError, ObjectDoesNotExist):  # Either may be why the job failed.
+        job = Job.unscoped.select_related("organization").get(pk=job_id)
+        model = Workload if job.kind == JobKind.DETECT else HANDLERS.get(job.kind, [None])[0]
+        subject: Owned | None = _subject(job, model) if model else None
+        subject = subject.source if isinstance(subject, ScanPart) else subject
+        whose = ""
+        if subject:
+            name = f" {subject.name!r}" if hasattr(subject, "name") else ""
+            whose = f" of {subject._meta.verbose_name}{name} ({subject.pk})"
+        return f"{job.kind} job{whose} in organization {job.organization.slug}"
+    return f"job {job_id}"
+
+
 def recover_jobs() -> None:
     """Back off from the jobs whose workers died, and say so on their sources."""
     for job in queue.fail_abandoned(Job.unscoped.all()):
-        logger.error("A worker died in the %s job of %s", job.kind, job.subject_id)
+        logger.error("A worker died in the %s", describe(job.pk))
         if job.kind == JobKind.COLLECT and (source := _subject(job, Source)):
             note_lost_read(source)
         # The first time, it is just tried again.

@@ -7,6 +7,7 @@ from django.db import transaction
 from lowtide.alerts.lifecycle import update_alerts
 from lowtide.analysis.advice.track_record import Backtest, backtest
 from lowtide.analysis.baseline import baseline_of
+from lowtide.analysis.detect import Detection
 from lowtide.analysis.summary import summarize
 from lowtide.changes.differences import store_differences
 from lowtide.changes.models import Comparison
@@ -51,27 +52,46 @@ def _analyze(workload: Workload) -> None:
     deploys = annotate(workload, history)  # First, since detection reads the boundaries among them.
     judge = WorkloadJudge(workload, history)
     stored = stored_row(workload)
-    if stored and has_only_lost_samples(workload, history, stored):
-        store_totals(workload, history, stored.advice)
-    else:
-        _conclude(workload, history, judge, stored)
-    judge.judge_changes()
-    with transaction.atomic():
-        workload.lock()
-        store_differences(workload, history, deploys)
-        follow_switches(Comparison.of(workload.organization_id).filter(workload=workload))
-    retitle_restarts(workload)
-    store_predictions(workload, history, judge.detection.deploys)
-    update_alerts(workload, history)
+    is_lost = stored and has_only_lost_samples(workload, history, stored)
+    detection = None if is_lost else _find(workload, history, judge)
+    if history.events and workload.failed_refreshes() > 1:
+        update_alerts(workload, history)  # What follows may be killing the worker each time.
+    try:
+        if detection:
+            _conclude(workload, history, detection, judge, stored)
+        elif stored:
+            store_totals(workload, history, stored.advice)
+        judge.judge_changes()
+        with transaction.atomic():
+            workload.lock()
+            store_differences(workload, history, deploys)
+            follow_switches(Comparison.of(workload.organization_id).filter(workload=workload))
+        retitle_restarts(workload)
+        store_predictions(workload, history, judge.detection.deploys)
+    finally:  # The findings are stored, so nothing that fails after them may silence a kill.
+        update_alerts(workload, history)
     group_soon(workload.organization_id)
 
 
+def _find(workload: Workload, history: History, judge: WorkloadJudge) -> Detection:
+    """Detect, and store the findings."""
+    detection = with_expired_evidence(workload, history, judge.detection, judge.thresholds)
+    since = min((int(one.times[0]) for one in history.series if one.metric in MEASURES), default=0)
+    with transaction.atomic():
+        workload.lock()
+        store_findings(workload, detection.findings, since)
+    return detection
+
+
 def _conclude(
-    workload: Workload, history: History, judge: WorkloadJudge, stored: StoredAdvice | None
+    workload: Workload,
+    history: History,
+    detection: Detection,
+    judge: WorkloadJudge,
+    stored: StoredAdvice | None,
 ) -> None:
-    """Store the findings, advice, summary and totals."""
+    """Store the advice, summary and totals."""
     thresholds, rules = judge.thresholds, rules_for(workload)
-    detection = with_expired_evidence(workload, history, judge.detection, thresholds)
     advice = advise_workload(workload, history, detection, rules, stored.advice if stored else None)
     earlier = Backtest(**stored.backtest) if stored and stored.backtest else None
     tested = (
@@ -79,13 +99,11 @@ def _conclude(
         if advice.measure
         else None
     )
-    since = min((int(one.times[0]) for one in history.series if one.metric in MEASURES), default=0)
     document = summarize(history, detection, advice)
     baseline = stored_baseline(workload)
     baseline = baseline_of(history, detection, thresholds, judge.last_change, baseline)
     with transaction.atomic():
         workload.lock()
-        store_findings(workload, detection.findings, since)
         store_advice(workload, advice, tested)
         store_summary(workload, history, detection, document, baseline)
         store_totals(workload, detection.checked(history), advice)

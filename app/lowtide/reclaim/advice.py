@@ -20,7 +20,7 @@ from lowtide.reclaim.models import Decision, StoredAdvice
 from lowtide.store.reading import daily_peaks
 from lowtide.store.retention import has_spared_samples
 from lowtide.types import CAP_MEASURES, History
-from lowtide.units import DAY, LAST_TIME, parse_time, to_datetime
+from lowtide.units import DAY, LAST_TIME, parse_time, storable, to_datetime
 
 
 def stored_row(workload: Workload) -> StoredAdvice | None:
@@ -89,11 +89,11 @@ def columns(advice: Advice) -> dict[str, Any]:
         "saving": advice.saving.value,
         "reserved_bytes": advice.reserved_bytes,
         "advised_sizes": " ".join(map(str, sizes)),
-        "reclaimable_bytes": advice.reclaimable_bytes or 0,
-        "possible_after_fix_bytes": advice.possible_after_fix_bytes or 0,
-        "reclaimed_bytes": advice.reclaimed_bytes or 0,
+        "reclaimable_bytes": storable(advice.reclaimable_bytes or 0),
+        "possible_after_fix_bytes": storable(advice.possible_after_fix_bytes or 0),
+        "reclaimed_bytes": storable(advice.reclaimed_bytes or 0),
         "oom_kill_after_cut_at": parse_time(killed_at) if killed_at else None,
         "samples_end": parse_time(advice.based_on_end) if advice.based_on_end else None,
-        "allocator_gap_bytes": gap.total_bytes if gap else 0,
+        "allocator_gap_bytes": storable(gap.total_bytes) if gap else 0,
         "allocator_gap_measured": bool(gap and gap.measured),
     }

@@ -2,8 +2,6 @@
 
 import math
 
-from django.db.models import Sum
-
 from lowtide.analysis.advice.model import Action, Advice
 from lowtide.fleet.models import Workload
 from lowtide.reclaim.models import StoredAdvice
@@ -41,4 +39,4 @@ def _sidecar_bytes(workload: Workload) -> int:
     rows = StoredAdvice.of(workload.organization_id).filter(
         workload__in=others.exclude(pk=workload.pk)
     )
-    return int(rows.aggregate(size=Sum("reserved_bytes"))["size"] or 0)
+    return sum(rows.values_list("reserved_bytes", flat=True))  # SQLite's SUM can overflow.

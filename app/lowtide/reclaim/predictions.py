@@ -17,7 +17,7 @@ from lowtide.fleet.models import AnnotationKind, Workload
 from lowtide.jobs import queue
 from lowtide.reclaim.models import Prediction
 from lowtide.types import MEASURES, History
-from lowtide.units import format_bytes, plural
+from lowtide.units import format_bytes, plural, storable
 
 
 def store_predictions(workload: Workload, history: History, deploys: Sequence[int]) -> None:
@@ -39,7 +39,8 @@ def store_predictions(workload: Workload, history: History, deploys: Sequence[in
         if is_kept and samples <= kept_samples:
             continue
         gap = _gap_in(workload, before)
-        values = {"at": at, "samples": samples, "total_bytes": gap.total_bytes if gap else 0}
+        total = storable(gap.total_bytes) if gap else 0
+        values = {"at": at, "samples": samples, "total_bytes": total}
         rows.update_or_create(
             organization_id=workload.organization_id,
             comparison_id=pk,

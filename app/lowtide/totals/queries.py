@@ -84,7 +84,7 @@ def sums_by_group(members: SummedWorkloads, groups: Ints, grid: Grid, columns: l
 
 def known(sizes: Floats) -> list[int | None]:
     """Round sizes to bytes. Zero means no samples, so it becomes None."""
-    return [size or None for size in np.rint(sizes).astype(np.int64).tolist()]
+    return [round(size) or None for size in sizes.tolist()]
 
 
 def _read(

@@ -32,7 +32,7 @@ from lowtide.totals.models import Block, Latest
 from lowtide.totals.readings import Readings, of_rollups, of_samples
 from lowtide.totals.sums import NO_GAPS, add_up, mean_between, outages
 from lowtide.types import CAP_MEASURES, JOB_KINDS, History, Ints, Metric
-from lowtide.units import DAY, HOUR, LAST_TIME
+from lowtide.units import DAY, HOUR, LAST_TIME, storable
 
 LONGEST = 1000 * DAY  # So that one sample dated 1970 costs nothing.
 MOST_ROLLUP_ROWS = 1_000_000  # Replicas times hours, the latest. More would not fit in memory.
@@ -114,8 +114,8 @@ def _save_latest(
     end = int(readings.end.max())
     *sizes, replicas = mean_between(readings, end - (HOUR if is_job else 1), end)
     reserved = advice.reserved_bytes * (advice.average_replicas or replicas) if advice else 0
-    latest.used, latest.requested, latest.unrequested = map(round, sizes)
-    latest.replicas, latest.reserved = replicas, round(reserved)
+    latest.used, latest.requested, latest.unrequested = map(storable, sizes)
+    latest.replicas, latest.reserved = replicas, storable(reserved)
     latest.interval = min(interval, LONGEST)
     latest.save()
 

@@ -78,7 +78,7 @@ def is_full_of_cache(history: Indexed, thresholds: Thresholds) -> bool:
     last = (sets[number] for number in np.flatnonzero(sets.ends == sets.ends.max()).tolist())
     newest = max(last, key=lambda one: one.values[-1])
     spans = history.spans_by_replica().get(newest.replica, [])
-    cap = limits_at(spans, newest.times[-1:])[0] * thresholds.cap_percent / 100
+    cap = limits_at(spans, newest.times[-1:])[0] * (thresholds.cap_percent / 100)
     if not 0 < cap <= newest.values[-1]:
         return False
     rss = cache_free_levels(history, Metric.WORKING_SET).get(newest.replica)
