@@ -95,6 +95,7 @@ def _growth(growth: Growth, detection: Detection) -> dict[str, Any]:
         "seconds_to_limit": None if left is None else round(left),
         "watched_seconds": watched,
         "steady": trend.is_steady,
+        "sudden_rise": bool(surge),
         "sentence": sentence,
     }
 

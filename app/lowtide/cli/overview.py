@@ -76,7 +76,8 @@ def growth_sentence(summary: Summary) -> str | None:
 
 
 def climbs(summary: Summary) -> bool:
-    return bool(summary["growth"] and summary["growth"]["steady"])
+    growth = summary["growth"]
+    return bool(growth and (growth["steady"] or growth["sudden_rise"]))
 
 
 def advised_size(summary: Summary) -> tuple[str, int] | None:

@@ -17,6 +17,7 @@ class GrowthFigures:
     watched_seconds: int
     steady: Annotated[bool, Field(description="It climbs, and does not slow like a warm-up.")]
     sentence: str
+    sudden_rise: Annotated[bool, Field(description="The newest samples outrun the rate.")] = False
 
 
 @dataclass(frozen=True, slots=True)
