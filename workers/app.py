@@ -31,6 +31,8 @@ app.conf.update(
     worker_pool="lowtide.workers.prefork:Pool",
     worker_cancel_long_running_tasks_on_connection_loss=True,  # No task acks late; False warns.
     worker_prefetch_multiplier=1,
+    # By default each task connects anew, and PostgreSQL then has to load its catalog again.
+    CELERY_DB_REUSE_MAX=1000,
     worker_max_memory_per_child=300_000,  # In KiB. Checked only after a task, so it leaves room.
     beat_scheduler="celery.beat:Scheduler",  # The default keeps a file, and dies on a full disk.
     beat_schedule={

@@ -4,6 +4,7 @@ import gc
 import logging
 import time
 
+from celery import signals
 from django.conf import settings
 from django.core.management import call_command
 from django.db import close_old_connections
@@ -20,6 +21,12 @@ logger = logging.getLogger(__name__)
 
 URGENT_SECONDS = 5  # The most spent on urgent jobs at once, so that polls still run.
 LARGE_JOB_SECONDS = 0.5  # Of CPU.
+
+
+@signals.task_prerun.connect  # type: ignore[untyped-decorator]
+def check_connection(**_: object) -> None:
+    """As before a web request: a connection that is old or broken is replaced."""
+    close_old_connections()
 
 
 def dispatch() -> None:
