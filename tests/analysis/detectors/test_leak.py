@@ -121,3 +121,18 @@ def test_the_line_of_a_climb_that_stopped_lies_on_the_run_that_climbed():
     times, sizes = np.transpose(leak.evidence["line"])
     assert times == pytest.approx([day(4), day(7)], abs=DAY / 2)
     assert sizes / MIB == pytest.approx(stopping((times - day(0)) / DAY), abs=20)
+
+
+@pytest.mark.parametrize("hours", [8, 12])
+@pytest.mark.parametrize("leak_per_day", [0, 1800])
+def test_deploys_in_step_with_the_day_neither_make_a_leak_nor_hide_one(hours, leak_per_day):
+    def release(born):
+        def mib(age):
+            cycle = 1 + 0.05 * np.sin(2 * np.pi * (born + age))
+            return 600 * (1 - 0.4 * np.exp(-24 * age)) * cycle + leak_per_day * age
+
+        return life(f"pod-{born}", born, born + hours / 24, mib, every=60)
+
+    for first in range(24):
+        lives = [release(hour / 24) for hour in range(first, first + 24, hours)]
+        assert bool(found(history(*lives), "leak")) == bool(leak_per_day), first

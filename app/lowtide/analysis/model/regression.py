@@ -69,13 +69,15 @@ class Regression:
         # Until nearly every hour has been seen, the cycle stays as unknown as the prior has it.
         hour, times = max(step, HOUR), self.times.astype(np.int64)
         is_seen = count_distinct(times % DAY // hour) * hour >= MOST_OF_A_DAY
-        # It also stays unknown if nearly all lives begin at one hour, and see each hour only once.
-        began = (self.times - self.age)[self.age < DAY + SETTLED]
-        is_seen &= abs(np.exp(2j * np.pi * began / DAY).sum()) <= NEARLY_ALL * len(times)
+        # A harmonic also stays unknown if nearly all lives begin at one phase of it and see it only
+        # once, as the third does with a deploy every eight hours. Without the first, all do.
+        phases = np.exp(2j * np.pi * np.outer(self.times - self.age, HARMONICS) / DAY)
+        is_first_turn = np.outer(self.age, HARMONICS) < DAY + SETTLED
+        is_apart = abs((phases * is_first_turn).sum(axis=0)) <= NEARLY_ALL * len(times)
         by_age, known = np.minimum(self.age[:, None] / self.knots[1:], 1), dated[:, None]
         # Lives of unknown age get a curve of their own, and say nothing about the next lives.
         terms = [
-            daily_terms(times) * is_seen,
+            daily_terms(times) * np.tile(is_apart & is_apart[0] & is_seen, 2),
             by_age * known,
             *([] if self.dated.all() else [by_age * (1 - known)]),
         ]
