@@ -1,4 +1,4 @@
-/** The workload page. The address holds the whole view, so that any view can be linked to. */
+/** The workload page. The URL holds the whole view, so that any view can be linked to. */
 
 import { caption, drawCalendar, drawSide, highlight, type TimeChart } from "./charts/calendar";
 import type { Calendar, Point, Side } from "./charts/data";
@@ -32,7 +32,7 @@ export function start(root: HTMLElement): void {
 
   const pointer = sharedPointer({
     click(time, reach) {
-      if (root.querySelector("canvas[data-link]")) return; // A label, which is a link itself.
+      if (root.querySelector("canvas[data-link]")) return; // The click is on a label, which has its own link.
       const kill = nearest(view?.kills ?? [], ({ at }) => at, time, reach / 2);
       if (kill?.url) location.assign(kill.url);
       else annotate(snapped(view, time, reach));
@@ -134,7 +134,7 @@ function setBusy(root: HTMLElement, busy: boolean): void {
   for (const frame of root.querySelectorAll(".chart:not(.side)")) frame.ariaBusy = String(busy);
 }
 
-/** Apart from the charts, since it does not depend on their range. */
+/** Loads the daily table separately, since it does not depend on the charts' range. */
 async function loadDays(days: HTMLElement, measure: string, page: string): Promise<void> {
   days.dataset.measure = measure;
   const url = new URL(days.dataset.days ?? "", location.href);
@@ -174,7 +174,7 @@ function nearest<Item>(items: Item[], place: (item: Item) => number, to: number,
 
 function annotate(from: number, to?: number): void {
   const dialog = document.querySelector<HTMLDialogElement>("#annotate");
-  if (!dialog) return; // A viewer.
+  if (!dialog) return; // Viewers cannot annotate.
   const local = (time?: number) => (time === undefined ? "" : formatTime(time, "yyyy-LL-dd'T'HH:mm:ss"));
   const values = {
     start: local(from),

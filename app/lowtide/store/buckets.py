@@ -1,4 +1,4 @@
-"""Samples summed up per replica and interval: the hourly rollups, and what charts draw."""
+"""Samples aggregated per replica and interval, for hourly rollups and charts."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from lowtide.store import codec, columns
 from lowtide.store.samples import TIME_BITS, Samples, joined
 from lowtide.types import History, Ints, WorkloadKey
 
-_TOO_LARGE = 2.0**63 * (1 - 1e-9)  # For 64 bits, as far as a float can tell.
+_TOO_LARGE = 2.0**63 * (1 - 1e-9)  # The largest int64, less a margin for float rounding.
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,15 @@ class Buckets:
     times: Ints  # The interval's start.
     low: Ints
     high: Ints
-    total: Ints  # Of Python's own integers, where 64 bits would overflow.
+    total: Ints  # Holds Python integers (dtype object) where int64 would overflow.
     count: Ints
 
     @classmethod
     def of_samples(cls, samples: Samples) -> "Buckets":
-        """A row for each sample of one metric. Maxima that are apart count only as highs."""
+        """Make a row for each sample of one metric.
+
+        A separate series of maxima gets a count of 0, so that it does not affect the mean.
+        """
         names = [key[0] for key in samples.keys]
         if len(set(names)) == len(names):
             replica, values = np.arange(len(names)).repeat(samples.lengths), samples.values
@@ -119,7 +122,7 @@ class Buckets:
         return self.where(np.array([name in replicas for name in self.names], bool)[self.replica])
 
     def trimmed(self) -> "Buckets":
-        """Without the names that have no row."""
+        """Drop the names that have no row."""
         has_rows = np.bincount(self.replica, minlength=len(self.names)) > 0
         if has_rows.all():
             return self
@@ -127,11 +130,11 @@ class Buckets:
         return Buckets(names, (has_rows.cumsum() - 1)[self.replica], *self.columns[1:])
 
     def every(self, seconds: int) -> "Buckets":
-        """Summed up into intervals of this length, in order of replica and time."""
+        """Aggregate into intervals of this length, in order of replica and time."""
         return self.regroup(self.replica, self.times // seconds * seconds)
 
     def pooled(self, times: Ints, name: str = "") -> "Buckets":
-        """All replicas together as one, summed up by the time given for each row."""
+        """Aggregate all replicas as one, grouped by the time given for each row."""
         return Buckets([name], *self.regroup(np.zeros_like(self.replica), times).columns)
 
     def regroup(self, replica: Ints, times: Ints) -> "Buckets":
@@ -153,7 +156,7 @@ class Buckets:
         )
 
     def or_stored(self, stored: "Buckets") -> "Buckets":
-        """Keeps the stored row for each hour that it sums up more of: its samples have expired."""
+        """Merge with a stored rollup, whose hour wins if it has more samples (since expired)."""
         both = Buckets.join([stored, self])
         cells = both.cells
         order = cells.argsort(kind="stable")
@@ -162,7 +165,7 @@ class Buckets:
         return both.where(np.delete(order, twice + 1 - is_new_better))
 
     def _unwrapped(self) -> "Buckets":
-        """Format 1 let a sum wrap around. Of those that it may have been, this takes the middle."""
+        """Repair sums that overflowed in format 1, choosing the candidate nearest the midrange."""
         if (self.high * self.count.astype(float)).max(initial=0) < _TOO_LARGE:
             return self
         low, high, total, count = (column.astype(object) for column in self.columns[2:])

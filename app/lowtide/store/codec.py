@@ -37,7 +37,7 @@ def unpack(packed: Packed) -> tuple[Any, list[Ints]]:
 
 
 def pack_list(items: Sequence[Any], compress_over: int = 100) -> bytes:
-    """For a header, as bytes of its own, so that it is read only where it is needed."""
+    """Pack a list for a header as separate bytes, so that it is decoded only when needed."""
     plain = _ENCODER.encode(items)
     return zlib.compress(plain) if len(plain) > compress_over else plain
 

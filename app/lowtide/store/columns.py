@@ -14,15 +14,16 @@ from lowtide.units import KIB
 Column = list[Any]
 LIST, CONSTANT, DEFLATE, PCODEC, DELTA, SCALED, DICTIONARY = range(7)
 
-FEW = 4  # So few values take less room as they are.
+FEW = 4  # Up to this many values are smallest as a plain list.
 SHORT = 2000  # In a shorter column, pcodec's own tables are much of the size.
-GOOD_BYTES = 1.5  # A value. A column that packs so well has no hidden pattern worth a search.
-WORTH_DECODING = 0.9  # Of the size, since each further encoding is slower to read.
+GOOD_BYTES = 1.5  # Bytes per value. A column this small is not worth trying other encodings on.
+WORTH_DECODING = 0.9  # A nested encoding is slower to read, so it must shrink to this share.
 _ANY = ChunkConfig(compression_level=6)
 _RISING = ChunkConfig(4, ModeSpec.classic(), DeltaSpec.try_consecutive(1))
 _UNORDERED = ChunkConfig(4, ModeSpec.auto(), DeltaSpec.no_op())
 _RAW_DEFLATE = -15
-_NEAR, _FRACTIONS = 8, 1000  # How far off a grid a value may be, and how finely its step is kept.
+# A value may be _NEAR off a grid point. The grid's step is stored in 1/_FRACTIONS.
+_NEAR, _FRACTIONS = 8, 1000
 _AVERAGED = np.arange(1, 61)[:, None]  # How many readings a value may be the mean of.
 
 
@@ -47,12 +48,12 @@ def decode(column: Column) -> Ints:
 
 
 def quick(values: Ints) -> Column:
-    """For a row that is soon compacted."""
+    """Encode for speed, not size: fresh rows are soon compacted."""
     return [LIST, values.tolist()] if len(values) <= 100 else _pcodec(values, _RISING)
 
 
 def counts(values: Ints) -> Column:
-    """For small numbers that often repeat."""
+    """Encode small numbers that often repeat."""
     if plain := _plain(values):
         return plain
     low, high = int(values.min()), int(values.max())
@@ -71,7 +72,7 @@ def sizes(values: Ints) -> Column:
 
 
 def readings(values: Ints) -> Column:
-    """As `sizes`, but also finds means of whole KiB, and values that keep coming back."""
+    """Encode like `sizes`, but also try scaled and dictionary encodings."""
     direct = sizes(values)
     if direct[0] != PCODEC or len(direct[1]) <= GOOD_BYTES * len(values):
         return direct
@@ -103,7 +104,7 @@ def _deltas(values: Ints, encode: Callable[[Ints], Column]) -> Column:
 
 
 def _scaled(values: Ints, encode: Callable[[Ints], Column]) -> Column:
-    """Kernels count whole KiB, and what monitoring keeps is often a rounded mean of such counts."""
+    """Encode as multiples of a unit: samples are often whole KiB, or rounded means of them."""
     some = values[:: len(values) // 32 + 1]
     off = np.abs((some * _AVERAGED + KIB // 2) % KIB - KIB // 2)
     fitting = (2 * off <= _AVERAGED).mean(axis=1)
@@ -118,7 +119,7 @@ def _scaled(values: Ints, encode: Callable[[Ints], Column]) -> Column:
 
 
 def _on_a_grid(values: Ints) -> Column:
-    """A percentage of a machine, or a size printed as 2.55 GiB, lies near a multiple of a step."""
+    """Encode values near multiples of a step, such as percentages or sizes like 2.55 GiB."""
     direct, distinct = sizes(values), np.unique(values[:SHORT])
     gaps = np.sort(distinct[1:] - distinct[:-1])
     gaps = gaps[gaps > 4 * _NEAR]

@@ -37,14 +37,14 @@ _WIDEN_REPLICA = """(workload_id, name, organization_id) DO UPDATE SET
 
 
 def compact(workload: Workload) -> None:
-    """Also brings `first_seen` and `last_seen` up to date."""
+    """Compact all fresh rows, and update the workload's `first_seen` and `last_seen`."""
     while _compact_some(workload):
         pass
 
 
 @transaction.atomic
 def _compact_some(workload: Workload) -> bool:
-    """Whether more were waiting. A backlog goes in batches, to bound the memory and the lock."""
+    """Compact one batch, and return whether more remain. Batches bound memory and lock time."""
     workload.lock()
     batch, has_more = fresh.oldest(workload)
     by_source: defaultdict[int, list[fresh.Write]] = defaultdict(list)
@@ -84,7 +84,7 @@ def _store_samples(workload: Workload, source_id: int, samples: Samples) -> None
 def _store_chunks(
     workload: Workload, key: tuple[int, int, str, int], old: list[ChunkRow], new: Samples
 ) -> Buckets:
-    """Adds a day's new samples. Returns the whole hours of the chunks around them."""
+    """Add a day's new samples, and return the hours that the chunks read cover in full."""
     source_id, day, metric, today = key
     midnight = day * DAY
     since, until = int(new.times.min()) // HOUR * HOUR, (int(new.times.max()) // HOUR + 1) * HOUR
@@ -105,7 +105,7 @@ def _store_chunks(
                 insert(workload, "store_chunk", columns, [row], _REPLACE_CHUNK)
             own = Buckets.of_samples(chunk).every(HOUR)
             hours = Buckets.join([hours, own]).every(HOUR) if hours else own
-    if len(old) > 1:  # A day expires as a whole.
+    if len(old) > 1:  # All chunks of a day must expire together.
         whole = Chunk.on(workload).filter(source=source_id, day=day, metric=metric)
         whole.exclude(written_day=today).update(written_day=today)
     return (hours or Buckets.join([])).between(read[0], read[-1] - HOUR)
@@ -149,7 +149,7 @@ def _store_spans(workload: Workload, source_id: int, spans: list[Span]) -> None:
     nearby = 'AND source_id = %s AND "end" >= %s AND start <= %s'
     columns, names = quoted(("id", *Span._fields)), {span.replica for span in spans}
     params: list[int | str] = [source_id, start - HOUR, end + HOUR]
-    if len(names) <= MAX_PARAMS:  # A late write may lie far from the others.
+    if len(names) <= MAX_PARAMS:  # Filter by name, since a late write can make the range very wide.
         nearby, params = f"{nearby} AND replica IN {marks(names)}", [*params, *names]
     found = select(workload, "store_storedspan", columns, nearby, *params)
     stored = {Span(*row): pk for pk, *row in found if row[0] in names}

@@ -21,7 +21,7 @@ class Delivered(NamedTuple):
 
 
 def delivered(source: Source) -> list[Delivered]:
-    """In about the last day that each workload ran, from compacted rows. None is unpacked."""
+    """List what the source sent in about each workload's last day, without unpacking rows."""
     organization_id, since = source.organization_id, OuterRef("workload__last_seen") - DAY
     own = {"source": source, "workload": OuterRef("workload")}
     rollups = Rollup.of(organization_id).filter(**own, day__gte=since / DAY)
@@ -43,6 +43,6 @@ def delivered(source: Source) -> list[Delivered]:
 
 
 def oom_killed_kinds(source: Source) -> set[str]:
-    """The kinds of workload for which it has ever reported an OOM kill."""
+    """The kinds of workload for which the source has reported an OOM kill."""
     kills = StoredEvent.of(source.organization_id).filter(source=source, kind=EventKind.OOM_KILL)
     return set(kills.values_list("workload__kind", flat=True).distinct())

@@ -18,9 +18,9 @@ SIGHTINGS_AT_ONCE = 200_000
 
 @transaction.atomic
 def delete_samples(workload: Workload, source_id: int) -> set[int]:
-    """Returns the days, since the epoch, whose results may have rested on them.
+    """Delete a source's samples, and return the days (since the epoch) to analyze again.
 
-    Not those that others' rollups alone still show, since they cannot be analyzed again.
+    Days left with rollups but no raw samples are omitted, since they cannot be analyzed.
     """
     compact(workload)
     own = {"source": source_id}
@@ -49,7 +49,7 @@ def delete_samples(workload: Workload, source_id: int) -> set[int]:
 
 
 def _remaining(workload: Workload) -> Iterator[tuple[str, int, int]]:
-    """When each replica was seen. Where raw samples have expired, each hour stands for a sample."""
+    """Yield when each replica was seen, using hourly rollups where raw samples have expired."""
     for row in list_chunks(workload, 0, LAST_TIME // DAY, MEASURES):
         yield from replica_times(row.unpack(workload))
     raw = Chunk.on(workload).filter(metric__in=MEASURES).values("day")

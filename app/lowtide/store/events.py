@@ -1,4 +1,4 @@
-"""Events across workloads, and what analysis has made of them."""
+"""Finds kills across workloads, and marks the crashes that a full heap caused."""
 
 from collections.abc import Collection, Sequence
 from functools import reduce
@@ -47,7 +47,7 @@ def kills_on_nodes(
 def mark_heap_exits(
     workload: Workload, added: Collection[Event], undone: Collection[Event]
 ) -> None:
-    """Each is kept beside the crash that it was, so that every reader sees the same kind."""
+    """Add or remove HEAP_FULL events beside their crashes, so that all readers see one kind."""
     rows = StoredEvent.on(workload)
     for event in undone:
         rows.filter(at=event.at, replica=event.replica, kind=EventKind.HEAP_FULL).delete()

@@ -14,7 +14,7 @@ from lowtide.store.sql import IF_SMALL, marks, select
 from lowtide.types import Event, EventKind, History, Release, Span
 from lowtide.units import LAST_TIME
 
-MAX_WEIGHT = 2_000_000  # Of the rows that are unpacked at once, in samples of 16 bytes.
+MAX_WEIGHT = 2_000_000  # The most to unpack at once, counted in samples of 16 bytes.
 MAX_ROWS = 500
 ROW_SAMPLES = 500_000  # A larger write becomes several rows.
 SERIES_WEIGHT, SPAN_WEIGHT = 5, 20
@@ -55,7 +55,7 @@ def write(source: Source, histories: Iterable[tuple[int, History]]) -> None:
 
 
 def oldest(workload: Workload) -> tuple[list[Write], bool]:
-    """As many as fit in memory, and whether there are more."""
+    """Return as many of the oldest writes as fit in memory, and whether there are more."""
     listed, fitting = _list(workload)
     return _unpack(workload, listed[:fitting]), fitting < len(listed)
 
@@ -74,7 +74,8 @@ def _list(workload: Workload, where: str = "", *params: int) -> tuple[list[tuple
 
 
 def _unpack(workload: Workload, listed: list[tuple[Any, ...]]) -> list[Write]:
-    if any(row[-1] is None for row in listed):  # All again, in case some were just compacted.
+    # Large rows are listed without their data. Refetch all, in case some were just compacted.
+    if any(row[-1] is None for row in listed):
         ids = [row[1] for row in listed]
         rest = f"AND id IN {marks(ids)} ORDER BY id"
         listed = select(workload, "store_fresh", f"{_COLUMNS}, packed", rest, *ids)

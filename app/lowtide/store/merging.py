@@ -24,10 +24,10 @@ def merge_series(pieces: Iterable[Series]) -> list[Series]:
 
 
 def prefer_series(by_source: list[tuple[Samples, bool]]) -> Samples:
-    """Each replica from the first source that has it at the time.
+    """Take each replica's samples from the first source that has it at the time.
 
-    With each source comes whether it adds replicas that those before it lack. An unnamed replica
-    stands for all of them.
+    Each source's flag says whether it may add replicas that earlier sources lack. An unnamed
+    replica stands for all replicas.
     """
     if len(by_source) == 1:
         return by_source[0][0]
@@ -49,7 +49,7 @@ def prefer_series(by_source: list[tuple[Samples, bool]]) -> Samples:
 
 
 def prefer_hours(by_source: list[tuple[Buckets, bool]]) -> Buckets:
-    """The same of hourly rollups, where an hour is taken whole."""
+    """Like `prefer_series` for hourly rollups, taking each hour whole from one source."""
     chosen = by_source[0][0] if by_source else Buckets.join([])
     for part, adds_replicas in by_source[1:]:
         both = Buckets.join([chosen, part])
@@ -65,7 +65,7 @@ def prefer_hours(by_source: list[tuple[Buckets, bool]]) -> Buckets:
 
 
 def _is_covered(times: Ints, taken: Ints) -> NDArray[np.bool_]:
-    """Within an interval of a sample, or in a gap of up to an hour."""
+    """Flag the times within one interval of a `taken` time, or in a gap of up to an hour."""
     interval = min(np.median(np.diff(taken)), HOUR) if len(taken) > 1 else 1
     edges = np.concatenate([[-LAST_TIME], taken, [2 * LAST_TIME]])
     after = edges.searchsorted(times)
@@ -74,7 +74,7 @@ def _is_covered(times: Ints, taken: Ints) -> NDArray[np.bool_]:
 
 
 def merge_spans(spans: Iterable[Span]) -> list[Span]:
-    """Paint each span over the ones before it, and join neighbours that say the same."""
+    """Let later spans overwrite earlier ones, and join neighbours with equal values."""
     by_replica: defaultdict[str, list[Span]] = defaultdict(list)
     for span in spans:
         painted = by_replica[span.replica]
@@ -98,7 +98,7 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
 
 
 def _joined(spans: list[Span]) -> Iterator[Span]:
-    """Learning its node, or losing sight of it, changes nothing about a replica."""
+    """Join a replica's equal spans. An unknown node matches any node."""
     run = spans[0]
     end, node = run.end, run.node
     for span in spans:
@@ -111,7 +111,7 @@ def _joined(spans: list[Span]) -> Iterator[Span]:
 
 
 def merge_events(sightings: Iterable[tuple[int, Event]]) -> list[Event]:
-    """One event for each that sources saw, from (source id, event), with its surest cause."""
+    """Deduplicate (source id, event) pairs, keeping the most specific cause of each event."""
     merged: list[Event] = []
     witnesses: set[int] = set()
     for source_id, event in sorted(sightings, key=lambda seen: (seen[1].replica, *seen[::-1])):

@@ -58,7 +58,7 @@ class DayRow(SourceRow):
 class Chunks(models.QuerySet["Chunk"]):
     @transaction.atomic
     def delete(self) -> tuple[int, dict[str, int]]:
-        """First fills the rollups that were left empty beside them."""
+        """Delete the chunks, after filling in any empty rollups that depend on them."""
         key = ("organization", "workload", "day", "metric", "source")
         empty = Rollup.unscoped.filter(packed=b"", **{name: models.OuterRef(name) for name in key})
         for *own, packed in self.filter(models.Exists(empty)).values_list(*key, "packed"):
@@ -70,7 +70,7 @@ class Chunks(models.QuerySet["Chunk"]):
 class Chunk(DayRow):
     """A day with very many samples has several, each from its `first` second to the next one's."""
 
-    # In this order, its index has the least padding.
+    # This column order gives the index the least padding.
     pk = models.CompositePrimaryKey("workload", "day", "first", "metric", "source")
     samples = models.IntegerField(default=0)
     first = models.IntegerField(db_default=0)  # In seconds of the day.

@@ -33,7 +33,7 @@ from lowtide.types import (
 from lowtide.units import DAY, HOUR, LAST_TIME
 
 SAME_PEAK_RATIO = 1.05  # Two sources that scrape at other moments differ by about this much.
-MAX_SPANS = MAX_EVENTS = 100_000  # The latest so many are read.
+MAX_SPANS = MAX_EVENTS = 100_000  # Only the latest this many are read.
 
 
 class Window:
@@ -57,13 +57,13 @@ class Window:
         self._writes = [one for one in reader.writes if one.end >= first and one.start <= last]
 
     def at(self, start: int, end: int, replicas: Collection[str] | None = None) -> "Window":
-        """Another range, for which fresh rows are not read again if this one has them."""
+        """Return a window on another range, reusing this one's fresh rows if they cover it."""
         return Window(self.workload, max(start, 0), end, replicas, reader=self._reader)
 
     def history(self, metrics: Collection[Metric] = tuple(Metric)) -> History:
-        """Raw samples, as far as they are still kept, with all that is known besides.
+        """Read the raw samples that are still kept, with spans, events, releases and profile.
 
-        Millions of them are thinned to means and maxima.
+        Beyond `thinning.MAX_SAMPLES`, samples are downsampled to means and maxima.
         """
         spans, whole_from = self._spans
         series = self._series(metrics, max(self.start, whole_from))
@@ -73,11 +73,11 @@ class Window:
         )
 
     def series(self, metric: Metric) -> list[Series]:
-        """Only the samples of that history."""
+        """Read one metric's samples, without the rest of the history."""
         return self._series([metric], self.start)
 
     def by_source(self, metrics: Collection[Metric]) -> dict[int, History]:
-        """Each source's own samples, whether or not they are the ones read."""
+        """Read each source's own samples, ignoring which source is preferred."""
         profile = Profile(environment=self.workload.environment or None)
         sources = [row.source_id for row in self._chunks(metrics, self.start)]
         return {
@@ -91,15 +91,15 @@ class Window:
         return set(self._metrics)
 
     def slices(self, metric: Metric, seconds: int) -> Iterator[Buckets]:
-        """As `buckets`, a bounded stretch of time after another, the latest first."""
+        """Like `buckets`, but in slices of bounded size, the latest first."""
         return self._slices(metric, seconds, self.start)
 
     def buckets(self, metric: Metric, seconds: int) -> Buckets:
-        """Summed up by intervals: of whole hours, from rollups; of less, from raw samples."""
+        """Aggregate by interval: from rollups for whole hours, otherwise from raw samples."""
         return Buckets.join([*self.slices(metric, seconds)][::-1]).every(seconds)
 
     def pooled(self, metric: Metric, seconds: int) -> Buckets:
-        """The same of all replicas together, which is small however many there are."""
+        """Like `buckets`, with all replicas as one, so that the result stays small."""
         parts = [part.pooled(part.times) for part in self.slices(metric, seconds)]
         return Buckets.join(parts[::-1])
 
@@ -107,7 +107,7 @@ class Window:
         return list(self._spans[0])
 
     def sizes(self) -> list[Span]:
-        """The spans, and in place of those that were too many to read, one for a day and size."""
+        """The spans, with any beyond MAX_SPANS summarized as one per day, limit and request."""
         spans, whole_from = self._spans
         if not whole_from:
             return spans
@@ -121,7 +121,7 @@ class Window:
         return list(self._events)
 
     def releases(self) -> list[Release]:
-        """Oldest first, from before the start too."""
+        """The releases up to `end`, oldest first, including those before `start`."""
         return [release for release in self._reader.releases if release.at <= self.end]
 
     @cached_property
@@ -134,7 +134,7 @@ class Window:
 
     @cached_property
     def _spans(self) -> tuple[list[Span], int]:
-        """With the time from which none is left out, or 0."""
+        """The latest spans, and the time from which they are complete (0 if none was cut)."""
         within = ('AND "end" >= %s AND start <= %s', self.start - DAY, self.end)
         found = self._latest("store_storedspan", Span._fields, within, "end", MAX_SPANS)
         whole_from = found[-1][3] + 1 if len(found) == MAX_SPANS else 0
@@ -209,7 +209,7 @@ class Window:
         source: int | None,
         step: int,
     ) -> list[Series] | None:
-        """None if that takes far more memory than was expected."""
+        """Read in slices, downsampled to `step` unless it is 0. None if the result is too large."""
         series: list[Series] = []
         firsts = thinning.first_times(self.workload, start, self.end) if step else {}
         for metric in metrics:
@@ -235,7 +235,7 @@ class Window:
         source: int | None = None,
         chunks: list[ChunkRow] | None = None,
     ) -> Iterator[Buckets]:
-        """With `chunks`, only of the days that those or fresh rows have samples for."""
+        """Yield aggregated slices. `chunks` limits them to days with a chunk or fresh row."""
         if seconds % HOUR:
             chunks = self._chunks([metric], start) if chunks is None else chunks
             raw = self._reader.raw(chunks, metric, start, self.end, source)
@@ -257,7 +257,10 @@ class Window:
         return samples if replicas is None else samples.only(lambda key: key[0] in replicas)
 
     def _profile(self) -> Profile:
-        """What one source cannot see, another may. A deleted one counts only if it was the last."""
+        """Build the profile, with only the blind spots that all sources share.
+
+        Deleted sources count only if no other source reports its blind spots.
+        """
         workload = self.workload
         aliases = Alias.of(workload.organization_id).filter(workload=workload)
         rows = aliases.values_list("source__deleted", "blind_spots")
@@ -286,7 +289,7 @@ def daily_peaks(workload: Workload, metric: Metric, before: int) -> list[tuple[i
         peaks[day * DAY] = highest
         if highest > SAME_PEAK_RATIO * lowest:
             contested.append(day * DAY)
-    if contested:  # The highest may be from a source that is not read.
+    if contested:  # The highest peak may be from a source that is not the preferred one.
         daily = Window(workload, contested[0], contested[-1] + DAY - 1).pooled(metric, DAY)
         peaks |= zip(daily.times.tolist(), daily.high.tolist(), strict=True)
     return sorted(peaks.items())

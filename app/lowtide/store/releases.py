@@ -36,7 +36,7 @@ def record_releases(workload: Workload, reports: list[tuple[int, list[Release]]]
 
 
 def read_releases(workload: Workload) -> dict[int, Release]:
-    """The timeline, oldest first, by ids that last."""
+    """The timeline, oldest first, keyed by row id."""
     releases = {}
     rows = select(workload, "store_storedrelease", 'id, "at", "keys", spec', 'ORDER BY "at", id')
     for pk, at, keys, text in rows:
@@ -63,9 +63,9 @@ def _collapsed(timeline: list[StoredRelease]) -> list[StoredRelease]:
         if runs and _same_release(runs[-1], row):
             run = runs[-1]
             run.pk = run.pk or row.pk
-            # What came first stays: a resize in place does not change what was deployed.
+            # The earliest values win: a resize in place does not change what was deployed.
             run.keys, run.spec = row.keys | run.keys, row.spec | run.spec
-            if _VERSION in row.spec:  # But settings are as they were last read in full.
+            if _VERSION in row.spec:  # But settings come from the latest versioned report.
                 run.spec["settings"] = row.spec["settings"]
         else:
             runs.append(row)

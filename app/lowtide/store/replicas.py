@@ -1,4 +1,4 @@
-"""Finding a workload by the name of a replica or a release, living or dead."""
+"""Finds a workload by the name of a current or past replica or release."""
 
 from typing import NamedTuple
 
@@ -52,7 +52,7 @@ def find_replica(
 def find_new_replica(
     organization: Organization, name: str, among: QuerySet[Workload]
 ) -> list[Sighting]:
-    """One that is too new for the index. Keep `among` to the few that may own it."""
+    """Search fresh rows for a replica that is not indexed yet. Slow, so keep `among` small."""
     writes = Fresh.of(organization).filter(workload__in=among).order_by("-pk")
     found: dict[int, Sighting] = {}
     weight = 0
@@ -84,7 +84,7 @@ def shares_a_replica(workload: Workload, history: History) -> bool:
 
 
 def newest_releases(workload: Workload, most: int) -> list[tuple[str, int]]:
-    """The key and start of each, the newest first."""
+    """The key and start time of the latest releases, the newest first."""
     spans = StoredSpan.on(workload).exclude(release=None).values("release")
     runs = spans.annotate(first=Min("start"), last=Max("end")).order_by("-last", "-first")
     return [(str(run["release"]), run["first"]) for run in runs[:most]]

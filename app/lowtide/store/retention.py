@@ -33,7 +33,7 @@ def workloads_to_expire(
     keep_raw: Mapping[int, Ranges],
     keep_charts: Mapping[int, Ranges],
 ) -> Iterator[Workload]:
-    """Those with something to drop. Most hours there is none, though many have days spared."""
+    """Yield workloads with expired rows outside their kept ranges. Most hours there are none."""
     chunks = _expired(Chunk.of(organization), settings.RAW_DAYS, now)
     rollups = _expired(Rollup.of(organization), settings.ROLLUP_DAYS, now)
 
@@ -54,7 +54,10 @@ def workloads_to_expire(
 
 @transaction.atomic
 def expire(workload: Workload, now: int, *, keep_raw: Ranges, keep_charts: Ranges) -> None:
-    """Spares all in `keep_raw`, and all but raw samples in `keep_charts`. `first_seen` stays."""
+    """Delete expired rows, leaving the workload's `first_seen` as it is.
+
+    Everything in `keep_raw` is kept, and everything but raw samples in `keep_charts`.
+    """
     workload.lock()
     chunks = _expired(Chunk.on(workload), settings.RAW_DAYS, now)
     _outside(chunks, keep_raw, "day", "day", DAY).delete()
@@ -84,18 +87,18 @@ def kept_events(workload: Workload) -> QuerySet[StoredEvent]:
 
 
 def last_written_day(workload: Workload) -> int:
-    """Of the raw samples that are kept, or 0."""
+    """The last day on which any stored chunk was written, or 0."""
     day: int = Chunk.on(workload).aggregate(day=Max("written_day", default=0))["day"]
     return day
 
 
 def has_spared_samples(workload: Workload, now: int) -> bool:
-    """Whether some are past their time, and only wait for a verdict or for the next hour."""
+    """Whether expired raw samples remain, kept for a verdict or not yet deleted."""
     return _expired(Chunk.on(workload), settings.RAW_DAYS, now).exists()
 
 
 def has_raw_samples(workload: Workload, at: int) -> bool:
-    """On that day."""
+    """Whether the UTC day of `at` has raw samples."""
     return Chunk.on(workload).filter(day=at // DAY).exists()
 
 

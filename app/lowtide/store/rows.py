@@ -10,8 +10,8 @@ from lowtide.store.sql import IF_SMALL, marks, select
 from lowtide.types import Metric
 from lowtide.units import DAY, HOUR
 
-CHUNK_SAMPLES = 500_000  # At most so many are packed again to add one.
-SMALL_CHUNK = 600  # Samples. So few are summed up as quickly as their rollup would be unpacked.
+CHUNK_SAMPLES = 500_000  # Bounds how many samples are repacked to add one.
+SMALL_CHUNK = 600  # Up to this many samples aggregate as fast as a rollup unpacks.
 SLICE_SAMPLES = 1_000_000
 SLICE_ROLLUP_ROWS = 100_000
 
@@ -27,7 +27,7 @@ class ChunkRow(NamedTuple):
     def unpack(self, workload: Workload) -> Samples:
         if self.packed is not None:
             return Samples.unpack(self.packed)[0]
-        # By its times, since a compaction may have split it since it was listed.
+        # Fetch by time range, since compaction may have split the chunk after it was listed.
         own = """AND day = %s AND metric = %s AND source_id = %s AND "first" BETWEEN %s AND %s"""
         key = (self.start // DAY, self.metric, self.source_id, self.start % DAY, self.end % DAY)
         pieces = select(workload, "store_chunk", "packed", f'{own} ORDER BY "first"', *key)
@@ -39,7 +39,7 @@ class RollupRow(NamedTuple):
     metric: str
     source_id: int
     packed: bytes | None
-    chunk: ChunkRow | None = None  # The small one that stands for it while it is empty.
+    chunk: ChunkRow | None = None  # The small chunk to read instead, while `packed` is empty.
 
     def fetched(self, workload: Workload) -> bytes:
         own = "AND day = %s AND metric = %s AND source_id = %s"
@@ -56,7 +56,7 @@ class RollupRow(NamedTuple):
 def list_chunks(
     workload: Workload, first_day: int, last_day: int, metrics: Collection[str]
 ) -> list[ChunkRow]:
-    """In order of metric and time."""
+    """List chunks in order of metric and time."""
     columns = f'metric, day, "first", source_id, "last", samples, {IF_SMALL}'
     own = f"AND day BETWEEN %s AND %s AND metric IN {marks(metrics)}"
     found = select(workload, "store_chunk", columns, own, first_day, last_day, *map(str, metrics))
@@ -69,7 +69,7 @@ def list_chunks(
 def list_rollups(
     workload: Workload, first_day: int, last_day: int, metric: Metric
 ) -> list[RollupRow]:
-    """The latest first."""
+    """List rollups, the latest first."""
     columns, own = (
         f"day, metric, source_id, {IF_SMALL}",
         "AND day BETWEEN %s AND %s AND metric = %s",
@@ -85,12 +85,11 @@ def list_rollups(
 
 
 def slice_starts(rows: Sequence[ChunkRow]) -> list[int]:
-    """Where to cut them into slices of about `SLICE_SAMPLES`, the latest first."""
+    """The times that cut chunks into slices of about `SLICE_SAMPLES`, the latest first."""
     pieces = []
     for row in rows:
-        count = (
-            row.samples // SLICE_SAMPLES + 1
-        )  # Format 1 has a whole day in a row, however large.
+        # Format 1 has a whole day in a row, however large.
+        count = row.samples // SLICE_SAMPLES + 1
         seconds = (row.end - row.start) // count
         pieces += [(row.start + n * seconds, row.samples // count) for n in range(count)]
     starts, held = [], 0

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lowtide.store import codec, columns
 from lowtide.types import Ints, Metric, Series, Stat
 
-TIME_BITS = 33  # Below a series' number, in one integer that orders samples by both.
+TIME_BITS = 33  # Sort keys are (series index << TIME_BITS) + time.
 _LONG_SERIES = 100  # Samples. Longer ones are quicker to copy one by one than through an index.
 Key = tuple[str, Metric, Stat]
 
@@ -39,7 +39,7 @@ class Samples:
 
     @classmethod
     def merge(cls, parts: Iterable["Samples"]) -> "Samples":
-        """In order of key, from parts given oldest write first. At one time, the later wins."""
+        """Merge parts, given oldest write first, and sort by key. Later writes win ties in time."""
         parts = [part for part in parts if part.keys]
         if not parts:
             return cls.of([])
@@ -63,7 +63,7 @@ class Samples:
 
     @classmethod
     def unpack(cls, packed: codec.Packed) -> tuple["Samples", Any]:
-        """With the extras that were packed beside them."""
+        """Return the samples and the extras that were packed with them."""
         (names, extras), arrays = codec.unpack(packed)
         if packed[0] > 1:
             return cls(_keys(names), *arrays), extras

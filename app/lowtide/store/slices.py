@@ -1,4 +1,4 @@
-"""Reads samples and rollups a bounded slice of time after another, the latest first."""
+"""Reads samples and rollups in time slices of bounded size, the latest first."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -26,10 +26,10 @@ Part = TypeVar("Part")
 
 
 class Reader:
-    """Holds a range's fresh rows, which are read before all else.
+    """Reads a range's samples, loading its fresh rows before any compacted ones.
 
-    A compaction in between then shows them twice, which changes nothing, where the other order
-    would miss them.
+    A concurrent compaction then duplicates samples, which is harmless. In the other order, they
+    would be missed.
     """
 
     def __init__(self, workload: Workload, start: int, end: int) -> None:
@@ -50,7 +50,7 @@ class Reader:
         end: int,
         source: int | None = None,
     ) -> Samples:
-        """Of these chunks and the fresh rows, all at once: from one source, or from the best."""
+        """Read these chunks and the fresh rows at once, from `source` or the preferred ones."""
         parts = [(row.source_id, row.unpack(self.workload)) for row in chunks]
         # Whether a gap is filled from another source depends on the hour around it.
         merged = self._merged(parts, metrics, start - HOUR, end + HOUR)
@@ -64,7 +64,7 @@ class Reader:
         end: int,
         source: int | None = None,
     ) -> Iterator[Samples]:
-        """The same of one metric, in slices."""
+        """Like `samples` for one metric, in slices."""
         if sum(row.samples for row in chunks) <= rows.SLICE_SAMPLES:
             yield self.samples(chunks, [metric], start, end, source)
             return
@@ -74,7 +74,7 @@ class Reader:
     def hourly(
         self, metric: Metric, start: int, end: int, source: int | None = None
     ) -> Iterator[Buckets]:
-        """The hours that begin in the range."""
+        """Yield the hourly aggregates that begin in the range, in slices."""
         listed = rows.list_rollups(self.workload, start // DAY, end // DAY, metric)
         kept = self._kept.get((metric, source))
         if kept and kept[0] == listed:  # A page reads the same days for several of its parts.
@@ -97,7 +97,7 @@ class Reader:
         yield oldest.between(start, end)
 
     def ranked(self, source_ids: Collection[int]) -> list[int]:
-        """The best first."""
+        """Sort source ids, the most preferred first."""
         if len(source_ids) < 2:
             return [*source_ids]
         return sorted(source_ids, key=self._ranks.__getitem__)
@@ -156,7 +156,7 @@ class Reader:
         return prefer_hours(self._in_order(hours, source))
 
     def _fresh_hours(self, metric: Metric) -> dict[int, Buckets]:
-        """Fresh samples may repeat compacted ones, so their hours are summed up again."""
+        """Aggregate again each hour with fresh samples, which may repeat compacted ones."""
         if metric in self._recent or metric not in self.waiting:
             return self._recent.get(metric, {})
         hours = np.unique(joined([one.times // HOUR for one in self.waiting[metric].values()]))
@@ -178,9 +178,9 @@ class Reader:
         return self._recent.setdefault(metric, found)
 
     def _in_order(self, by_source: dict[int, Part], source: int | None) -> list[tuple[Part, bool]]:
-        """The best first, each with whether its replicas count beside those of the ones before.
+        """Order parts by source preference, each flagged if it may add replicas.
 
-        They do not if it is deleted, or if a person chose one source for the workload.
+        A source adds none if it is deleted, or if a user chose one source for the workload.
         """
         ranked = self.ranked([pk for pk in by_source if source in (None, pk)])
         if len(ranked) < 2:
@@ -190,7 +190,7 @@ class Reader:
 
     @cached_property
     def _ranks(self) -> dict[int, tuple[bool, bool, int, int]]:
-        """Of two imports, the later is read."""
+        """A sort key for each source id. Of two imports, the later comes first."""
         sources = Source.of(self.workload.organization_id).values_list("pk", "kind", "deleted")
         return {
             pk: (
@@ -204,7 +204,7 @@ class Reader:
 
 
 def summed_up(slices: Iterable[Buckets], seconds: int) -> Iterator[Buckets]:
-    """The slices by intervals of this length, with each interval whole in one of them."""
+    """Aggregate slices by interval, so that no interval is split between two slices."""
     held = None
     for part in filter(None, slices):
         own = part.every(seconds)
@@ -220,7 +220,10 @@ def summed_up(slices: Iterable[Buckets], seconds: int) -> Iterator[Buckets]:
 
 
 def _compact_for_reading(workload: Workload) -> None:
-    """A routine refresh tells backfill by its fresh rows, so it must hear of any that go here."""
+    """Compact, first queuing a full analysis if the fresh rows include backfill.
+
+    A routine refresh detects backfill from fresh rows, so it would miss these.
+    """
     oldest = fresh.oldest_waiting(workload)
     if oldest is not None and oldest < (workload.last_seen or 0) - HOUR:
         queue.request(workload.organization_id, JobKind.DETECT, {workload.pk: queue.now()})

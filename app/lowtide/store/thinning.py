@@ -1,4 +1,4 @@
-"""Keeps the history of a very large workload within a worker's memory."""
+"""Downsamples the history of a very large workload to fit in a worker's memory."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count
@@ -14,7 +14,7 @@ from lowtide.types import Ints, Metric, Series, Stat
 from lowtide.units import DAY, HOUR
 
 MAX_SAMPLES = 4_000_000  # 64 MB, which analysis then needs a few times over.
-MAX_SERIES = 200_000  # Each takes as much memory as 30 samples. A job a minute has so many.
+MAX_SERIES = 200_000  # Each takes as much memory as 30 samples. Frequent jobs reach this.
 MAX_REPLICAS = 80_000
 _SEEN = "AND last_seen >= %s AND first_seen <= %s"
 _STEPS = (5, 15, 60, 120, 300, 600, 900, 1800, *(n * HOUR for n in (1, 2, 3, 4, 6, 8, 12)))
@@ -39,7 +39,7 @@ def steps(
         yield 0
     longest = max(example.series(), key=lambda one: len(one.times), default=None)
     interval = np.median(np.diff(longest.times)) if longest and len(longest.times) > 1 else HOUR
-    # Means and maxima that come apart are already two samples for each time.
+    # A source with separate means and maxima already has two samples for each time.
     each = 2 / len({key[2] for key in example.keys} or {Stat.POINT})
     for step in chain(_STEPS, count(DAY, DAY)):
         if step >= each * interval * samples / MAX_SAMPLES:
@@ -47,7 +47,7 @@ def steps(
 
 
 def latest_start(workload: Workload, start: int, end: int, series_each: int) -> int:
-    """Of a workload that has had very many replicas, only the latest are read."""
+    """Move `start` forward until few enough replicas remain, keeping at least the last hour."""
     most = min(MAX_SERIES // series_each, MAX_REPLICAS)
     rest = f"{_SEEN} ORDER BY last_seen DESC LIMIT 1 OFFSET {most}"
     left_out = select(workload, "store_replica", "last_seen", rest, start, end)
@@ -61,7 +61,7 @@ def first_times(workload: Workload, start: int, end: int) -> dict[str, int]:
 
 
 def whole(slices: Iterable[Samples], room: int) -> list[Series] | None:
-    """The samples as they are, or None if they need more room."""
+    """Join the slices unchanged, or return None if they have more than `room` samples."""
     parts = []
     for part in slices:
         if (room := room - len(part)) < 0:
@@ -78,10 +78,10 @@ def thinned(
     step: int,
     room: int,
 ) -> list[Series] | None:
-    """Each interval's mean and maximum, or None if they need more room. No peak is lost.
+    """Return each interval's mean and maximum, or None if they exceed `room` samples.
 
-    They are dated to its start, or to the replica's first sample. The `latest` reading of each
-    replica follows, so that the history reaches as far as the samples do.
+    Each is dated to the interval's start, or the replica's first sample if later. The `latest`
+    reading of each replica is appended, so that the history ends where the samples do.
     """
     means, maxima = [], []
     for part in slices:

@@ -19,7 +19,7 @@ export interface Focus {
 }
 
 export const FAR_LIMIT = 4; // Times the peak. Drawing a higher limit would flatten the replicas.
-const NEAR_LIMIT = 1.25; // The same under a stacked picture, which has the limit and leaves little room.
+const NEAR_LIMIT = 1.25; // Replaces FAR_LIMIT under a stacked chart, which already shows the limit.
 
 export function drawCalendar(
   canvas: HTMLCanvasElement, data: Calendar, pointer: Plugin<"line">, focus: Focus = {},

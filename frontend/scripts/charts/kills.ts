@@ -18,7 +18,7 @@ export function killTitle(label: string, count: number): string {
   return count > 1 ? `${label} ×${count.toLocaleString("en")}` : label;
 }
 
-/** One for each burst of a kind. It stands at the first, and leads to the latest. */
+/** One label for each burst of one kind, placed at its first event and linked to its latest. */
 export function killLabels(data: Calendar, width: number): Pick<Mark, "start" | "title" | "kind" | "url">[] {
   const reach = (BURST_PIXELS * (data.end - data.start)) / width;
   const bursts: { start: number; count: number; latest: Kill }[] = [];

@@ -13,11 +13,11 @@ const COLOURS = new Map(Object.entries(TONES).map(([name, tone]) => [name, colou
 const [CARD, TEXT] = [colour("card"), colour("text")];
 const ROW_PIXELS = 20;
 const LABEL_ROWS = 4;
-const MANY_KILLS = 12; // Their lines would hide the memory.
+const MANY_KILLS = 12; // Beyond this many, kill lines are faded so that they do not hide the memory.
 const LAST_READING_SECONDS = 600;
 const LETTER_PIXELS = 6.4;
 
-/** With a stacked picture above the replicas, it alone has the labels, and they alone the ticks. */
+/** When both charts are shown, only the stacked one has labels, and only the replicas' has deploy ticks. */
 export function marks(data: Calendar, chart: "stack" | "replicas", width: number, focus: number | null): AnnotationOptions[] {
   const findings = data.findings.filter((finding) => focus === null || finding.id === focus);
   const ranges = findings.filter((finding) => !["step", "kills"].includes(finding.kind));

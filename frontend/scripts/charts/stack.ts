@@ -122,7 +122,7 @@ function tooltip(data: Calendar, stack: Stack): NonNullable<ChartOptions<"line">
     titleColor: colour("text"),
     bodyColor: colour("text"),
     footerColor: colour("muted"),
-    // A line that has a gap here must not lend a value from beside it.
+    // Leave out lines with a gap here, whose nearest point is at another time.
     filter: ({ raw }, _, [first]) => "size" in (raw as Point) && (raw as Point).x === (first?.raw as Point).x,
     itemSort: (a, b) => (b.parsed.y ?? 0) - (a.parsed.y ?? 0) || b.datasetIndex - a.datasetIndex,
     callbacks: {

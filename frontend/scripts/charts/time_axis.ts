@@ -54,7 +54,7 @@ function roundTimes(start: number, end: number, { unit, from, count }: Step): Da
   return times;
 }
 
-/** A second line has the date, and a year other than this one, at first and where they change. */
+/** A tick's label. The date is added on the first tick and when it changes; the year, when it differs. */
 function label(time: DateTime, previous: DateTime | undefined, { unit, seconds }: Step): string[] {
   const year = time.hasSame(previous ?? localTime(Date.now() / 1000), "year") ? "" : String(time.year);
   if (seconds >= 86400) return [time.toFormat("d LLL"), year].filter(Boolean);

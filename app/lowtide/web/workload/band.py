@@ -10,7 +10,7 @@ from lowtide.units import MINUTE
 from lowtide.web.workload.replica_samples import MISSED, usual_wait
 
 LONGEST_SCRAPE = 5 * MINUTE  # Prometheus drops a series that is scraped less often.
-ROWS_AT_ONCE = 10_000  # Each may stand for hundreds of times.
+ROWS_AT_ONCE = 10_000  # Bounds memory, since a row may expand to hundreds of times.
 
 
 class Band(NamedTuple):

@@ -1,4 +1,4 @@
-"""Telling a canary: a new release on a few replicas, kept running beside the stable one."""
+"""Detects a canary: a new release on a few replicas, kept running beside the stable one."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -44,7 +44,7 @@ def canary_at(window: Window, moment: int, running: Collection[str]) -> Canary |
         return None  # A rolling deploy may still be under way.
     times = [start for start, _ in own.values() if start >= starts[0]]
     if np.any(_running(own.values(), times) > _running(others.values(), times)):
-        return None  # It had taken over, so these were left behind by a rollback.
+        return None  # The release once had most replicas, so these are left from a rollback.
     return Canary(new, stable, counts[new], len(running))
 
 

@@ -17,7 +17,7 @@ from lowtide.web.workload.replica_samples import MISSED
 
 MAX_POINTS = 800  # About one for each pixel or two.
 MAX_RAW_SECONDS = 60 * DAY  # Summed over replicas. Beyond it, rollups are much quicker.
-MAX_LINES = 12  # More are a thicket: the rest show only in the band.
+MAX_LINES = 12  # More lines are unreadable, so the rest show only in the band.
 MAX_REPLICAS = 1000  # Over the whole range. More have under a pixel each.
 LINES_OVER_A_BAND = 5
 # What each metric beside memory is divided by, and the unit that results.
@@ -30,7 +30,7 @@ SIDE_METRICS = {
 
 
 class Drawn(NamedTuple):
-    """What a chart was made from, with the replicas that have no line."""
+    """The data behind a chart, including the replicas that have no line."""
 
     buckets: Buckets
     events: list[Event]

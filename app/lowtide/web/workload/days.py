@@ -18,11 +18,11 @@ class Day(NamedTuple):
     date: date
     peak: int
     mean: float
-    rounded: bool  # It begins or ends on the hour before midnight.
+    rounded: bool  # A boundary was rounded down to a UTC hour, as its raw samples have expired.
 
 
 def local_dates(first: int, last: int) -> list[date]:
-    """Newest first."""
+    """The viewer's dates from `first` to `last`, newest first."""
     oldest, newest = (timezone.localdate(to_datetime(time)) for time in (first, last))
     return [newest - timedelta(days) for days in range((newest - oldest).days + 1)]
 

@@ -12,7 +12,7 @@ EARLIER = "(all earlier replicas)"
 
 
 def drawable(window: Window, metric: Metric, step: int) -> tuple[Buckets, int]:
-    """With the step, which is a multiple of the one asked for."""
+    """Return the buckets and their step, which is a multiple of the one asked for."""
     parts: list[Buckets] = []
     names: set[str] = set()
     for part in window.slices(metric, step):

@@ -11,7 +11,7 @@ SLOTS = 200  # Across the chart. A crash loop has thousands of events, a few to 
 
 
 def named_events(window: Window) -> list[Event]:
-    """Oldest first, with a crash of a full heap named as that."""
+    """The window's events, oldest first, with crashes from a full heap marked HEAP_FULL."""
     events = window.events()
     if not (crashes := [event for event in events if event.kind is EventKind.CRASH]):
         return events
@@ -23,7 +23,7 @@ def named_events(window: Window) -> list[Event]:
 
 
 def kill_marks(events: list[Event], start: int, end: int, focus: str) -> list[dict[str, Any]]:
-    """Those of one kind at one spot are one mark, the latest. The picked replica keeps its own."""
+    """Group nearby events of one kind into a mark at the latest. `focus` is grouped apart."""
     groups: dict[tuple[int, EventKind, bool], list[Event]] = {}
     for event in events:
         slot = SLOTS * (event.at - start) // max(end - start, 1)

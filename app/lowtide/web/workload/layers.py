@@ -11,7 +11,7 @@ from lowtide.web.workload.replica_samples import Live
 
 
 class Layer(NamedTuple):
-    name: str  # Decides its look.
+    name: str  # Selects the layer's style in the chart.
     label: str
     values: Floats
 
@@ -19,9 +19,9 @@ class Layer(NamedTuple):
 def split_layers(
     readings: Mapping[Metric, Floats], live_data: Live, base: Metric, cap: Metric
 ) -> list[Layer]:
-    """From the bottom up, leaving out empty ones.
+    """Return the layers from the bottom up, leaving out empty ones.
 
-    All but the cache add up to `base`. `cap` is the measure that is held against the limit.
+    All but the cache add up to `base`. `cap` is the measure that counts against the limit.
     """
     unknown = np.full(len(live_data.values), np.nan)
 
@@ -46,7 +46,8 @@ def split_layers(
     is_whole = np.isnan(live).all() and not is_split.any()
     whole = capitalized(base.label) if is_whole else "Not broken down"
     has_garbage = live_data.has_garbage & has_heap
-    cache = read(Metric.CACHE) if base is Metric.RSS else unknown  # The others include some of it.
+    # Other measures include part of the cache.
+    cache = read(Metric.CACHE) if base is Metric.RSS else unknown
     beyond = np.where(np.isnan(cache), np.maximum(read(cap) - resident, 0), np.nan)
     layers = [
         Layer("live", "Live heap" if has_heap else "In use", np.where(has_garbage, np.nan, live)),

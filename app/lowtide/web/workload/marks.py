@@ -19,15 +19,15 @@ MAX_LATER_ANNOTATIONS = 20
 
 
 def later_annotations(annotations: QuerySet[Annotation], end: int) -> list[Annotation]:
-    """No range reaches them, and people annotate what they did a moment ago, or plan to do."""
+    """List annotations after the newest sample, such as recent or planned changes."""
     later = annotations.filter(start__gt=end)
-    # Of a workload that stopped long ago, the fleet's notes since then must not hide its own.
+    # The workload's own come first, so that fleet-wide ones cannot crowd them out.
     first = later.order_by("fleet_wide", "start")[:MAX_LATER_ANNOTATIONS]
     return sorted(first, key=lambda one: one.start)
 
 
 def end_reaching(whole: Window, later: list[Annotation], start: int, end: int) -> int:
-    """An end that takes in the marks and kills that leave the samples two thirds of the chart."""
+    """Extend `end` to show later annotations and kills, by up to about half of the range."""
     latest = end + (end - start) // 2
     near = [one.start for one in later if one.start <= latest]
     near += [event.at for event in whole.at(end + 1, max(latest, end + 1)).events()]
@@ -58,7 +58,7 @@ def incident_url(request: PageRequest, pk: int, at: int, **query: str) -> str:
 
 
 def advised_over_layers(advice: Advice | None) -> list[tuple[str, int]]:
-    """The stacked picture has every measure, and the heap that is advised with the limit."""
+    """Advice lines for the stacked chart: those of the advised measure, and a changed heap."""
     if not advice or not advice.measure:
         return []
     lines, heap = advised_lines(advice, advice.measure), advice.recommended_heap_bytes

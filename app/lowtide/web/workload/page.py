@@ -163,7 +163,7 @@ def chosen_range(request: PageRequest, workload: Workload) -> tuple[int, int]:
 
 
 def _plain(value: str | float) -> str | float:
-    """msgspec takes no subclass, such as a rendered template or NumPy's float."""
+    """Convert subclasses that msgspec rejects, such as SafeString and NumPy's float."""
     return float(value) if isinstance(value, float) else str.__str__(value)
 
 
@@ -194,7 +194,7 @@ def _old_figures_at(workload: Workload) -> int | None:
 
 
 def _focus(workload: Workload, pk: str) -> Finding | None:
-    """Also a withdrawn one, since an alert may link to it."""
+    """The finding that the URL selects, even if withdrawn, since an alert may link to it."""
     own = Finding.of(workload.organization_id).filter(workload=workload)
     return own.filter(pk=int(pk)).first() if pk.isdecimal() and len(pk) < 19 else None
 
@@ -212,7 +212,7 @@ def _runtime(workload: Workload) -> Runtime | None:
 
 def _growth_sentence(workload: Workload, findings: list[Finding]) -> str | None:
     if any(one.open and one.kind == FindingKind.LEAK for one in findings):
-        return None  # Its own sentence has the rate.
+        return None  # The leak finding already states the rate.
     summaries = Summary.of(workload.organization_id).filter(workload=workload)
     return summaries.values_list("document__growth__sentence", flat=True).first()
 

@@ -31,7 +31,7 @@ class Row(NamedTuple):
     canary: bool
 
 
-# Words sort upwards, and figures downwards.
+# Label, whether it first sorts descending (figures do), and sort key.
 COLUMNS: dict[str, tuple[str, bool, Callable[[Row], Any]]] = {
     "name": ("Name", False, lambda row: row.pod.name),
     "release": ("Release", False, lambda row: row.pod.version),
@@ -101,7 +101,7 @@ def pod_table(
 
 
 def _usual_order(row: Row, *, crowded: bool) -> tuple[Any, ...]:
-    """Among many, the few that have a line come first, since the table is their legend."""
+    """The default sort key. In a crowded chart, pods with a line go first, as its legend."""
     size_or_time = (row.pod.peak or 0) if row.running else row.pod.last_seen
     has_no_line = crowded and row.line is None
     return not row.canary, has_no_line, not row.running, not row.pod.exits, -size_or_time
@@ -113,7 +113,7 @@ def _matches(pod: Pod, sought: str) -> bool:
 
 
 def _sorted(rows: list[Row], sort: str) -> list[Row]:
-    """By a column's name, after a minus for downwards. What is unknown comes last."""
+    """Sort by the named column, descending if it starts with "-". Unknown values come last."""
     if not (column := COLUMNS.get(sort.removeprefix("-"))):
         return rows
     value = column[2]
@@ -122,7 +122,7 @@ def _sorted(rows: list[Row], sort: str) -> list[Row]:
 
 
 def _columns(rows: list[Row], sort: str) -> dict[str, dict[str, Any]]:
-    """Those of which anything is known."""
+    """The headers of the columns that have a value in any row."""
     return {
         name: {
             "label": label,

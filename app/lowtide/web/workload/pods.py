@@ -17,10 +17,8 @@ from lowtide.types import PROCESS_KILLED, Event, EventKind, History, Metric, Spa
 from lowtide.units import HOUR, MINUTE
 
 TAIL = 3 * HOUR  # Enough samples to know their interval, even if it is an hour.
-MANY_PODS, SHORT_TAIL = (
-    500,
-    20 * MINUTE,
-)  # Tried first, since hours of theirs are millions of samples.
+# With many pods a short tail is tried first, since the long one has millions of samples.
+MANY_PODS, SHORT_TAIL = 500, 20 * MINUTE
 
 
 class Exits(NamedTuple):
@@ -35,7 +33,7 @@ class Pod:
     name: str
     last_seen: int  # In the range, as are all the figures.
     peak: int | None
-    share_percent: float | None  # The highest, of the limit that it had at the time.
+    share_percent: float | None  # The highest use as a share of the limit at that time.
     age: int | None  # Of its last process, when it was last seen.
     release: str | None
     image: str | None
@@ -48,7 +46,7 @@ class Pod:
 
 
 def pods_in(window: Window, buckets: Buckets, step: int, events: list[Event]) -> list[Pod]:
-    """Also those that ended before any sample was taken."""
+    """List the window's replicas, including those that ended before their first sample."""
     spans: defaultdict[str, list[Span]] = defaultdict(list)
     for span in sorted(window.spans(), key=lambda span: span.start):
         spans[span.replica].append(span)
@@ -73,7 +71,7 @@ def pods_in(window: Window, buckets: Buckets, step: int, events: list[Event]) ->
             if last.limit_bytes and len(own) == 1 and last.start < times.item(0) + step:
                 share = 100 * (peak / last.limit_bytes) or None
             elif last.limit_bytes:
-                # An interval in which the limit changed is held against the higher one.
+                # An interval in which the limit changed is compared with the higher limit.
                 limits = np.maximum(*(limits_at(own, times + n) for n in (0, step - 1)))
                 shares = buckets.high[first:stop] / np.where(limits, limits, np.inf)
                 share = 100 * float(shares.max()) or None

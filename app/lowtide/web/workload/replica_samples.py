@@ -26,7 +26,7 @@ class Live(NamedTuple):
 
 
 class ReplicaSamples:
-    """Has a row for each memory sample, by replica and time. The window is of just `names`."""
+    """A row for each memory sample, by replica and time. `window` must be limited to `names`."""
 
     def __init__(
         self,
@@ -75,7 +75,10 @@ class ReplicaSamples:
         return Live(self._lined_up(live_heap(history)), has_garbage, readings.by_malloc)
 
     def _lined_up(self, series: Mapping[str, Series]) -> Floats:
-        """A sample reaches its neighbour, or one interval, but never past a restart or a gap."""
+        """Resample a metric at the memory samples' times, never across a restart or a gap.
+
+        Values are interpolated between close samples, or else held for one interval.
+        """
         cells, values = self._joined(series)
         if not len(cells):
             return np.full(len(self._cells), np.nan)
@@ -91,7 +94,7 @@ class ReplicaSamples:
         return np.where(is_between, np.interp(self._cells, cells, values), held)
 
     def _within_lives(self, hours: Series) -> Series:
-        """Just before a restart that was only inferred, an hour's low may be the next process's."""
+        """Drop hours with a restart, since their low may belong to the next process."""
         cells = self._cell(hours.replica, 0) + hours.times
         first, last = (self._restarts.searchsorted(cells + n, side="right") for n in (0, HOUR))
         return replace(hours, times=hours.times[first == last], values=hours.values[first == last])
@@ -121,7 +124,7 @@ class ReplicaSamples:
 
 
 def _from_starts(hours: Ints, spans: list[Span]) -> Ints:
-    """An hour in which a process started is dated to that start, so that it counts as its own."""
+    """Move each hour in which a process started to that start, so it counts for that process."""
     starts = np.sort([0, *(span.started_at or 0 for span in spans)])
     return np.asarray(np.maximum(hours, starts[starts.searchsorted(hours + HOUR) - 1]))
 

@@ -32,7 +32,7 @@ MAX_CHOICES = 200
 
 
 def stack_chart(window: Window, step: int, focus: str = "") -> dict[str, Any] | None:
-    """None where there is only one measure, which the chart of replicas already shows."""
+    """Build the stacked chart, or None if there is nothing to split into layers."""
     metrics = window.metrics() & SIZES
     base = next((measure for measure in GROWTH_MEASURES if measure in metrics), None)
     cap = next((measure for measure in CAP_MEASURES if measure in metrics), None)
@@ -110,7 +110,7 @@ def _drawn(memory: Buckets, ranked: list[int], step: int) -> Ints:
     ends = np.flatnonzero(waits > max(SHORTEST_GAP, MISSED * max(step, usual_wait(waits))))
     slots = (memory.times - memory.times.min()) // step
     firsts, lasts = np.append(0, ends + 1), np.append(ends, len(waits))
-    # Replicas are scraped in turn, so one that is a scrape short of an edge reaches it.
+    # Scrapes are staggered, so extend a replica that is within one scrape of the chart's edge.
     reach = -(-usual_wait(waits) // step) if step < HOUR else 0
     starts = np.where(slots[firsts] <= reach, 0, slots[firsts])
     stops = np.where(slots[lasts] >= slots.max() - reach, slots.max(), slots[lasts])
@@ -125,7 +125,7 @@ def _drawn(memory: Buckets, ranked: list[int], step: int) -> Ints:
 
 
 def _set_heap(window: Window, times: Ints) -> Floats:
-    """Today's largest heap, as its flags set it. Nothing says that older releases had the same."""
+    """The maximum heap that today's flags set, since the last deploy. Earlier is unknown."""
     stored = getattr(window.workload, "advice", None)
     advice = stored and stored.advice
     summary = getattr(window.workload, "summary", None)
