@@ -28,7 +28,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 	cd frontend && npm run --silent check
 
-# About an hour, on a machine that does nothing else. FLEET is a real fleet in the plain CSV.
+# About two hours, on a machine that does nothing else. FLEET is a real fleet in the plain CSV.
 bench: programs .venv/installed-dev .venv/peers/installed
 	$(BENCH).detection accuracy speed
 	OPENBLAS_NUM_THREADS=1 .venv/peers/bin/python -m benchmarks.detection peers
@@ -38,6 +38,7 @@ bench: programs .venv/installed-dev .venv/peers/installed
 	for name in files diagnosis metrics report poll_azure poll_kubernetes poll_prometheus poll_workers \
 		storage wide year scale; \
 		do $(BENCH).$$name || exit; done
+	$(BENCH).scale --clusters 50 --kills
 
 programs:
 	@tests/install-programs

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lowtide.cli.overview import climbs
 from lowtide.findings.models import Finding, Summary
 from lowtide.fleet.models import Workload
 from lowtide.jobs.models import Job
@@ -143,6 +144,7 @@ def test_a_sudden_climb_leads_the_growth_sentence(organization, poll):
     assert sentence().startswith(
         f"Memory is up {rise} MiB since {format_time(ANALYZED)}, to 1010 MiB, 99% of its 1 GiB"
     )
+    assert climbs(Summary.of(organization).get().document)  # So a table of many shows it.
 
 
 @pytest.mark.parametrize("mib", [400, 2**24])
