@@ -59,6 +59,7 @@ def test_an_upgrade_is_one_alert_for_each_channel_and_a_rollback_ends_it(fleet):
     proxies = [changed(name, levels, images, team=name) for name in NAMES[:4]]
     round_of(fleet, proxies, 2.01, minutes=2)
     round_of(fleet, proxies[:3], 2.3)
+    work(fleet, 60)  # The alert waits an hour at most for the fourth.
     round_of(fleet, proxies[3:], 2.5)
     assert fleet.heard == [FIRING] * 2
     part, whole = sorted(texts(fleet))

@@ -92,7 +92,7 @@ def test_a_members_upload_past_the_limit_is_refused_unread(server):
     [
         (UPLOAD, b"timestamp,workload,memory_bytes\n", b"1775433600,a,1\n", 8 * GIB, "unpacked"),
         (UPLOAD, b"[", b"{},", 100 * MIB, "mostly brackets"),
-        (UPLOAD, b'["values",', b'{"a":[0]},       ', 100 * MIB, "of memory to read"),
+        (UPLOAD, b'["values",', b'{"a":[0]},       ', 100 * MIB, "more than 500,000 series"),
         ("/o/acme/changes/import", b"start,workload\n", b"x" * 1000 + b",", 8 * GIB, "unpacked"),
         (
             "/o/acme/changes/import",

@@ -93,7 +93,7 @@ def test_the_sources_own_outage_shows_on_its_page_and_is_made_up(running, owner)
     running.fault = lambda start, end: SourceError("Prometheus is down.", retry=True)
     assert "Prometheus is down." in running.relay(*PROMETHEUS, code=1)
     page = owner.get(f"/o/acme/sources/{running.source.pk}/").text
-    assert all(text in page for text in ("Prometheus is down.", "through a relay", "Failed 1 time"))
+    assert all(text in page for text in ("Prometheus is down.", "through a relay", "Failed once"))
     running.now, running.fault = MONDAY + 2 * HOUR, lambda start, end: None
     running.relay(*PROMETHEUS)
     assert running.minutes("cart") == minutes(MONDAY - 2 * DAY, running.now)
