@@ -21,7 +21,7 @@ from lowtide.pipeline.deletion import purge
 from lowtide.pipeline.grouping import group_rollouts
 from lowtide.pipeline.hindsight import add_hindsight
 from lowtide.pipeline.refresh import refresh
-from lowtide.pipeline.upkeep import upkeep_for_a_turn
+from lowtide.pipeline.upkeep import upkeep
 from lowtide.reports.models import Report, Subscription
 from lowtide.reports.sending import deliver
 from lowtide.reports.subscriptions import report_if_due
@@ -54,7 +54,7 @@ def _handle(job: Job) -> None:
     if job.kind == JobKind.GROUP:
         group_rollouts(job.organization_id)
     elif job.kind == JobKind.UPKEEP:
-        upkeep_for_a_turn(job.organization)
+        upkeep(job.organization)
     elif job.kind == JobKind.DETECT:
         if workload := _subject(job, Workload):
             refresh(workload, routine=job.routine)

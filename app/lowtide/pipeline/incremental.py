@@ -3,12 +3,14 @@
 from django.db import transaction
 
 from lowtide.accounts.models import Organization
+from lowtide.alerts.lifecycle import LIVE_SECONDS
 from lowtide.alerts.models import Alert
 from lowtide.analysis.baseline import WATCHED
 from lowtide.analysis.model.measures import without_impossible
 from lowtide.findings.models import Summary
 from lowtide.findings.summary import extend_summary, stored_baseline
 from lowtide.fleet.models import Workload
+from lowtide.ingest.intake import LATE_SECONDS
 from lowtide.jobs import queue
 from lowtide.jobs.models import JobKind
 from lowtide.reclaim.advice import stored_advice
@@ -16,14 +18,11 @@ from lowtide.store.reading import Window
 from lowtide.totals.updates import extend_totals
 from lowtide.units import HOUR
 
-LATE_SECONDS = HOUR  # A poll reads again this far back at most. Older samples are a correction.
-SILENT_SECONDS = 2 * HOUR  # Twice the slowest round.
-
 
 def refresh_incrementally(workload: Workload, arrived_from: int) -> bool:
     """Update from the new samples. Returns False, storing nothing, if they need a full analysis."""
     now, baseline = queue.now(), stored_baseline(workload)
-    if not (baseline and now - SILENT_SECONDS < (workload.last_seen or 0) <= baseline.due_at):
+    if not (baseline and now - LIVE_SECONDS < (workload.last_seen or 0) <= baseline.due_at):
         return False
     alerts = Alert.of(workload.organization_id).filter(workload=workload, resolved=False)
     if arrived_from < baseline.until - LATE_SECONDS or alerts.exists():
@@ -44,6 +43,6 @@ def refresh_incrementally(workload: Workload, arrived_from: int) -> bool:
 def analyze_silent_workloads(organization: Organization) -> None:
     """Queue a full analysis of workloads that stopped reporting, since no new sample will."""
     now = queue.now()
-    behind = Summary.of(organization).filter(is_extended=True, sampled_at__lt=now - SILENT_SECONDS)
+    behind = Summary.of(organization).filter(is_extended=True, sampled_at__lt=now - LIVE_SECONDS)
     due = dict.fromkeys(behind.values_list("workload", flat=True), now)
     queue.request(organization.pk, JobKind.DETECT, due)

@@ -23,13 +23,10 @@ def request_upkeep(organization_id: int, wait: int = 0) -> None:
 
 
 def upkeep(organization: Organization) -> None:
-    _update_statuses(organization)
-    _delete_old(organization)
-
-
-def upkeep_for_a_turn(organization: Organization) -> None:
     """Run upkeep for TURN_SECONDS at most. The first run after midnight has much to delete."""
-    _update_statuses(organization)
+    for step in (retire_gone, analyze_silent_workloads, expire_alerts, record_today):
+        step(organization)
+        queue.yield_to_urgent()
     ends_at = queue.now() + TURN_SECONDS
 
     def stop_when_over(**_: object) -> None:
@@ -38,19 +35,9 @@ def upkeep_for_a_turn(organization: Organization) -> None:
 
     queue.between_steps.connect(stop_when_over)
     try:
-        _delete_old(organization)
+        apply_retention(organization, queue.now())
+        delete_empty_workloads(organization, queue.now())
     except _TurnOverError:  # The next turn continues with what is left.
         request_upkeep(organization.pk, TURN_SECONDS)
     finally:
         queue.between_steps.disconnect(stop_when_over)
-
-
-def _update_statuses(organization: Organization) -> None:
-    for step in (retire_gone, analyze_silent_workloads, expire_alerts, record_today):
-        step(organization)
-        queue.yield_to_urgent()
-
-
-def _delete_old(organization: Organization) -> None:
-    apply_retention(organization, queue.now())
-    delete_empty_workloads(organization, queue.now())
