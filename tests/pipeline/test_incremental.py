@@ -69,6 +69,12 @@ def test_more_of_the_same_is_shown_as_an_analysis_would_show_it(organization, po
     assert totals == pytest.approx(whole_totals, rel=1e-6)
 
 
+def test_a_new_replica_is_counted_before_the_next_analysis(organization, poll):
+    poll(running(MONDAY, ANALYZED))
+    assert not poll(running(ANALYZED, ANALYZED + HOUR, replicas=("api-0", "api-1", "api-2")))
+    assert Summary.of(organization).get().document["running_replicas"] == 3
+
+
 def test_it_is_analyzed_once_a_hundredth_of_its_history_is_new(poll):
     poll(running(MONDAY, ANALYZED))
     hours = range(ANALYZED, ANALYZED + 5 * HOUR, HOUR)

@@ -66,7 +66,9 @@ def extend_summary(workload: Workload, recent: Indexed, measure: Metric) -> None
     document["samples"] += sum(int((one.times > counted).sum()) for one in levels)
     document["replicas"] += sum(int(one.times[0] > counted) for one in levels)
     document["end"] = iso(max(int(one.times[-1]) for one in levels))
-    _own(workload).update(**_present(recent, measure), document=document, is_extended=True)
+    present = _present(recent, measure)
+    document["running_replicas"] = present["replicas"]
+    _own(workload).update(**present, document=document, is_extended=True)
 
 
 def stored_baseline(workload: Workload) -> Baseline | None:

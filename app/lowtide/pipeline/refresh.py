@@ -60,7 +60,9 @@ def _analyze(workload: Workload) -> None:
         if detection:
             _conclude(workload, history, detection, judge, stored)
         elif stored:
-            store_totals(workload, history, stored.advice)
+            with transaction.atomic():
+                workload.lock()
+                store_totals(workload, history, stored.advice)
         judge.judge_changes()
         with transaction.atomic():
             workload.lock()
